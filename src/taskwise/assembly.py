@@ -1,0 +1,101 @@
+"""From a configuration to a MetaLearner."""
+
+import copy
+
+import torch
+from torch import nn
+
+from taskwise.config import Config, build_part, resolve_class
+from taskwise.encoders import Embedding
+from taskwise.encoders.catalogue import build_network
+from taskwise.encoders.pretrained import is_pretrained
+from taskwise.errors import TaskwiseError, unknown
+from taskwise.learners import LEARNERS, Maml, Problem
+from taskwise.metalearner import MetaLearner
+from taskwise.policies import POLICIES
+from taskwise.randomness import seeded
+from taskwise.regularizers import with_norm, with_tanh
+
+REGULARIZERS = ("tanh", "norm", "diverse", "l2sp")
+
+OWN_MODULE = "module"
+"""The encoder's name in a run that was given an `nn.Module`."""
+
+
+def assemble(
+    config: Config,
+    shape: tuple[int, ...],
+    outputs: int | None,
+    network: nn.Module | None = None,
+    load: bool = True,
+) -> MetaLearner:
+    """Build the parts, with initial weights that depend on the seed alone.
+
+    Args:
+        shape: The shape of one input.
+        outputs: As in `Problem`.
+        network: The caller's own encoder, which is copied.
+        load: Whether a pretrained encoder fetches its weights.
+    """
+    for name in config.regularizers:
+        if name not in REGULARIZERS:
+            raise unknown("regularizer", name, REGULARIZERS)
+    with seeded(config.seed, "weights"):
+        encoder: nn.Module = build_encoder(config, shape, network, load)
+        problem = Problem(feature_width(encoder, shape), outputs)
+        kind = resolve_class("learner", config.learner.name, LEARNERS)
+        if kind is Maml:  # the network is the learner's, and the shared encoder passes inputs through
+            learner = build_part("learner", kind, config.learner.options, problem, _plain(encoder))
+            encoder = nn.Identity()
+        else:
+            learner = build_part("learner", kind, config.learner.options, problem)
+        declared = learner.hyperparameters
+        if "norm" in config.regularizers:
+            declared = build_part("regularizers.norm", with_norm, config.regularizers["norm"], declared)
+        policy_kind = resolve_class("policy", config.policy.name, POLICIES)
+        policy = build_part("policy", policy_kind, config.policy.options, declared, problem)
+    return MetaLearner(encoder, learner, problem, policy)
+
+
+def build_encoder(
+    config: Config, shape: tuple[int, ...], network: nn.Module | None = None, load: bool = True
+) -> Embedding:
+    if network is None and config.encoder.name == OWN_MODULE:
+        raise TaskwiseError(
+            "This was fitted with your own nn.Module as its encoder. Pass a module of the same architecture: "
+            "taskwise.load(path, encoder=module)."
+        )
+    network = build_network(config.encoder, shape, load) if network is None else copy.deepcopy(network)
+    if "tanh" in config.regularizers:
+        network = build_part("regularizers.tanh", with_tanh, config.regularizers["tanh"], network)
+    encoder = Embedding(network, config.encoder.tune, config.encoder.unit_length, config.encoder.mirror)
+    if len(shape) == 3:
+        encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return encoder
+
+
+def feature_width(encoder: nn.Module, shape: tuple[int, ...]) -> int:
+    was_training = encoder.training
+    try:
+        with torch.no_grad():
+            return encoder.eval()(torch.zeros(2, *shape)).shape[1]
+    except (RuntimeError, ValueError, AssertionError) as error:
+        raise TaskwiseError(
+            f"The encoder cannot take inputs of shape {shape}: {str(error).splitlines()[0]}. "
+            "Choose another encoder, or for images another --image-size."
+        ) from error
+    finally:
+        encoder.train(was_training)
+
+
+def imported_parts(config: Config) -> list[str]:
+    """The `package.module:Class` names that building this configuration would import."""
+    names = [config.encoder.name, config.learner.name, config.policy.name]
+    return [name for name in names if ":" in name and not is_pretrained(name)]
+
+
+def _plain(encoder: nn.Module) -> nn.Module:
+    """Without the wrapper where it adds nothing, so that a perceptron is recognised as one."""
+    if isinstance(encoder, Embedding) and not encoder.unit_length and hasattr(encoder.network, "activations"):
+        return encoder.network
+    return encoder

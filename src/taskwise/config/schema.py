@@ -1,0 +1,185 @@
+"""Every setting of a run. `--set section.key=value` reaches each of them."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Ways = Annotated[int, Field(ge=2)]
+Augmentation = Literal["crop", "flip", "jitter", "affine", "rotations", "mirrors"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Part(BaseModel):
+    """A named part. Its other keys are its constructor's options, and are checked against that."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    name: str
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class EncoderConfig(Part):
+    """Attributes:
+    tune: What training changes: `all`, `none`, or the named stage and those after it.
+    unit_length: Scale the features to length 1.
+    mirror: Outside training, average an image's features with its mirror image's.
+    """
+
+    tune: str = "all"
+    unit_length: bool = False
+    mirror: bool = False
+
+
+class DataConfig(Section):
+    """How the data is read and split.
+
+    Attributes:
+        order: The column that says which rows are earlier.
+        decimal: A table's decimal mark, where the file leaves it open; `day_first` likewise for dates.
+        categorical: Columns to read as categories although they look like numbers.
+        centre_crop: The share of each side of an image to keep.
+        mean: Per channel on the 0-1 scale, as is `std`. By default the encoder's, or the training images'.
+        max_per_class: Use only the first so many images of each class.
+        held_out: The shares of tasks, groups or classes held out for validation and for test.
+        folds: Cross-validate over tasks in this many folds. 0 holds out one split instead.
+    """
+
+    task: str | None = None
+    target: str | None = None
+    drop: list[str] = []
+    order: str | None = None
+    problem: Literal["regression", "classification"] | None = None
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+    categorical: list[str] = []
+    image_size: Annotated[int, Field(ge=8, le=2048)] | None = None
+    channels: Literal[1, 3] | None = None
+    centre_crop: Annotated[float, Field(gt=0, le=1)] = 1.0
+    mean: list[float] | None = None
+    std: list[PositiveFloat] | None = None
+    max_per_class: PositiveInt | None = None
+    held_out: tuple[Share, Share] = (0.15, 0.15)
+    folds: Literal[0] | Annotated[int, Field(ge=3)] = 0
+
+
+class EpisodeConfig(Section):
+    """The shape of an episode. `fewest_ways` and `fewest_shots` let each draw its own, up to the most."""
+
+    ways: Ways = 5
+    shots: NonNegativeInt = 5
+    queries: NonNegativeInt = 15
+    fewest_ways: Ways | None = None
+    fewest_shots: NonNegativeInt | None = None
+    within_group: bool = False
+    label_noise: Share = 0.0
+
+    @model_validator(mode="after")
+    def _ranges_are_ordered(self) -> Self:
+        if (self.fewest_ways or 0) > self.ways or (self.fewest_shots or 0) > self.shots:
+            raise ValueError("fewest_ways and fewest_shots cannot be more than ways and shots")
+        return self
+
+
+class ValidationConfig(EpisodeConfig):
+    """Attributes:
+    episodes: How many episodes one check scores.
+    checks: How many checks a run makes, evenly spaced.
+    select: Keep the weights of the `best` check, or of the `last`.
+    calibration_episodes: How many episodes calibrate each number of shots; 0 for no calibration.
+    """
+
+    episodes: PositiveInt = 500
+    checks: PositiveInt = 10
+    select: Literal["best", "last"] = "best"
+    calibration_episodes: NonNegativeInt = 300
+
+
+class TrainingConfig(Section):
+    """The outer optimisation.
+
+    Attributes:
+        tasks: Freeze this many episodes and replay them in order: the papers' n or T.
+        batch: Episodes in a step. `accumulate` splits them into that many passes, to save memory.
+        optimizer: `sgd` has Nesterov momentum 0.9; `muon` uses Adam at `rate / 6` for all but matrices.
+        head_rate: A factor on the rate of all that is not the encoder.
+        schedule: `linear` and `cosine` warm up over 5% of the steps and then decay to 0.
+        milestones: Pairs of (share of the steps, factor on the rate from there on).
+        clip: The largest gradient norm.
+        pretrain: The share of steps, at the start, that classify among all training classes at once.
+        pretrain_batch: Images in such a step.
+        joint: Encode support and queries as one batch. The MetaOptNet recipes encode them apart.
+        mixed_precision: On CUDA, run the encoder in bfloat16. The solvers stay in float32 or better.
+        checkpoint_seconds: The time between checkpoints.
+    """
+
+    steps: NonNegativeInt = 1000
+    tasks: PositiveInt | None = None
+    batch: PositiveInt = 1
+    accumulate: PositiveInt = 1
+    optimizer: Literal["adam", "amsgrad", "adamw", "sgd", "momentum", "muon"] = "adam"
+    rate: PositiveFloat = 1e-3
+    head_rate: PositiveFloat = 1.0
+    weight_decay: NonNegativeFloat = 0.0
+    schedule: Literal["constant", "linear", "cosine"] = "constant"
+    milestones: list[tuple[Share, PositiveFloat]] = []
+    clip: PositiveFloat | None = None
+    smoothing: Share = 0.0
+    augment: list[Augmentation] = []
+    pretrain: Share = 0.0
+    pretrain_batch: Annotated[int, Field(ge=2)] = 64
+    joint: bool = True
+    mixed_precision: bool = False
+    checkpoint_seconds: NonNegativeFloat = 60.0
+    tensorboard: bool = False
+
+
+class Config(Section):
+    seed: NonNegativeInt = 0
+    strategy: Literal["sq", "loo", "traditional"] = "sq"
+    data: DataConfig = DataConfig()
+    encoder: EncoderConfig = EncoderConfig(name="mlp")
+    learner: Part = Part(name="ridge")
+    policy: Part = Part(name="constant")
+    regularizers: dict[str, dict[str, Any]] = {}
+    episodes: EpisodeConfig = EpisodeConfig()
+    validation: ValidationConfig = ValidationConfig()
+    training: TrainingConfig = TrainingConfig()
+
+    @model_validator(mode="after")
+    def _can_learn(self) -> Self:
+        shots = self.episodes.shots
+        if shots < 1 or self.validation.queries < 1:
+            raise ValueError("training needs at least one shot, and validation one query")
+        if self.strategy == "sq" and self.episodes.queries < 1:
+            raise ValueError("--strategy sq is scored on queries, so --queries must be at least 1")
+        if self.strategy == "loo" and shots < 2:
+            raise ValueError(
+                "--strategy loo predicts each support example from the others, and one shot leaves none. "
+                "Use --shots 2 or more, or --strategy sq"
+            )
+        if self.strategy == "traditional" and self.learner.name == "prototype" and shots == 1:
+            raise ValueError(
+                "with one shot each example is its own prototype, so --strategy traditional has no error "
+                "to learn from. Use --strategy sq"
+            )
+        if self.strategy == "loo" and "diverse" in self.regularizers:
+            raise ValueError("diverse needs one head for each task, which --strategy loo lacks. Use sq")
+        if self.training.accumulate > self.training.batch:
+            raise ValueError("training.accumulate cannot split a step finer than its training.batch episodes")
+        return self

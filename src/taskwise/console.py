@@ -1,0 +1,63 @@
+"""Notes and progress bars, on standard error. `TASKWISE_QUIET=1` turns them off."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+_LOG_SECONDS = 30
+_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_bar_is_up: ContextVar[bool] = ContextVar("bar_is_up", default=False)
+
+
+def _is_quiet() -> bool:
+    return os.environ.get("TASKWISE_QUIET", "0") != "0" or os.environ.get("RANK", "0") != "0"
+
+
+def note(text: str) -> None:
+    if not _is_quiet():
+        _console.print(text)
+
+
+@contextmanager
+def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
+    """Yield `advance(amount=1, status=None)`. Only the outermost bar shows; a log gets a line at times."""
+    if _is_quiet() or _bar_is_up.get():
+        yield lambda amount=1, status=None: None
+        return
+    bar = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.fields[status]}", markup=False),
+        console=_console,
+        transient=True,
+        disable=not _console.is_terminal,
+    )
+    task = bar.add_task(label, total=total, completed=done, status="")
+    started = logged = time.monotonic()
+
+    def advance(amount: int = 1, status: str | None = None) -> None:
+        nonlocal logged
+        bar.advance(task, amount)
+        if status is not None:
+            bar.update(task, status=status)
+        now = time.monotonic()
+        if bar.disable and now - logged > _LOG_SECONDS:
+            logged, state = now, bar.tasks[0]
+            left = (now - started) * (total - state.completed) / max(state.completed - done, 1)
+            remaining = timedelta(seconds=round(left))
+            note(f"{label}: {state.completed / total:.0%}, {remaining} left. {state.fields['status']}")
+
+    token = _bar_is_up.set(True)
+    try:
+        with bar:
+            yield advance
+    finally:
+        _bar_is_up.reset(token)

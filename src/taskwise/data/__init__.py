@@ -1,0 +1,1 @@
+"""Users' data: read as a `Collection`, split by whole classes or tasks, and encoded into a `Pool`."""

@@ -1,0 +1,1 @@
+"""Images: finding them, decoding them once, and augmenting them in batches."""

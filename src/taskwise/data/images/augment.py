@@ -1,0 +1,64 @@
+"""Augmentation of whole batches, with a keyed draw for each image."""
+
+from collections.abc import Collection
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from taskwise.randomness import Keys, integers, uniform
+
+
+def augment(images: Tensor, kinds: Collection[str], keys: Keys, class_keys: Keys) -> Tensor:
+    """Augment (n, C, H, W) images on the 0-1 scale.
+
+    `rotations` and `mirrors` make new classes, so they are drawn from `class_keys`, which all images of
+    one class in one episode share. The others are drawn from each image's own key.
+    """
+    if {"affine", "rotations", "mirrors"} & set(kinds):
+        images = _warped(images, kinds, keys, class_keys)
+    if {"crop", "flip"} & set(kinds):
+        images = _shifted(images, kinds, keys)
+    if "jitter" in kinds:
+        images = _jittered(images, keys)
+    return images
+
+
+def _warped(images: Tensor, kinds: Collection[str], keys: Keys, class_keys: Keys) -> Tensor:
+    """Up to 0.2 radians of turn, and 15% of stretch, shear and shift, after the class's own turn."""
+    draws = (2 * uniform(keys, "affine", 7) - 1).T * ("affine" in kinds)
+    angle = 0.2 * draws[0] + np.pi / 2 * integers(class_keys, "rotation", 0, 3) * ("rotations" in kinds)
+    side = 1 - 2 * integers(class_keys, "mirror", 0, 1) * ("mirrors" in kinds)
+    small = 0.15 * draws[1:]
+    turn = np.array([[np.cos(angle) * side, -np.sin(angle)], [np.sin(angle) * side, np.cos(angle)]])
+    strain = np.array([[np.exp(small[0]), small[1], small[2]], [small[3], np.exp(small[4]), small[5]]])
+    matrices = torch.from_numpy(np.einsum("ijn,jkn->nik", turn, strain)).to(images.dtype).to(images.device)
+    grid = F.affine_grid(matrices, list(images.shape), align_corners=False)
+    warped = F.grid_sample(images, grid, padding_mode="border", align_corners=False)
+    return warped.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
+
+
+def _shifted(images: Tensor, kinds: Collection[str], keys: Keys) -> Tensor:
+    """Pad with black and crop back (by 4 px at 32, 8 at 84), and flip half: one gather does both."""
+    count, channels, size, _ = images.shape
+    pad = max(min(4, size // 8), size // 10) * ("crop" in kinds)
+    rows, columns = (integers(keys, axis, 0, 2 * pad)[:, None] + np.arange(size) for axis in ("down", "right"))
+    if "flip" in kinds:
+        columns = np.where(uniform(keys, "flip", 1) < 0.5, columns[:, ::-1], columns)
+    side = size + 2 * pad
+    places = (np.arange(count)[:, None, None] * side + rows[:, :, None]) * side + columns[:, None]
+    padded = F.pad(images.permute(0, 2, 3, 1), (0, 0, pad, pad, pad, pad)).reshape(-1, channels)
+    picked = padded.index_select(0, torch.from_numpy(places.ravel()).to(images.device))
+    return picked.view(count, size, size, channels).permute(0, 3, 1, 2)
+
+
+def _jittered(images: Tensor, keys: Keys) -> Tensor:
+    """Brightness, contrast and saturation, each by a factor from 0.6 to 1.4."""
+    factors = torch.from_numpy(0.6 + 0.8 * uniform(keys, "jitter", 3).T).to(images.dtype).to(images.device)
+    brightness, contrast, saturation = factors[..., None, None, None]
+    images = (images * brightness).clamp_(0, 1)
+    luma = images.new_tensor([0.299, 0.587, 0.114] if images.shape[1] == 3 else [1.0])
+    grey = (images.permute(0, 2, 3, 1) @ luma)[:, None]
+    images = images * saturation + grey * (1 - saturation)
+    return (images * contrast + grey.mean((2, 3), keepdim=True) * (1 - contrast)).clamp_(0, 1)

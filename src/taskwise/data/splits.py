@@ -1,0 +1,99 @@
+"""Holding out whole tasks, groups or classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from taskwise.data.collection import PARTS, Collection
+from taskwise.errors import TaskwiseError, listing, warn
+from taskwise.randomness import generator
+
+FEWEST_GROUPS = 7
+FEWEST_CLASSES = 6
+FEWEST_TASKS = 3
+
+
+@dataclass(frozen=True)
+class Split:
+    """The names of the tasks or classes in each part."""
+
+    train: list[str]
+    val: list[str]
+    test: list[str]
+
+
+def usable(data: Collection) -> Collection:
+    """Without the tasks or classes that have one example, and so cannot give both support and query."""
+    single = [name for name, rows in data.units.items() if len(rows) < 2]
+    if len(single) == len(data.units):
+        raise TaskwiseError(
+            f"Each of the {len(single)} {data.noun} has a single example, and an episode needs one to learn "
+            "from and one to predict. Add examples" + ("." if data.tasks is None else ", or check --task.")
+        )
+    if not single:
+        return data
+    warn(f"Left out {len(single)} {data.noun} with a single example: {listing(single)}.")
+    return data.only([name for name, rows in data.units.items() if len(rows) > 1])
+
+
+def hold_out(data: Collection, shares: tuple[float, float], seed: int) -> Split:
+    """The data's own split where it has one, completed from its training part; else a seeded one."""
+    given: dict[str, list[str]] = {part: [] for part in PARTS}
+    for name, rows in data.units.items():
+        given["train" if data.parts is None else data.parts[rows[0]]].append(name)
+    if data.parts is not None:
+        _warn_of_shared_classes(given)
+    bundles = _bundles(data, given["train"], seed)
+    fewest = 1 if data.tasks is not None or len(bundles) < len(given["train"]) else 2
+    if fewest == 2 and len(bundles) >= 20:
+        fewest = 5  # enough for five-way episodes
+    total = len(bundles)
+    for part, share in zip(("val", "test"), shares, strict=True):
+        if not given[part] and share:
+            count = max(fewest, round(share * total))
+            given[part], bundles = sorted(n for bundle in bundles[:count] for n in bundle), bundles[count:]
+    if len(bundles) < fewest:
+        raise too_few(data, len(given["train"]))
+    return Split(sorted(name for bundle in bundles for name in bundle), given["val"], given["test"])
+
+
+def cross_validation(data: Collection, folds: int, seed: int) -> list[Split]:
+    """Each task is in the test part of exactly one split."""
+    names = [bundle[0] for bundle in _bundles(data, list(data.units), seed)]
+    if len(names) < FEWEST_TASKS:
+        raise too_few(data, len(names))
+    tests = [sorted(names[fold::folds]) for fold in range(min(folds, len(names)))]
+    return [Split(sorted(set(names) - set(test)), [], test) for test in tests]
+
+
+def too_few(data: Collection, count: int) -> TaskwiseError:
+    if data.tasks is not None:
+        return TaskwiseError(
+            f"Meta-learning needs at least {FEWEST_TASKS} tasks, and this has {count} to train on. "
+            "Check that --task names the column that tells tasks apart."
+        )
+    remedy = f"taskwise adapt timm:resnet18.a1_in1k {data.origin or 'FOLDER'} --out model"
+    return TaskwiseError(
+        f"{count} classes are too few to meta-train on: with some held out it takes {FEWEST_CLASSES}, and far "
+        "more to do well." + (f" A pretrained encoder needs no training: {remedy}" if data.kind == "images" else "")
+    )
+
+
+def _bundles(data: Collection, names: list[str], seed: int) -> list[list[str]]:
+    """What is held out together, shuffled: whole groups if there are enough, else single units."""
+    grouped: dict[str, list[str]] = {}
+    if data.groups is not None:
+        for name in names:
+            grouped.setdefault(data.groups[data.units[name][0]], []).append(name)
+    bundles = list(grouped.values()) if len(grouped) >= FEWEST_GROUPS else [[name] for name in names]
+    return [bundles[position] for position in generator(seed, "split").permutation(len(bundles))]
+
+
+def _warn_of_shared_classes(given: dict[str, list[str]]) -> None:
+    train, val, test = (np.array([name.partition("/")[2] for name in given[part]], str) for part in PARTS)
+    shared = np.intersect1d(train, np.concatenate([val, test]))
+    if len(shared):
+        warn(
+            f"{listing(shared)} appear both in train/ and in val/ or test/. Scores on classes that were "
+            "trained on say little about new ones; put each class in one part only."
+        )

@@ -1,0 +1,80 @@
+"""Between users' labels and the numbers that learners see."""
+
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from taskwise.errors import TaskwiseError, listing
+
+Label = bool | int | float | str
+
+MOST_SHARED_CLASSES = 200
+
+
+class Targets(BaseModel, frozen=True):
+    """Numbers are standardised by `mean` and `scale`. Classes become positions in `classes`.
+
+    `classes` is None in regression, and empty where each task brings classes of its own.
+    """
+
+    classes: list[Label] | None = None
+    mean: float = 0.0
+    scale: float = 1.0
+
+    @classmethod
+    def of_numbers(cls, values: np.ndarray) -> Self:
+        return cls(mean=float(values.mean()), scale=float(values.std()) or 1.0)
+
+    @classmethod
+    def of_classes(cls, labels: np.ndarray) -> Self:
+        distinct = [label.item() if isinstance(label, np.generic) else label for label in pd.unique(labels)]
+        return cls(classes=sorted(distinct, key=lambda label: (isinstance(label, str), label)))
+
+    @property
+    def outputs(self) -> int | None:
+        """As in `Problem`."""
+        return 1 if self.classes is None else len(self.classes) or None
+
+    def encode(self, labels: np.ndarray) -> np.ndarray:
+        if self.classes is None:
+            return ((labels.astype(np.float64) - self.mean) / self.scale).astype(np.float32)
+        exact = {label: position for position, label in enumerate(self.classes)}
+        loose = {_spelling(label): position for label, position in exact.items()}
+        codes, distinct = pd.factorize(labels)
+        positions = np.array([exact.get(label, loose.get(_spelling(label), -1)) for label in distinct], int)
+        if (positions < 0).any():
+            raise TaskwiseError(
+                f"The labels {listing(distinct[positions < 0])} are not among the classes that this run was "
+                f"fitted on ({listing(self.classes, 10)}). Correct them, or fit again with them."
+            )
+        return positions[codes]
+
+    def labels(self) -> np.ndarray:
+        """The classes as an array, each of the type that it was given in."""
+        assert self.classes is not None
+        return np.array(self.classes, dtype=None if len(set(map(type, self.classes))) == 1 else object)
+
+
+def _spelling(label: object) -> str:
+    return str(label).strip().casefold()
+
+
+def is_regression(labels: np.ndarray, problem: str | None) -> bool:
+    """A numeric target with more than two values is regression, unless `problem` says otherwise."""
+    numeric = labels.dtype.kind in "iuf"
+    if problem == "regression" and not numeric and labels.dtype.kind != "b":
+        raise TaskwiseError(
+            f"Regression needs a numeric target, and this one holds {listing(pd.unique(labels), 3)}. "
+            "Correct it, or drop --problem regression."
+        )
+    count = len(pd.unique(labels))
+    if problem == "regression" or (problem is None and numeric and count > 2):
+        return True
+    if not 2 <= count <= MOST_SHARED_CLASSES:
+        raise TaskwiseError(
+            f"The target has {count} distinct values ({listing(pd.unique(labels), 3)}), and classification "
+            f"takes 2 to {MOST_SHARED_CLASSES}. Check --target."
+        )
+    return False

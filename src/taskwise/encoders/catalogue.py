@@ -1,0 +1,53 @@
+"""Encoders by name."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import nn
+
+from taskwise.config import EncoderConfig, Settings, build_part, resolve_class
+from taskwise.encoders import alexnet, hf_models, timm_models
+from taskwise.encoders.conv4 import Conv4
+from taskwise.encoders.convolution import require_images
+from taskwise.encoders.mlp import Mlp
+from taskwise.encoders.pretrained import is_pretrained
+from taskwise.encoders.resnet12 import ResNet12
+
+
+def _identity(shape: tuple[int, ...]) -> nn.Module:
+    return nn.Sequential()
+
+
+ENCODERS: dict[str, Callable[..., nn.Module]] = {
+    "identity": _identity,
+    "mlp": Mlp,
+    "conv4": Conv4,
+    "resnet12": ResNet12,
+}
+
+
+def build_network(config: EncoderConfig, shape: tuple[int, ...], load: bool = True) -> nn.Module:
+    """The named network for inputs of this shape. Without `load`, nothing is fetched."""
+    library, _, model = config.name.partition(":")
+    make: Callable[..., nn.Module]
+    given: tuple[Any, ...]
+    if is_pretrained(config.name):
+        require_images(config.name, shape, 63 if library == "alexnet" else 8)
+        make = {"timm": timm_models.timm_model, "hf": hf_models.hf_model, "alexnet": alexnet.alexnet}[library]
+        given = (model, load) if model else (load,)
+    else:
+        make = resolve_class("encoder", config.name, ENCODERS | {"alexnet": alexnet.alexnet})
+        given = (shape,) if config.name in ENCODERS else ()
+    return build_part("encoder", make, config.options, *given)
+
+
+def pretrained_settings(name: str, side: int, weights: str | None = None) -> Settings:
+    """The settings that a pretrained encoder asks for, on images of about this side."""
+    library, _, model = name.partition(":")
+    settings: Settings = {"encoder.name": name}
+    if library == "hf":
+        expects, settings["encoder.architecture"] = hf_models.describe(model, weights)
+    else:
+        expects = timm_models.expects(model) if library == "timm" else alexnet.EXPECTS
+    images = {"image_size": expects.size_for(side), "channels": 3, "mean": expects.mean, "std": expects.std}
+    return settings | {f"data.{key}": value for key, value in images.items()}

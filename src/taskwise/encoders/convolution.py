@@ -1,0 +1,19 @@
+"""What Conv-4 and ResNet-12 share."""
+
+from torch import nn
+
+from taskwise.errors import TaskwiseError
+
+
+def normalised_convolution(inputs: int, outputs: int, kernel: int = 3) -> list[nn.Module]:
+    """A convolution without bias, initialised as in MetaOptNet, and its batch normalisation."""
+    convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
+    nn.init.kaiming_normal_(convolution.weight, mode="fan_out", nonlinearity="relu")
+    return [convolution, nn.BatchNorm2d(outputs)]
+
+
+def require_images(name: str, shape: tuple[int, ...], smallest: int = 16) -> None:
+    if len(shape) != 3:
+        raise TaskwiseError(f"The {name} encoder takes images, and these are not. Use --encoder mlp.")
+    if min(shape[1:]) < smallest:
+        raise TaskwiseError(f"The {name} encoder needs images of {smallest} px or more. Raise --image-size.")

@@ -1,0 +1,138 @@
+"""A batch of episodes: tensors with a leading task dimension, and masks for uneven sizes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Labelled examples for each of B tasks, padded to N a task.
+
+    Attributes:
+        inputs: (B, N, ...) raw inputs, features, or row numbers that are yet to be looked up.
+        targets: (B, N) numbers, or class positions from 0 to K - 1.
+        mask: (B, N), true where there is an example.
+        classes: (B, K), true where the task has that class; None in regression.
+        keys: (B,) seeds for whatever a learner draws at random for a task.
+    """
+
+    inputs: Tensor
+    targets: Tensor
+    mask: Tensor
+    classes: Tensor | None
+    keys: Tensor
+
+    @classmethod
+    def of(cls, inputs: Tensor, targets: Tensor, mask: Tensor | None = None, ways: int | None = None) -> Self:
+        """Examples from your own tensors. Integer targets are classes, floating ones are numbers."""
+        classes = None
+        if not targets.is_floating_point():
+            classes = targets.new_ones(len(targets), ways or int(targets.max()) + 1, dtype=torch.bool)
+        mask = torch.ones_like(targets, dtype=torch.bool) if mask is None else mask
+        return cls(inputs, targets, mask, classes, torch.zeros(len(targets), dtype=torch.long))
+
+    def __len__(self) -> int:
+        return len(self.mask)
+
+    def __getitem__(self, tasks: Tensor | slice) -> "Examples":
+        classes = None if self.classes is None else self.classes[tasks]
+        keys = self.keys[tasks.cpu() if isinstance(tasks, Tensor) else tasks]
+        return Examples(self.inputs[tasks], self.targets[tasks], self.mask[tasks], classes, keys)
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers a prediction has: K for classes, 1 for regression."""
+        return 1 if self.classes is None else self.classes.shape[1]
+
+    def dense_targets(self) -> Tensor:
+        """(B, N, outputs): the targets one-hot, or as a column, in the inputs' type."""
+        if self.classes is None:
+            return self.targets[..., None].to(self.inputs.dtype)
+        positions = torch.arange(self.outputs, device=self.targets.device)
+        return (self.targets[..., None] == positions).to(self.inputs.dtype)
+
+    def mean(self, values: Tensor) -> Tensor:
+        """(B,) means of (B, N) values over each task's examples; 0 where it has none."""
+        return values.where(self.mask, 0).sum(1) / self.mask.sum(1).clamp_min(1)
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "Examples":
+        """Pass the inputs through a function of rows. It never sees padding, which comes back as zeros."""
+        if bool(self.mask.all()):
+            return replace(self, inputs=function(self.inputs.flatten(0, 1)).unflatten(0, self.mask.shape))
+        rows = function(self.inputs[self.mask])
+        padded = rows.new_zeros(self.mask.shape + rows.shape[1:])
+        return replace(self, inputs=padded.index_put((self.mask.to(rows.device),), rows))
+
+    def to(self, device: torch.device) -> "Examples":
+        classes = None if self.classes is None else self.classes.to(device)
+        tensors = (tensor.to(device) for tensor in (self.inputs, self.targets, self.mask))
+        inputs, targets, mask = tensors
+        return Examples(inputs, targets, mask, classes, self.keys)
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """B episodes: what a learner learns from, and what it is then asked.
+
+    Attributes:
+        support: The examples to learn from.
+        query: The examples to predict.
+        units: (B, U) which distinct tasks, classes or groups each episode was drawn from, padded with -1.
+            Intervals count these. None where every episode is a task of its own.
+    """
+
+    support: Examples
+    query: Examples
+    units: Tensor | None = None
+
+    @classmethod
+    def from_arrays(
+        cls,
+        support: tuple[np.ndarray, np.ndarray, np.ndarray],
+        query: tuple[np.ndarray, np.ndarray, np.ndarray],
+        keys: np.ndarray,
+        classes: np.ndarray | None = None,
+        units: np.ndarray | None = None,
+    ) -> Self:
+        """Each side is (inputs, targets, mask)."""
+        present = None if classes is None else torch.from_numpy(classes)
+        seeds = torch.from_numpy(keys.view(np.int64))
+        first, second = (
+            Examples(torch.from_numpy(x), torch.from_numpy(y), torch.from_numpy(mask), present, seeds)
+            for x, y, mask in (support, query)
+        )
+        return cls(first, second, None if units is None else torch.from_numpy(units))
+
+    def __len__(self) -> int:
+        return len(self.support)
+
+    def __getitem__(self, tasks: Tensor | slice) -> "Episodes":
+        units = None if self.units is None else self.units[tasks]
+        return Episodes(self.support[tasks], self.query[tasks], units)
+
+    def joined(self) -> Examples:
+        """Support and then query, as one set of examples for each task."""
+        support, query = self.support, self.query
+        return replace(
+            support,
+            inputs=torch.cat([support.inputs, query.inputs], 1),
+            targets=torch.cat([support.targets, query.targets], 1),
+            mask=torch.cat([support.mask, query.mask], 1),
+        )
+
+    def with_inputs(self, inputs: Tensor) -> "Episodes":
+        """These episodes with new inputs, laid out as in `joined`."""
+        support, query = inputs.split([self.support.mask.shape[1], self.query.mask.shape[1]], 1)
+        return Episodes(replace(self.support, inputs=support), replace(self.query, inputs=query), self.units)
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "Episodes":
+        """Pass all inputs through a function of rows, in one call and without padding."""
+        return self.with_inputs(self.joined().map(function).inputs)
+
+    def to(self, device: torch.device) -> "Episodes":
+        return Episodes(self.support.to(device), self.query.to(device), self.units)

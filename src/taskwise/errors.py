@@ -1,0 +1,41 @@
+"""What taskwise raises and warns with."""
+
+import difflib
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class TaskwiseError(ValueError):
+    """Input that cannot be used. The message names the cause and the remedy."""
+
+
+class TaskwiseWarning(UserWarning):
+    """Input that was used only in part, or a result to be read with care."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, TaskwiseWarning, stacklevel=3)
+
+
+def listing(names: Iterable[object], most: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    shown = [str(name) for name in names]
+    more = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> TaskwiseError:
+    """The error for a name that is not among the known ones, with the nearest as a suggestion."""
+    known = list(known)
+    close = difflib.get_close_matches(name, known, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return TaskwiseError(f"There is no {kind} {name!r}.{hint} Choose from: {listing(known, 30) or 'none'}.")
+
+
+def choose(kind: str, name: str, table: Mapping[str, T]) -> T:
+    if name not in table:
+        raise unknown(kind, name, table)
+    return table[name]

@@ -1,0 +1,34 @@
+"""Calling one network with different weights for each task."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, vmap
+
+_ELEMENTWISE = (nn.ReLU, nn.LeakyReLU, nn.Tanh, nn.GELU, nn.SiLU, nn.Identity)
+
+
+def call_per_task(network: nn.Module, weights: Mapping[str, Tensor], inputs: Tensor) -> Tensor:
+    """Map (B, N, ...) inputs through the network, task b with the weights `weights[name][b]`."""
+    if not _is_perceptron(network):
+        return vmap(lambda own, rows: functional_call(network, own, (rows,)))(dict(weights), inputs)
+    # Small perceptrons spend most of their time in vmap's dispatch, and need none of it.
+    for name, layer in network.named_children():
+        if isinstance(layer, nn.Linear):
+            inputs = affine(inputs, weights[f"{name}.weight"].mT, weights.get(f"{name}.bias"))
+        else:
+            inputs = layer.forward(inputs)
+    return inputs
+
+
+def affine(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """(B, N, d) inputs times (B, d, K) weights, plus (B, K) biases."""
+    return torch.bmm(inputs, weight) if bias is None else torch.baddbmm(bias[:, None], inputs, weight)
+
+
+def _is_perceptron(network: nn.Module) -> bool:
+    if not isinstance(network, nn.Sequential) or type(network).forward is not nn.Sequential.forward:
+        return False
+    layers = list(network.children())  # without repeats: a layer that is used twice goes the general way
+    return len(layers) == len(network) and all(type(layer) in (nn.Linear, *_ELEMENTWISE) for layer in layers)

@@ -1,0 +1,32 @@
+"""Learning methods LM(D; ψ): from a support set and hyperparameters to a predictor."""
+
+from taskwise.learners.base import ClosedFormLearner, Learner, Predictor, Problem, linear
+from taskwise.learners.bilevel import Bilevel
+from taskwise.learners.logistic import Logistic
+from taskwise.learners.maml import Maml
+from taskwise.learners.prototype import Prototype
+from taskwise.learners.ridge import Ridge
+from taskwise.learners.svm import Svm
+
+LEARNERS: dict[str, type[Learner]] = {
+    "prototype": Prototype,
+    "ridge": Ridge,
+    "svm": Svm,
+    "logistic": Logistic,
+    "bilevel": Bilevel,
+    "maml": Maml,
+}
+
+__all__ = [
+    "Bilevel",
+    "ClosedFormLearner",
+    "Learner",
+    "Logistic",
+    "Maml",
+    "Predictor",
+    "Problem",
+    "Prototype",
+    "Ridge",
+    "Svm",
+    "linear",
+]

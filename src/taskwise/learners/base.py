@@ -1,0 +1,113 @@
+"""What a learner is, and what it returns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from taskwise.episodes import Examples
+from taskwise.errors import TaskwiseError
+from taskwise.functional import affine
+from taskwise.hyperparameters import Hyperparameter, Psi
+
+ABSENT = -1e9
+"""The logit of a class that a task does not have. It is finite so that 0 x ABSENT is 0."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a learner is told when it is built.
+
+    Attributes:
+        features: The width of the features that it will get.
+        outputs: 1 in regression; the number of classes where all tasks share them; None where each task
+            brings its own classes.
+    """
+
+    features: int
+    outputs: int | None
+
+    @property
+    def classification(self) -> bool:
+        return self.outputs != 1
+
+    def require_classes(self, learner: str) -> None:
+        if not self.classification:
+            raise TaskwiseError(
+                f"The {learner} learner only classifies, and this target is a number. "
+                "Use --learner ridge, or --problem classification if the numbers name classes."
+            )
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """The fitted models of B tasks: tensors, and a forward pass with no solver in it.
+
+    Attributes:
+        forward: Maps those tensors and (B, Q, ...) features to (B, Q, outputs) numbers or logits.
+        tensors: Everything that was fitted, each with a leading task dimension.
+        converged: (B,), from a solver that iterates to a tolerance.
+    """
+
+    forward: Callable[[dict[str, Tensor], Tensor], Tensor]
+    tensors: dict[str, Tensor]
+    converged: Tensor | None = None
+
+    def __call__(self, features: Tensor) -> Tensor:
+        return self.forward(self.tensors, features)
+
+    def __getitem__(self, tasks: Tensor | slice) -> "Predictor":
+        return replace(self, tensors={name: t[tasks] for name, t in self.tensors.items()}, converged=None)
+
+
+def _linear_forward(tensors: dict[str, Tensor], features: Tensor) -> Tensor:
+    return affine(features, tensors["weight"], tensors.get("bias"))
+
+
+def linear(weight: Tensor, bias: Tensor | None = None, converged: Tensor | None = None) -> Predictor:
+    """The predictor `features @ weight + bias`, with weight (B, d, outputs) and bias (B, outputs)."""
+    tensors = {"weight": weight} if bias is None else {"weight": weight, "bias": bias}
+    return Predictor(_linear_forward, tensors, converged)
+
+
+def masked(outputs: Tensor, classes: Tensor | None) -> Tensor:
+    """(B, Q, K) outputs with the classes that a task lacks ruled out."""
+    return outputs if classes is None else outputs.masked_fill(~classes[:, None], ABSENT)
+
+
+def losses(outputs: Tensor, examples: Examples, smoothing: float = 0.0) -> Tensor:
+    """(B, N) squared errors or cross-entropies. Smoothing puts ε / (K − 1) on each wrong class."""
+    if examples.classes is None:
+        return (outputs[..., 0] - examples.targets).square()
+    log_p = masked(outputs, examples.classes).log_softmax(2)
+    own = log_p.gather(2, examples.targets[..., None])[..., 0]
+    if not smoothing:
+        return -own
+    others = log_p.where(examples.classes[:, None], 0).sum(2) - own
+    return -torch.lerp(own, others / (examples.classes.sum(1, keepdim=True) - 1).clamp_min(1), smoothing)
+
+
+class Learner(ABC):
+    """A learning method. It is built as `Learner(problem, **options)` and keeps nothing about any task.
+
+    Attributes:
+        hyperparameters: What it takes in ψ. Declaring `norm` says that it honours that regularizer.
+        largest_support: The most support examples that one task may have.
+    """
+
+    hyperparameters: dict[str, Hyperparameter]
+    largest_support: int = 100_000
+
+    @abstractmethod
+    def fit(self, support: Examples, psi: Psi) -> Predictor:
+        """Fit every task of the batch. Padding must have no effect, and a task may be all padding."""
+
+
+class ClosedFormLearner(Learner):
+    """A learner that gets all of its leave-one-out predictions for the price of one fit."""
+
+    @abstractmethod
+    def leave_one_out(self, support: Examples, psi: Psi) -> Tensor:
+        """(B, N, outputs): each support example's prediction by the fit to the others."""

@@ -1,0 +1,101 @@
+"""Gradient steps on a head over shared features."""
+
+import math
+from typing import Literal, final
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from taskwise.episodes import Examples
+from taskwise.functional import affine
+from taskwise.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi, fixed
+from taskwise.learners.base import Learner, Predictor, Problem, linear, losses
+from taskwise.randomness import uniform
+from taskwise.regularizers.diverse import reward
+from taskwise.solvers.descent import as_stationary, descend
+
+
+@final
+class Bilevel(Learner):
+    """Takes a few steps on the mean support loss of a new head, plus norm · ‖head‖².
+
+    The papers' "Bilevel" is `optimizer="adam", rate=0.01, start="random", gradient="detached"`, with an
+    MLP head in Chen and a linear head without bias in Shu.
+
+    Args:
+        head: `linear`, or `mlp`: one hidden layer as wide as the features, with LeakyReLU.
+        bias: Whether the head's layers have biases.
+        start: Where the last layer starts: at `zero`, or at a `random` draw for each task and visit, as
+            PyTorch initialises a linear layer. A hidden layer always starts at random.
+        gradient: How the outer gradient treats the fitted head: as a constant (`detached`), as the result
+            of the steps (`unrolled`), or as a minimiser (`implicit`, exact only if the steps converge).
+        damping: Added to the Hessian of the implicit gradient.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        head: Literal["linear", "mlp"] = "linear",
+        bias: bool = True,
+        start: Literal["zero", "random"] = "zero",
+        steps: PositiveInt = 5,
+        optimizer: Literal["sgd", "adam"] = "sgd",
+        rate: PositiveFloat = 0.01,
+        gradient: Literal["detached", "unrolled", "implicit"] = "unrolled",
+        damping: NonNegativeFloat = 1.0,
+    ) -> None:
+        self._hidden, self._bias, self._start = head == "mlp", bias, start
+        self._steps, self._optimizer, self._gradient, self._damping = steps, optimizer, gradient, damping
+        self.hyperparameters = {"weights": EXAMPLE_WEIGHTS, "rate": Hyperparameter(rate), "norm": fixed(0.0)}
+        if not self._hidden:
+            self.hyperparameters["diverse"] = fixed(torch.zeros(0))
+
+    def fit(self, support: Examples, psi: Psi) -> Predictor:
+        shapes = self._shapes(support.inputs.shape[2], support.outputs)
+        sizes = [math.prod(shape) for shape in shapes.values()]
+        shares = support.mask * psi["weights"] / support.mask.sum(1, keepdim=True).clamp_min(1)
+        norm = psi["norm"][:, None] if bool(psi["norm"].any()) else None
+
+        def head(flat: Tensor) -> Predictor:
+            parts = flat.split(sizes, 1) if len(sizes) > 1 else (flat,)
+            tensors = {name: t.unflatten(1, shapes[name]) for name, t in zip(shapes, parts, strict=True)}
+            tensors["weight"] = tensors["weight"].mT
+            if self._hidden:
+                return Predictor(_mlp_forward, tensors)
+            return linear(tensors["weight"], tensors.get("bias"))
+
+        def objective(flat: Tensor) -> Tensor:
+            predictor = head(flat)
+            total = (losses(predictor(support.inputs), support) * shares).sum()
+            if norm is not None:
+                total = total + (norm * flat.square()).sum()
+            if "diverse" in psi and psi["diverse"].numel():
+                total = total - reward(predictor.tensors["weight"], psi["diverse"]).sum()
+            return total
+
+        start = torch.cat([self._initial(name, shapes, support) for name in shapes], 1)
+        with torch.set_grad_enabled(torch.is_grad_enabled() and self._gradient == "unrolled"):
+            flat = descend(objective, start, psi["rate"][:, None], self._steps, self._optimizer, unroll=True)
+        if self._gradient == "implicit":
+            flat = as_stationary(objective, flat, self._damping)
+        return head(flat)
+
+    def _shapes(self, features: int, outputs: int) -> dict[str, tuple[int, ...]]:
+        """Outputs come first, so that padding a task with more classes leaves its own draws as they are."""
+        shapes: dict[str, tuple[int, ...]] = {"weight": (outputs, features), "bias": (outputs,)}
+        if self._hidden:
+            shapes |= {"hidden_weight": (features, features), "hidden_bias": (features,)}
+        return {name: shape for name, shape in shapes.items() if self._bias or "bias" not in name}
+
+    def _initial(self, name: str, shapes: dict[str, tuple[int, ...]], support: Examples) -> Tensor:
+        size, x = math.prod(shapes[name]), support.inputs
+        if self._start == "zero" and not name.startswith("hidden"):
+            return x.new_zeros(len(x), size)
+        draws = torch.from_numpy(uniform(support.keys.numpy(), name, size)).to(x.dtype).to(x.device)
+        return draws.sub_(0.5).mul_(2 / math.sqrt(x.shape[2]))
+
+
+def _mlp_forward(tensors: dict[str, Tensor], features: Tensor) -> Tensor:
+    hidden = affine(features, tensors["hidden_weight"], tensors.get("hidden_bias"))
+    return affine(torch.nn.functional.leaky_relu(hidden), tensors["weight"], tensors.get("bias"))

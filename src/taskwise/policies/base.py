@@ -1,0 +1,23 @@
+"""What a policy is."""
+
+from abc import ABC, abstractmethod
+
+from torch import nn
+
+from taskwise.episodes import Examples
+from taskwise.hyperparameters import Psi
+
+
+class Policy(nn.Module, ABC):
+    """Built as `Policy(declared, problem, **options)`, where `declared` is the learner's hyperparameters.
+
+    Attributes:
+        reads_support: Whether ψ depends on the support. If it does, leave-one-out runs the policy once
+            for each fold, so that a held-out label cannot reach its own prediction.
+    """
+
+    reads_support: bool = True
+
+    @abstractmethod
+    def forward(self, support: Examples) -> Psi:
+        """Every declared hyperparameter, for every task of the batch."""

@@ -1,0 +1,41 @@
+"""L2-SP: stay near the starting weights (Shu, section 6.3 (ii))."""
+
+from collections.abc import Mapping
+from typing import Literal, final
+
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor, nn
+
+from taskwise.errors import TaskwiseError
+
+
+@final
+class L2SP(nn.Module):
+    """The outer penalty `weight · Σ_j ‖W_j − W_j⁰‖²`, anchored at the weights that it is built with.
+
+    Args:
+        weight: λ, without a factor ½. The paper's is 0.1.
+        scope: The weight `matrices`, as in the paper, or `all` weights, as in the code that it points to.
+    """
+
+    def __init__(
+        self,
+        weights: Mapping[str, Tensor],
+        weight: NonNegativeFloat = 0.001,
+        scope: Literal["matrices", "all"] = "matrices",
+    ) -> None:
+        super().__init__()
+        self.weight = weight
+        self.names = [name for name, value in weights.items() if scope == "all" or value.ndim > 1]
+        if not self.names:
+            raise TaskwiseError(
+                "The l2sp regularizer holds trained weights near their start, and this encoder trains none. "
+                "Drop it, or tune the encoder with --set encoder.tune=all."
+            )
+        for position, name in enumerate(self.names):
+            self.register_buffer(f"anchor{position}", weights[name].detach().clone())
+
+    def forward(self, weights: Mapping[str, Tensor]) -> Tensor:
+        pairs = zip(self.names, self.buffers(), strict=True)
+        return self.weight * torch.stack([(weights[n] - anchor).square().sum() for n, anchor in pairs]).sum()

@@ -1,0 +1,16 @@
+"""Norm: keep each task's head small (Shu, section 5.3 (ii))."""
+
+from pydantic import NonNegativeFloat
+
+from taskwise.errors import TaskwiseError
+from taskwise.hyperparameters import Hyperparameter, fixed
+
+
+def with_norm(declared: dict[str, Hyperparameter], weight: NonNegativeFloat = 1.0) -> dict[str, Hyperparameter]:
+    """A learner's hyperparameters with `weight · ‖head‖²` added to its mean support loss, at test too."""
+    if "norm" not in declared:
+        raise TaskwiseError(
+            "The norm regularizer adds to a learner's inner objective, and this learner has no such term. "
+            "Use it with ridge, logistic, bilevel or maml."
+        )
+    return declared | {"norm": fixed(weight)}

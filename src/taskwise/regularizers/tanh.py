@@ -1,0 +1,26 @@
+"""Tanh: bound the features (Shu, section 5.3 (i))."""
+
+from typing import Literal
+
+from torch import nn
+
+
+def with_tanh(network: nn.Module, where: Literal["last", "all"] = "last") -> nn.Module:
+    """Make the network's last activation tanh, so that ‖h(x)‖ ≤ √d.
+
+    A network that lists its activations by name in an `activations` attribute, or a Sequential that ends
+    in one, is edited in place. Any other gets a tanh after its output. `all` replaces every listed
+    activation, as the one file that Shu released does; the paper says the last.
+    """
+    names = list(getattr(network, "activations", ()))
+    if not names and isinstance(network, nn.Sequential):
+        layers = list(network.named_children())
+        if layers and isinstance(layers[-1][1], nn.ReLU | nn.LeakyReLU):
+            names = [name for name, layer in layers if isinstance(layer, nn.ReLU | nn.LeakyReLU)]
+    if not names:
+        if type(network) is not nn.Sequential:
+            return nn.Sequential(network, nn.Tanh())
+        network.add_module("tanh", nn.Tanh())
+    for name in names if where == "all" else names[-1:]:
+        network.set_submodule(name, nn.Tanh())
+    return network

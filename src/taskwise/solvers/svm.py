@@ -1,0 +1,100 @@
+"""The Crammer-Singer dual, by safeguarded active-set steps, with an implicit gradient.
+
+    minimise ½ tr(Aᵀ(G + I)A) − ⟨Y, A⟩   subject to   A ≤ bounds,  each row of A sums to 0.
+
+With W = SᵀU and G = SSᵀ, this is the dual of the smooth, strongly convex problem
+
+    φ(U) = ½ ‖W‖² + max over feasible A of [⟨A, Y − SW⟩ − ½ ‖A‖²],
+
+whose inner maximiser is the projection of Y − GU onto the feasible set, row by row. Newton's step on φ
+solves the dual with the projection's active set held fixed. Reading the active set off a projection
+leaves every row a free variable, and backtracking on φ rules out cycles. The method ends, exactly, as
+soon as it has the right set.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from taskwise.devices import precise
+from taskwise.solvers.implicit import implicit
+from taskwise.solvers.line_search import backtrack
+
+
+def _equality_solver(hessian: Tensor, free: Tensor) -> Callable[[Tensor], Tensor]:
+    """Maps R to the D that has (H D)_ik + ν_i = R_ik where free, is 0 elsewhere, and has rows summing to 0.
+
+    Classes are coupled only by ν, so this takes K masked N x N inverses and one N x N Schur complement.
+    """
+    columns = free.mT
+    pairs = columns[..., :, None] * columns[..., None, :]
+    blocks = hessian[:, None] * pairs
+    blocks.diagonal(dim1=2, dim2=3).add_(1 - columns)
+    inverses = torch.cholesky_inverse(torch.linalg.cholesky_ex(blocks).L).mul_(pairs)
+    schur = inverses.sum(1)
+    schur.diagonal(dim1=1, dim2=2).add_(1 - free.amax(2))  # padding has no free variable
+    factor = torch.linalg.cholesky_ex(schur).L
+
+    def solve(right: Tensor) -> Tensor:
+        unconstrained = inverses @ right.mT[..., None]
+        multipliers = torch.cholesky_solve(unconstrained.sum(1), factor)
+        return (unconstrained - inverses @ multipliers[:, None])[..., 0].mT
+
+    return solve
+
+
+def solve_svm(
+    gram: Tensor,
+    targets: Tensor,
+    cost: Tensor,
+    classes: Tensor,
+    tolerance: float = 1e-9,
+    iterations: int = 200,
+) -> tuple[Tensor, Tensor]:
+    """The dual solution A (B, N, K), and for each task whether it converged.
+
+    Shapes: gram (B, N, N), one-hot targets (B, N, K), cost (B, N) with 0 on padding, classes (B, K).
+    Converged means that A is within `tolerance` of the projection of Y − GA, which is the KKT condition,
+    or as close as rounding in GA allows.
+    """
+    dtype = gram.dtype
+    gram, y, cost = precise(gram), precise(targets), precise(cost)[..., None]
+    bounds = cost * y
+    hessian = gram + torch.eye(gram.shape[1], dtype=gram.dtype, device=gram.device)
+
+    with torch.no_grad():
+        usable = classes[:, None] & (cost > 0)
+        ranks = torch.arange(1, y.shape[2] + 1, dtype=y.dtype, device=y.device)
+        base = (bounds - y).masked_fill(~usable, -1e30)
+        rounding = 64 * torch.finfo(y.dtype).eps * (gram.abs() @ cost).amax((1, 2))
+        tolerance_of_task = rounding.clamp_min(tolerance)
+
+        def objective(u: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+            # The slack `bounds − A` lies on a simplex of size `cost`; projecting there takes one sort.
+            scores = gram @ u
+            wanted = base + scores
+            level = ((wanted.sort(2, descending=True).values.cumsum(2) - cost) / ranks).amax(2, keepdim=True)
+            slack = (wanted - level).clamp_min_(0).mul_(usable)
+            a = bounds - slack
+            return (0.5 * u * scores + a * (y - scores - 0.5 * a)).sum((1, 2)), (a, slack)
+
+        # Start from the solution without the bounds, which is ridge regression on centred labels.
+        centred = (y - 1 / classes.sum(1)[:, None, None]) * usable
+        u = torch.cholesky_solve(centred, torch.linalg.cholesky_ex(hessian).L)
+        value, (a, slack) = objective(u)
+        for _ in range(iterations):
+            free = slack.sign()
+            solve = _equality_solver(hessian, free)
+            newton = a + solve(y - hessian @ a)
+            u, value, (a, slack) = backtrack(objective, u, newton - u, value)
+            converged = (a - u).abs().amax((1, 2)) <= tolerance_of_task
+            if bool(converged.all()):
+                break
+
+    if torch.is_grad_enabled():
+        # As the bounds move, the bound entries follow, and the free ones keep each row's sum at 0.
+        moved = (bounds - bounds.detach()) * (1 - free)
+        u = u + moved - free * (moved.sum(2, keepdim=True) / free.sum(2, keepdim=True).clamp_min(1))
+        u = implicit(u, hessian @ u - y, solve)
+    return u.to(dtype), converged

@@ -1,0 +1,84 @@
+"""Runs and models on disk: one JSON manifest and one safetensors file. Nothing is pickled."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from taskwise.errors import TaskwiseError
+from taskwise.storage.atomic import atomic_file
+
+FORMAT = 1
+"""Raise it, and migrate in `read_folder`, whenever an older manifest could not be read as it stands."""
+
+WEIGHTS = "weights.safetensors"
+
+
+def _damaged(path: Path, cause: object) -> TaskwiseError:
+    return TaskwiseError(f"{path} is damaged or incomplete ({cause}). Restore it from a copy, or make it again.")
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    with atomic_file(path) as partial:
+        partial.write_text(json.dumps({"format": FORMAT, **content}, indent=1, ensure_ascii=False), "utf-8")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_text("utf-8"))
+        newer = content["format"] > FORMAT
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise _damaged(path, error) from None
+    if newer:
+        raise TaskwiseError(
+            f"{path} has format {content['format']}, and this taskwise reads up to {FORMAT}. Upgrade taskwise."
+        )
+    return content
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
+    with atomic_file(path) as partial:
+        partial.write_bytes(save({name: t.detach().cpu().contiguous().clone() for name, t in tensors.items()}))
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        return load_file(path)
+    except (OSError, SafetensorError) as error:
+        raise _damaged(path, error) from None
+
+
+def write_folder(folder: Path, kind: str, manifest: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
+    """The manifest is written last, so a folder that has one is whole."""
+    write_tensors(folder / WEIGHTS, tensors)
+    versions = {name: version(name) for name in ("taskwise", "torch", "timm", "numpy")}
+    stamp = {"versions": versions, "weights_sha256": _digest(folder / WEIGHTS)}
+    write_json(folder / f"{kind}.json", {**stamp, **manifest})
+
+
+def read_folder(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    manifest = read_json(folder / f"{kind}.json")
+    tensors = read_tensors(folder / WEIGHTS)
+    if _digest(folder / WEIGHTS) != manifest.get("weights_sha256"):
+        raise _damaged(folder / WEIGHTS, "it is not the file that was saved")
+    return manifest, tensors
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
+
+
+def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    start = f"{prefix}."
+    return {name.removeprefix(start): tensor for name, tensor in tensors.items() if name.startswith(start)}

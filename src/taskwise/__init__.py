@@ -1,0 +1,74 @@
+"""Learn from many small tasks how to learn the next one, and say how well that will go.
+
+Names are imported when first used, so that the command's help does not wait for PyTorch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from taskwise.api.domains import fit_domains
+    from taskwise.api.estimators import FewShotClassifier, FewShotRegressor
+    from taskwise.api.fitting import fit
+    from taskwise.api.loading import adapt, evaluate, load
+    from taskwise.api.model import Model
+    from taskwise.api.run import Run
+    from taskwise.episodes import Episodes, Examples
+    from taskwise.errors import TaskwiseError, TaskwiseWarning
+    from taskwise.evaluation import Evaluation
+    from taskwise.hyperparameters import Hyperparameter
+    from taskwise.metalearner import MetaLearner
+    from taskwise.report.runs import write_report
+    from taskwise.studies.running import study
+
+_HOMES = {
+    "Episodes": "episodes",
+    "Evaluation": "evaluation",
+    "Examples": "episodes",
+    "FewShotClassifier": "api.estimators",
+    "FewShotRegressor": "api.estimators",
+    "Hyperparameter": "hyperparameters",
+    "MetaLearner": "metalearner",
+    "Model": "api.model",
+    "Run": "api.run",
+    "TaskwiseError": "errors",
+    "TaskwiseWarning": "errors",
+    "adapt": "api.loading",
+    "evaluate": "api.loading",
+    "fit": "api.fitting",
+    "fit_domains": "api.domains",
+    "load": "api.loading",
+    "study": "studies.running",
+    "write_report": "report.runs",
+}
+
+__all__ = [
+    "Episodes",
+    "Evaluation",
+    "Examples",
+    "FewShotClassifier",
+    "FewShotRegressor",
+    "Hyperparameter",
+    "MetaLearner",
+    "Model",
+    "Run",
+    "TaskwiseError",
+    "TaskwiseWarning",
+    "adapt",
+    "evaluate",
+    "fit",
+    "fit_domains",
+    "load",
+    "study",
+    "write_report",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'taskwise' has no attribute {name!r}")
+    return getattr(import_module(f"taskwise.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

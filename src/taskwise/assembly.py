@@ -10,7 +10,7 @@ from taskwise.encoders import Embedding
 from taskwise.encoders.catalogue import build_network
 from taskwise.encoders.pretrained import is_pretrained
 from taskwise.errors import TaskwiseError, unknown
-from taskwise.learners import LEARNERS, Maml, Problem
+from taskwise.learners import LEARNERS, Problem
 from taskwise.metalearner import MetaLearner
 from taskwise.policies import POLICIES
 from taskwise.randomness import seeded
@@ -44,7 +44,9 @@ def assemble(
         encoder: nn.Module = build_encoder(config, shape, network, load)
         problem = Problem(feature_width(encoder, shape), outputs)
         kind = resolve_class("learner", config.learner.name, LEARNERS)
-        if kind is Maml:  # the network is the learner's, and the shared encoder passes inputs through
+        if (
+            not kind.shares_encoder
+        ):  # the network is the learner's, and the shared encoder passes inputs through
             learner = build_part("learner", kind, config.learner.options, problem, _plain(encoder))
             encoder = nn.Identity()
         else:
@@ -69,6 +71,11 @@ def build_encoder(
     if "tanh" in config.regularizers:
         network = build_part("regularizers.tanh", with_tanh, config.regularizers["tanh"], network)
     encoder = Embedding(network, config.encoder.tune, config.encoder.unit_length, config.encoder.mirror)
+    if config.encoder.neck:
+        width = feature_width(encoder, shape)
+        encoder.neck = neck = nn.Linear(width, width)
+        nn.init.eye_(neck.weight)
+        nn.init.zeros_(neck.bias)
     if len(shape) == 3:
         encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return encoder
@@ -96,6 +103,6 @@ def imported_parts(config: Config) -> list[str]:
 
 def _plain(encoder: nn.Module) -> nn.Module:
     """Without the wrapper where it adds nothing, so that a perceptron is recognised as one."""
-    if isinstance(encoder, Embedding) and not encoder.unit_length and hasattr(encoder.network, "activations"):
-        return encoder.network
-    return encoder
+    if not isinstance(encoder, Embedding) or encoder.unit_length or encoder.neck is not None:
+        return encoder
+    return encoder.network if hasattr(encoder.network, "activations") else encoder

@@ -2,7 +2,8 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -18,6 +19,14 @@ class TaskwiseWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, TaskwiseWarning, stacklevel=3)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For reading again what has been warned of once."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", TaskwiseWarning)
+        yield
 
 
 def listing(names: Iterable[object], most: int = 5) -> str:

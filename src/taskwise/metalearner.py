@@ -46,7 +46,13 @@ class MetaLearner(nn.Module):
         return self.predict(self.encode(episodes))[0]
 
     def encode(self, episodes: Episodes) -> Episodes:
+        if self.runs:  # a stack tells its runs apart by position, so it needs the padding
+            return episodes.with_inputs(self.encoder(episodes.joined().inputs))
         return episodes.map(self.encoder)
+
+    def with_encoder(self, encoder: nn.Module) -> "MetaLearner":
+        """A view that shares this one's learner and policy, for inputs that are partly encoded already."""
+        return MetaLearner(encoder, self.learner, self.problem, self.policy)
 
     def fit(self, support: Examples, extra: Psi | None = None) -> Predictor:
         """Shu's LM(D; h(D)). `extra` overrides part of ψ."""
@@ -84,7 +90,7 @@ class MetaLearner(nn.Module):
         folds = asked.nonzero()
         outputs = support.inputs.new_zeros(*asked.shape, support.outputs)
         # Training keeps every fold's graph anyway, and a stack needs its runs' folds in one batch.
-        whole = torch.is_grad_enabled() or hasattr(self.encoder, "runs")
+        whole = torch.is_grad_enabled() or self.runs
         size = len(folds) if whole else _FOLD_NUMBERS // support.inputs[0].numel()
         for chunk in folds.split(max(size, 1)) if len(folds) else ():
             task, row = chunk.T
@@ -98,6 +104,11 @@ class MetaLearner(nn.Module):
     def has_closed_form(self) -> bool:
         """Whether leave-one-out costs one fit. It does not if a held-out label could reach ψ."""
         return isinstance(self.learner, ClosedFormLearner) and not self.policy.reads_support
+
+    @property
+    def runs(self) -> int | None:
+        """R, if this is a stack of that many independent runs."""
+        return getattr(self.encoder, "runs", None)
 
     @property
     def device(self) -> torch.device:

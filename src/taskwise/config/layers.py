@@ -35,7 +35,7 @@ def merge(*layers: Mapping[str, Any]) -> Settings:
     return merged
 
 
-def validated(schema: type[Schema], settings: Mapping[str, Any]) -> Schema:
+def validated(schema: type[Schema], settings: Mapping[str, Any], prefix: str = "") -> Schema:
     nested: dict[str, Any] = {}
     for key, value in sorted(settings.items()):
         *path, last = key.split(".")
@@ -48,7 +48,7 @@ def validated(schema: type[Schema], settings: Mapping[str, Any]) -> Schema:
     try:
         return schema.model_validate(nested)
     except ValidationError as error:
-        raise explained(error) from None
+        raise explained(error, prefix) from None
 
 
 def explained(error: ValidationError, prefix: str = "") -> TaskwiseError:

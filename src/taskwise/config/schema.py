@@ -17,6 +17,8 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Ways = Annotated[int, Field(ge=2)]
 Augmentation = Literal["crop", "flip", "jitter", "affine", "rotations", "mirrors"]
 
+_PARTS = ("encoder", "learner", "policy")
+
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -39,11 +41,13 @@ class EncoderConfig(Part):
     tune: What training changes: `all`, `none`, or the named stage and those after it.
     unit_length: Scale the features to length 1.
     mirror: Outside training, average an image's features with its mirror image's.
+    neck: Add a trained linear layer, which starts as the identity.
     """
 
     tune: str = "all"
     unit_length: bool = False
     mirror: bool = False
+    neck: bool = False
 
 
 class DataConfig(Section):
@@ -160,6 +164,27 @@ class Config(Section):
     episodes: EpisodeConfig = EpisodeConfig()
     validation: ValidationConfig = ValidationConfig()
     training: TrainingConfig = TrainingConfig()
+
+    def with_steps(self, steps: int) -> Self:
+        return self.model_copy(update={"training": self.training.model_copy(update={"steps": steps})})
+
+    def summary(self, timed: bool = False) -> str:
+        """The parts, and every setting that is not the schema's own default, a section to a line."""
+        sections = self.model_dump(mode="json", exclude_defaults=True)
+        sections |= {name: getattr(self, name).model_dump(exclude_defaults=True) for name in _PARTS}
+        sections["training"] = sections.get("training", {}) | {
+            "steps": "timed" if timed else self.training.steps
+        }
+        lines = [f"strategy      {self.strategy}, seed={self.seed}"]
+        for name, values in sections.items():
+            if isinstance(values, dict):
+                shown = (
+                    value if key == "name" else key if value == {} else f"{key}={value}"
+                    for key, value in values.items()
+                    if key != "architecture"
+                )
+                lines.append(f"{name:<13} {', '.join(shown)}")
+        return "\n".join(lines)
 
     @model_validator(mode="after")
     def _can_learn(self) -> Self:

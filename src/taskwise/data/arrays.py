@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from taskwise.data.collection import Collection
+from taskwise.data.tables.cells import Dialect
 from taskwise.errors import TaskwiseError
 
 
@@ -22,6 +23,9 @@ class ArrayFormat(BaseModel, frozen=True):
     shape: tuple[int, ...]
 
     def encode(self, inputs: Any) -> tuple[np.ndarray, dict[int, str]]:
+        if isinstance(inputs, pd.DataFrame):
+            dialect = Dialect.of(inputs)
+            inputs = np.array([dialect.numbers(cells) for _, cells in inputs.items()]).T
         rows = as_numbers(inputs)
         if rows.shape[1:] != self.shape:
             raise TaskwiseError(
@@ -60,7 +64,9 @@ def as_labels(labels: Any, count: int, noun: str = "labels") -> np.ndarray:
     values = np.asarray(labels, object if mixed and any(isinstance(v, str) for v in labels) else None)
     values = values[:, 0] if values.shape[1:] == (1,) else values
     if values.shape != (count,) or not count:
-        raise TaskwiseError(f"There are {count} inputs and {noun} of shape {values.shape}. Give one for each.")
+        raise TaskwiseError(
+            f"There are {count} inputs and {noun} of shape {values.shape}. Give one for each."
+        )
     if pd.isna(values).any() or (values.dtype.kind == "f" and np.isinf(values).any()):
         raise TaskwiseError(f"Some {noun} are missing or infinite. Remove those examples.")
     return values

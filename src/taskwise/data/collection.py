@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from taskwise.episodes.members import group_rows
+from taskwise.errors import listing, warn
 
 PARTS = ("train", "val", "test")
 
@@ -67,7 +68,9 @@ class Collection:
         digest = hashlib.sha256()
         for values in (self.labels, self.tasks, self.times):
             if values is not None:
-                digest.update(pd.util.hash_array(values.astype(object) if values.dtype.kind == "U" else values))
+                digest.update(
+                    pd.util.hash_array(values.astype(object) if values.dtype.kind == "U" else values)
+                )
         if self.kind == "table":
             digest.update(pd.util.hash_pandas_object(self.inputs, index=False).to_numpy())
         elif self.kind == "arrays":
@@ -75,3 +78,11 @@ class Collection:
         else:
             digest.update(self.inputs.fingerprint())
         return digest.hexdigest()[:16]
+
+
+def warn_if_small(units: dict[str, np.ndarray], noun: str, shots: int) -> None:
+    if small := [name for name, rows in units.items() if len(rows) <= shots]:
+        warn(
+            f"{len(small)} {noun} have too few examples for {shots} shots and a query, and give what they "
+            f"have: {listing(small)}."
+        )

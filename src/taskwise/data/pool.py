@@ -1,8 +1,7 @@
 """Encoded examples, and the episodes that are drawn from them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import torch
@@ -11,8 +10,9 @@ from torch import Tensor
 
 from taskwise.config import EpisodeConfig
 from taskwise.data.arrays import ArrayFormat
-from taskwise.data.collection import Collection
+from taskwise.data.collection import Collection, warn_if_small
 from taskwise.data.images.format import ImageFormat
+from taskwise.data.images.lists import ImageList
 from taskwise.data.tables.format import TableFormat
 from taskwise.data.targets import Targets
 from taskwise.episodes import ClassSampler, Sampler, TaskSampler
@@ -28,6 +28,14 @@ class Preprocessing(BaseModel, frozen=True):
     inputs: Format
     targets: Targets
 
+    def encode(self, inputs: Any) -> tuple[np.ndarray, dict[int, str]]:
+        if isinstance(inputs, ImageList) != (self.inputs.kind == "images"):
+            if self.inputs.kind != "images" or not isinstance(inputs, np.ndarray):
+                wanted = {"images": "images", "table": "a table's rows", "arrays": "arrays of numbers"}
+                raise TaskwiseError(f"This run takes {wanted[self.inputs.kind]}, as in training. Pass those.")
+            inputs = ImageList.of(inputs.astype(np.uint8))
+        return self.inputs.encode(inputs)
+
 
 @dataclass(frozen=True, eq=False)
 class Pool:
@@ -35,14 +43,14 @@ class Pool:
 
     Attributes:
         rows: The encoded inputs, perhaps memory-mapped.
-        tensor: Makes the network's input from some of those.
+        format: What made them, and makes the network's input from them.
         members: The rows of each task or class, by name.
         targets: Each row's encoded target, where there are tasks.
         groups: Each class's group.
     """
 
     rows: np.ndarray
-    tensor: Callable[[Tensor], Tensor]
+    format: Format
     members: dict[str, np.ndarray]
     targets: np.ndarray | None = None
     classes: int | None = None
@@ -51,29 +59,53 @@ class Pool:
 
     @classmethod
     def of(cls, data: Collection, preprocessing: Preprocessing) -> Self:
-        rows, unreadable = preprocessing.inputs.encode(data.inputs)
+        rows, unreadable = preprocessing.encode(data.inputs)
         members = data.units
         if unreadable:
             warn_of_unreadable(data, unreadable)
             kept = {name: np.setdiff1d(own, list(unreadable)) for name, own in members.items()}
             members = {name: own for name, own in kept.items() if len(own) > 1}
             if len(members) < 2:
-                raise TaskwiseError("Fewer than two classes have two readable images. Save them as PNG or JPEG.")
-        tensor = preprocessing.inputs.tensor
+                raise TaskwiseError(
+                    "Fewer than two classes have two readable images. Save them as PNG or JPEG."
+                )
         if data.tasks is None:
             groups = None if data.groups is None else data.groups[[own[0] for own in members.values()]]
-            return cls(rows, tensor, members, groups=groups)
+            return cls(rows, preprocessing.inputs, members, groups=groups)
         if data.times is not None:
             members = _with_a_future(members, data.times)
         targets = preprocessing.targets
         classes = None if targets.classes is None else len(targets.classes)
-        return cls(rows, tensor, members, targets.encode(data.labels), classes, times=data.times)
+        return cls(
+            rows, preprocessing.inputs, members, targets.encode(data.labels), classes, times=data.times
+        )
 
     def only(self, names: list[str]) -> "Pool":
         wanted = set(names)
         kept = np.array([name in wanted for name in self.members])
         members = {name: rows for name, rows in self.members.items() if name in wanted}
         return replace(self, members=members, groups=None if self.groups is None else self.groups[kept])
+
+    def thinned(self, most: int) -> "Pool":
+        """With at most that many evenly spaced rows of each task or class."""
+        spaced = {
+            n: np.linspace(0, len(r) - 1, min(most, len(r))).astype(int) for n, r in self.members.items()
+        }
+        return replace(self, members={name: self.members[name][places] for name, places in spaced.items()})
+
+    @property
+    def used(self) -> np.ndarray:
+        """The rows that belong to a member, in order."""
+        return np.sort(np.concatenate(list(self.members.values())))
+
+    def with_rows(self, rows: np.ndarray) -> "Pool":
+        """The same pool with other inputs, such as features: one for each of the `used` rows."""
+        used = self.used
+        members = {name: np.searchsorted(used, own) for name, own in self.members.items()}
+        targets, times = (None if values is None else values[used] for values in (self.targets, self.times))
+        return Pool(
+            rows, ArrayFormat(shape=rows.shape[1:]), members, targets, self.classes, self.groups, times
+        )
 
     def sampler(self, shape: EpisodeConfig) -> Sampler:
         members = list(self.members.values())
@@ -95,19 +127,15 @@ class Pool:
         return torch.from_numpy(self.rows[rows.numpy()]).to(device)
 
     def load(self, rows: Tensor, device: torch.device) -> Tensor:
-        return self.tensor(self.raw(rows, device))
+        return self.format.tensor(self.raw(rows, device))
 
     def warn_if_small(self, shape: EpisodeConfig) -> None:
         """Name what cannot fill an episode of this shape. The samplers use what it has."""
-        noun = "classes" if self.targets is None else "tasks"
-        small = [name for name, rows in self.members.items() if len(rows) <= shape.shots]
-        if small:
-            warn(
-                f"{len(small)} {noun} have too few examples for {shape.shots} shots and a query, and give "
-                f"what they have: {listing(small)}."
-            )
+        warn_if_small(self.members, "classes" if self.targets is None else "tasks", shape.shots)
         if self.targets is None and len(self.members) < shape.ways:
-            warn(f"There are only {len(self.members)} classes, so episodes have that many ways, not {shape.ways}.")
+            warn(
+                f"There are only {len(self.members)} classes, so episodes have that many ways, not {shape.ways}."
+            )
 
 
 @dataclass(frozen=True)

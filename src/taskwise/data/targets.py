@@ -39,6 +39,7 @@ class Targets(BaseModel, frozen=True):
 
     def encode(self, labels: np.ndarray) -> np.ndarray:
         if self.classes is None:
+            is_regression(labels, "regression")
             return ((labels.astype(np.float64) - self.mean) / self.scale).astype(np.float32)
         exact = {label: position for position, label in enumerate(self.classes)}
         loose = {_spelling(label): position for label, position in exact.items()}

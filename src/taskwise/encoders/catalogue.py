@@ -9,9 +9,10 @@ from taskwise.config import EncoderConfig, Settings, build_part, resolve_class
 from taskwise.encoders import alexnet, hf_models, timm_models
 from taskwise.encoders.conv4 import Conv4
 from taskwise.encoders.convolution import require_images
-from taskwise.encoders.mlp import Mlp
+from taskwise.encoders.mlp import Mlp, Wide
 from taskwise.encoders.pretrained import is_pretrained
 from taskwise.encoders.resnet12 import ResNet12
+from taskwise.encoders.trees import Trees
 
 
 def _identity(shape: tuple[int, ...]) -> nn.Module:
@@ -21,6 +22,8 @@ def _identity(shape: tuple[int, ...]) -> nn.Module:
 ENCODERS: dict[str, Callable[..., nn.Module]] = {
     "identity": _identity,
     "mlp": Mlp,
+    "wide": Wide,
+    "trees": Trees,
     "conv4": Conv4,
     "resnet12": ResNet12,
 }

@@ -1,5 +1,6 @@
 """A network as a run uses it: partly frozen, with its features flattened and perhaps normalised."""
 
+from collections import OrderedDict
 from typing import Self, final
 
 import torch
@@ -16,14 +17,20 @@ class Embedding(nn.Module):
         tune: `all`, `none`, or the name of the first submodule to train.
         unit_length: Scale the features to length 1.
         mirror: Outside training, average the features of an image and of its mirror image.
+        neck: A trained layer after the network, even a frozen one.
     """
 
     def __init__(
-        self, network: nn.Module, tune: str = "all", unit_length: bool = False, mirror: bool = False
+        self,
+        network: nn.Module,
+        tune: str = "all",
+        unit_length: bool = False,
+        mirror: bool = False,
+        neck: nn.Module | None = None,
     ) -> None:
         super().__init__()
         self.network, self.unit_length, self.mirror = network, unit_length, mirror
-        self._frozen = frozen_modules(network, tune)
+        self.neck, self._tune, self._frozen = neck, tune, frozen_modules(network, tune)
         for name in self._frozen:
             for parameter in network.get_submodule(name).parameters(recurse=False):
                 parameter.requires_grad_(False)
@@ -41,7 +48,21 @@ class Embedding(nn.Module):
             features = (features + self.network(inputs.flip(-1)).flatten(1)) / 2
         if features.dtype == torch.bfloat16:
             features = features.float()
+        if self.neck is not None:
+            features = self.neck(nn.functional.normalize(features, dim=1)).to(features.dtype)
         return nn.functional.normalize(features, dim=1) if self.unit_length else features
+
+    def split(self) -> "tuple[nn.Module, Embedding] | None":
+        """The frozen prefix, whose output can be computed once, and the rest. Both share these weights."""
+        if is_frozen(self.network):
+            rest = Embedding(nn.Sequential(), unit_length=self.unit_length, neck=self.neck)
+            return Embedding(self.network, "none", mirror=self.mirror), rest
+        names, stage = [name for name, _ in self.network.named_children()], self._tune.split(".")[0]
+        if type(self.network).forward is not nn.Sequential.forward or self.mirror or stage not in names[1:]:
+            return None
+        stages, cut = list(self.network.named_children()), names.index(stage)
+        prefix, later = (nn.Sequential(OrderedDict(part)) for part in (stages[:cut], stages[cut:]))
+        return prefix.eval(), Embedding(later, self._tune, self.unit_length, neck=self.neck)
 
 
 def frozen_modules(network: nn.Module, tune: str) -> list[str]:

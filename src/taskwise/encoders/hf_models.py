@@ -14,7 +14,9 @@ def _transformers() -> ModuleType:
     try:
         import transformers
     except ImportError:
-        raise TaskwiseError('hf: encoders need transformers. Install the extra: pip install ".[hf]".') from None
+        raise TaskwiseError(
+            'hf: encoders need transformers. Install the extra: pip install ".[hf]".'
+        ) from None
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     return transformers

@@ -4,8 +4,9 @@ import math
 from collections import OrderedDict
 from typing import Literal, final
 
+import torch
 from pydantic import PositiveInt
-from torch import nn
+from torch import Tensor, nn
 
 
 @final
@@ -26,3 +27,16 @@ class Mlp(nn.Sequential):
             layers[f"activation{number}"] = kind()
         super().__init__(layers)
         self.activations = [name for name in layers if name.startswith("activation")]
+
+
+@final
+class Wide(nn.Module):
+    """The inputs beside a perceptron's features of them: a linear model that may bend."""
+
+    def __init__(self, shape: tuple[int, ...], width: PositiveInt = 32, depth: PositiveInt = 2) -> None:
+        super().__init__()
+        self.deep = Mlp(shape, width, depth, "silu")
+        self.activations = [f"deep.{name}" for name in self.deep.activations]
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.cat([inputs.flatten(1), self.deep(inputs)], 1)

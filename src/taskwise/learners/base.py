@@ -95,10 +95,12 @@ class Learner(ABC):
     Attributes:
         hyperparameters: What it takes in ψ. Declaring `norm` says that it honours that regularizer.
         largest_support: The most support examples that one task may have.
+        shares_encoder: False for a learner that takes the network as its second argument and fits it.
     """
 
     hyperparameters: dict[str, Hyperparameter]
     largest_support: int = 100_000
+    shares_encoder: bool = True
 
     @abstractmethod
     def fit(self, support: Examples, psi: Psi) -> Predictor:

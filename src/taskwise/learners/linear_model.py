@@ -43,7 +43,9 @@ class LinearModel:
         expected = x @ psi["prior"] if "prior" in psi else x.new_zeros(*x.shape[:2], support.outputs)
         return x * psi["gates"][:, None], expected
 
-    def predictor(self, fitted: Tensor, psi: Psi, scale: Tensor, converged: Tensor | None = None) -> Predictor:
+    def predictor(
+        self, fitted: Tensor, psi: Psi, scale: Tensor, converged: Tensor | None = None
+    ) -> Predictor:
         weight = (fitted * psi["gates"][..., None] + psi.get("prior", 0)) * scale
         if self.intercept:
             return linear(weight[:, :-1], weight[:, -1], converged)

@@ -35,6 +35,7 @@ class Maml(Learner):
     """
 
     largest_support = 10_000
+    shares_encoder = False
 
     def __init__(
         self,

@@ -24,7 +24,9 @@ class Prototype(ClosedFormLearner):
         per_dimension: Also divide by the number of features, as MetaOptNet's ProtoNet does.
     """
 
-    def __init__(self, problem: Problem, temperature: PositiveFloat = 1.0, per_dimension: bool = False) -> None:
+    def __init__(
+        self, problem: Problem, temperature: PositiveFloat = 1.0, per_dimension: bool = False
+    ) -> None:
         problem.require_classes("prototype")
         self._unit = 1 / problem.features if per_dimension else 1.0
         self.hyperparameters = {

@@ -46,7 +46,9 @@ class Probes(nn.Module):
         if support.classes is None:
             parts = [residuals[..., 0].asinh(), (squares + 1e-3).log() / 2, y.asinh(), y.abs().asinh()]
         else:
-            parts = _class_descriptions(y[:, :, None] - residuals, y * support.mask[..., None], support.classes)
+            parts = _class_descriptions(
+                y[:, :, None] - residuals, y * support.mask[..., None], support.classes
+            )
         return torch.cat(parts, 2), of_task
 
 

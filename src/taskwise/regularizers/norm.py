@@ -6,7 +6,9 @@ from taskwise.errors import TaskwiseError
 from taskwise.hyperparameters import Hyperparameter, fixed
 
 
-def with_norm(declared: dict[str, Hyperparameter], weight: NonNegativeFloat = 1.0) -> dict[str, Hyperparameter]:
+def with_norm(
+    declared: dict[str, Hyperparameter], weight: NonNegativeFloat = 1.0
+) -> dict[str, Hyperparameter]:
     """A learner's hyperparameters with `weight · ‖head‖²` added to its mean support loss, at test too."""
     if "norm" not in declared:
         raise TaskwiseError(

@@ -54,6 +54,7 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         try:
             yield partial
             if path.exists():
+                (path / LOCK).unlink(missing_ok=True)
                 path.rmdir()
             partial.rename(path)
         finally:
@@ -63,6 +64,13 @@ def atomic_folder(path: Path) -> Iterator[Path]:
 def require_free(path: Path, remedy: str = "Choose another --out, or move it away") -> None:
     if path.exists() and (not path.is_dir() or any(not _is_scratch(entry) for entry in path.iterdir())):
         raise TaskwiseError(f"{path} already exists, and nothing in it was changed. {remedy}.")
+
+
+def require_new(file: Path) -> None:
+    if file.exists():
+        raise TaskwiseError(
+            f"{file} already exists, and was not changed. Choose another --out, or remove it."
+        )
 
 
 def _is_scratch(entry: Path) -> bool:
@@ -78,7 +86,9 @@ def exclusive(folder: Path) -> Iterator[None]:
             folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout:
-        raise TaskwiseError(f"Another process is writing {folder}. Wait for it, or use another --out.") from None
+        raise TaskwiseError(
+            f"Another process is writing {folder}. Wait for it, or use another --out."
+        ) from None
     try:
         for leftover in folder.rglob(".*.partial"):
             leftover.unlink()

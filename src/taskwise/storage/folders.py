@@ -21,7 +21,9 @@ WEIGHTS = "weights.safetensors"
 
 
 def _damaged(path: Path, cause: object) -> TaskwiseError:
-    return TaskwiseError(f"{path} is damaged or incomplete ({cause}). Restore it from a copy, or make it again.")
+    return TaskwiseError(
+        f"{path} is damaged or incomplete ({cause}). Restore it from a copy, or make it again."
+    )
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
@@ -44,7 +46,9 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     with atomic_file(path) as partial:
-        partial.write_bytes(save({name: t.detach().cpu().contiguous().clone() for name, t in tensors.items()}))
+        partial.write_bytes(
+            save({name: t.detach().cpu().contiguous().clone() for name, t in tensors.items()})
+        )
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:

@@ -43,7 +43,9 @@ def _shifted(images: Tensor, kinds: Collection[str], keys: Keys) -> Tensor:
     """Pad with black and crop back (by 4 px at 32, 8 at 84), and flip half: one gather does both."""
     count, channels, size, _ = images.shape
     pad = max(min(4, size // 8), size // 10) * ("crop" in kinds)
-    rows, columns = (integers(keys, axis, 0, 2 * pad)[:, None] + np.arange(size) for axis in ("down", "right"))
+    rows, columns = (
+        integers(keys, axis, 0, 2 * pad)[:, None] + np.arange(size) for axis in ("down", "right")
+    )
     if "flip" in kinds:
         columns = np.where(uniform(keys, "flip", 1) < 0.5, columns[:, ::-1], columns)
     side = size + 2 * pad

@@ -46,10 +46,14 @@ def read_image_folder(folder: Path) -> Collection:
     places = {parent: Path(parent).relative_to(folder).parts for parent in set(parents)}
     tops = {place[0].lower() for place in places.values() if len(place) > 1}
     is_split = "train" in tops and len(tops & set(PART_NAMES)) > 0
-    kept = [len(places[p]) > is_split and (not is_split or places[p][0].lower() in PART_NAMES) for p in parents]
+    kept = [
+        len(places[p]) > is_split and (not is_split or places[p][0].lower() in PART_NAMES) for p in parents
+    ]
     if not any(kept):
         found = "holds images but no class folders" if files else "holds no images"
-        raise TaskwiseError(f"{folder} {found}. Give each class a folder of images, such as {folder}/cat/1.jpg.")
+        raise TaskwiseError(
+            f"{folder} {found}. Give each class a folder of images, such as {folder}/cat/1.jpg."
+        )
     if not all(kept):
         strays = [file for file, keep in zip(files, kept, strict=True) if not keep]
         warn(f"Left out {len(strays)} images that are in no class folder: {listing(strays, 3)}.")

@@ -8,7 +8,23 @@ import pandas as pd
 
 from taskwise.errors import TaskwiseError
 
-_MISSING = ["", "na", "n/a", "n.a.", "nan", "null", "nil", "none", "missing", "<na>", "nat", "-", "--", "–", "—"]
+_MISSING = [
+    "",
+    "na",
+    "n/a",
+    "n.a.",
+    "nan",
+    "null",
+    "nil",
+    "none",
+    "missing",
+    "<na>",
+    "nat",
+    "-",
+    "--",
+    "–",
+    "—",
+]
 _MISSING += ["?", ".", "#n/a", "#na", "#div/0!", "#value!", "#num!", "#ref!", "#null!", "\\n"]
 _PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _NUMBER = {
@@ -33,8 +49,12 @@ def as_text(column: pd.Series, keep_words: bool = False) -> pd.Series:
 
 def _bare(text: pd.Series) -> pd.Series:
     """Without currency signs, percent signs and grouping spaces, and with plain minus signs."""
-    text = text.str.replace("[$€£¥%'’ \u00a0\u202f\u2009]", "", regex=True).str.replace("[−–]", "-", regex=True)
-    return text.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.replace(r"^([\d.,]+)-$", r"-\1", regex=True)
+    text = text.str.replace("[$€£¥%'’ \u00a0\u202f\u2009]", "", regex=True).str.replace(
+        "[−–]", "-", regex=True
+    )
+    return text.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.replace(
+        r"^([\d.,]+)-$", r"-\1", regex=True
+    )
 
 
 def _is_typed(column: pd.Series) -> bool:
@@ -110,11 +130,15 @@ class Dialect:
             text = as_text(column)
             day_first, ordered = self.reads_day_first(column), text.str.fullmatch(_DAY_MONTH)
             dates = pd.to_datetime(text.mask(ordered), format="mixed", errors="coerce", utc=True).fillna(
-                pd.to_datetime(text.where(ordered), format="mixed", dayfirst=bool(day_first), errors="coerce", utc=True)
+                pd.to_datetime(
+                    text.where(ordered), format="mixed", dayfirst=bool(day_first), errors="coerce", utc=True
+                )
             )
             if (bad := text.notna() & (dates.isna() | ~text.str.fullmatch(_DATE))).any():
                 raise TaskwiseError(f"{where(column, bad)}, where a date belongs. Write it as 2024-01-31.")
-        return ((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(np.float64, na_value=np.nan)
+        return ((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(
+            np.float64, na_value=np.nan
+        )
 
     def reads_day_first(self, column: pd.Series) -> bool | None:
         """Whether dates such as 01/02/2024 give the day first. None if the column has none of that form."""

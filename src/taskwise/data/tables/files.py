@@ -74,7 +74,9 @@ def _read_text(path: Path, text: str) -> pd.DataFrame:
         )
     except (csv.Error, pd.errors.ParserError) as error:
         cause = str(error).rpartition("error: ")[2].strip()
-        raise TaskwiseError(f"Cannot read {path}: {cause}. Check that line's quotes and separators.") from None
+        raise TaskwiseError(
+            f"Cannot read {path}: {cause}. Check that line's quotes and separators."
+        ) from None
     frame = _below_header(path, cells)
     frame.attrs["separator"] = separator
     return frame

@@ -83,13 +83,20 @@ class TableFormat(BaseModel, frozen=True):
         columns = [column for column in measured if column is not None]
         dates = (frame[find_column(frame, column.name)] for column in columns if column.type == "date")
         orders = [order for order in map(dialect.reads_day_first, dates) if order is not None]
-        return cls(columns=columns, decimal=config.decimal, day_first=orders[0] if orders else config.day_first)
+        return cls(
+            columns=columns, decimal=config.decimal, day_first=orders[0] if orders else config.day_first
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:
         return (max(1, sum(column.width for column in self.columns)),)
 
     def encode(self, frame: pd.DataFrame) -> tuple[np.ndarray, dict[int, str]]:
+        if not isinstance(frame, pd.DataFrame):
+            names = [column.name for column in self.columns]
+            if np.shape(frame)[1:] != (len(names),):
+                raise TaskwiseError(f"Pass a DataFrame, or an array with the columns {listing(names, 30)}.")
+            frame = pd.DataFrame(frame, columns=names)
         found = [find_column(frame, column.name) for column in self.columns]
         absent = [column.name for column, name in zip(self.columns, found, strict=True) if name is None]
         if absent:
@@ -122,7 +129,9 @@ def _measured(cells: pd.Series, dialect: Dialect, categorical: bool) -> Column |
             return None
         shares = (counts.iloc[:MOST_CATEGORIES] / counts.sum()).to_dict()
         complete = len(counts) <= MOST_CATEGORIES
-        return Column(name=name, type="category", shares=shares, complete=complete) if len(counts) > 1 else None
+        return (
+            Column(name=name, type="category", shares=shares, complete=complete) if len(counts) > 1 else None
+        )
     kind: Literal["date", "number"] = "date" if is_date else "number"
     values = _values(cells, kind, dialect)
     known = values[~np.isnan(values)]

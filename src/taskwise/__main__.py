@@ -1,0 +1,3 @@
+from taskwise.cli import main
+
+main()

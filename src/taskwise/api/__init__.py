@@ -1,0 +1,1 @@
+"""fit, load, adapt and predict. Users import these from `taskwise` itself."""

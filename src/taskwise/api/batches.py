@@ -1,0 +1,21 @@
+"""Many tasks of uneven sizes as a few padded batches."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from taskwise.episodes.members import Members
+
+
+def padded(members: Sequence[np.ndarray], most: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yield which tasks (B,), their rows (B, N) and the mask, with B · N at most `most` unless B is 1.
+
+    Tasks of like sizes go together, so that little is padding. An empty task gets one padded row.
+    """
+    lists = Members([*members, np.zeros(1, int)])
+    order = np.argsort(-lists.sizes[:-1], kind="stable")
+    while len(order):
+        length = max(1, int(lists.sizes[order[0]]))
+        tasks, order = np.split(order, [max(1, most // length)])
+        mask = np.arange(length) < lists.sizes[tasks, None]
+        yield tasks, lists.rows(tasks, np.where(mask, np.arange(length), -1)), mask

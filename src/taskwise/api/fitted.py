@@ -1,0 +1,59 @@
+"""A trained metalearner with all that it needs to meet new data, and its stored form."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from taskwise.assembly import assemble, imported_parts
+from taskwise.config import Config
+from taskwise.data.pool import Preprocessing
+from taskwise.data.splits import Split
+from taskwise.errors import TaskwiseError, listing
+from taskwise.evaluation import Calibration
+from taskwise.metalearner import MetaLearner
+
+
+@dataclass(frozen=True)
+class Loading:
+    """How to rebuild what was stored: where, with whose module, and whether named code may be imported."""
+
+    device: torch.device
+    encoder: nn.Module | None = None
+    allow_import: bool = False
+
+
+@dataclass(frozen=True)
+class Fitted:
+    config: Config
+    preprocessing: Preprocessing
+    meta: MetaLearner
+    split: Split
+    calibration: Calibration | None = None
+
+    def manifest(self) -> dict[str, Any]:
+        return {
+            "config": self.config.model_dump(mode="json"),
+            "preprocessing": self.preprocessing.model_dump(mode="json"),
+            "outputs": self.meta.problem.outputs,
+            "split": vars(self.split),
+            "calibration": self.calibration and self.calibration.model_dump(),
+        }
+
+    @classmethod
+    def restored(cls, manifest: Mapping[str, Any], tensors: Mapping[str, Tensor], loading: Loading) -> Self:
+        config = Config.model_validate(manifest["config"])
+        if (names := imported_parts(config)) and not loading.allow_import:
+            raise TaskwiseError(
+                f"Opening this would import and run {listing(names)}. If you trust that code, pass "
+                "--allow-import, or allow_import=True in Python."
+            )
+        preprocessing = Preprocessing.model_validate(manifest["preprocessing"])
+        meta = assemble(config, preprocessing.inputs.shape, manifest["outputs"], loading.encoder, load=False)
+        meta.load_state_dict(tensors)
+        calibration = manifest["calibration"] and Calibration.model_validate(manifest["calibration"])
+        return cls(
+            config, preprocessing, meta.to(loading.device).eval(), Split(**manifest["split"]), calibration
+        )

@@ -1,0 +1,49 @@
+"""Keyword arguments, which are also the flags, as a layer of settings."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from taskwise.config import DataConfig, Settings, flatten, parse_assignments, validated
+from taskwise.errors import TaskwiseError
+
+Overrides = Mapping[str, Any] | Iterable[str]
+"""What `set` takes: a dict of settings, flat or nested, or `KEY=VALUE` strings."""
+
+_KEYS = {
+    **{name: [f"data.{name}"] for name in ("task", "target", "drop", "order", "problem", "image_size")},
+    **{name: [f"{name}.name"] for name in ("encoder", "learner", "policy", "method")},
+    **{name: [f"episodes.{name}", f"validation.{name}"] for name in ("ways", "shots")},
+    **{name: [f"training.{name}"] for name in ("tasks", "steps")},
+    **{name: [name] for name in ("strategy", "seed")},
+    "queries": ["episodes.queries"],
+}
+
+
+def from_flags(regularizer: str | Iterable[str] = (), **flags: Any) -> Settings:
+    settings: Settings = {f"regularizers.{name}": {} for name in listed(regularizer)}
+    for name, value in flags.items():
+        value = (listed(value) or None) if name == "drop" else value
+        if value is not None:
+            settings |= dict.fromkeys(_KEYS[name], value)
+    return settings
+
+
+def overrides(given: Overrides | None) -> Settings:
+    return flatten(given) if isinstance(given, Mapping) else parse_assignments(listed(given))
+
+
+def listed(names: Any) -> list:
+    return [] if names is None else [names] if isinstance(names, str) else list(names)
+
+
+def data_config(settings: Settings) -> DataConfig:
+    """The part of the settings that reading needs, before the data can suggest the rest."""
+    own = {key.removeprefix("data."): value for key, value in settings.items() if key.startswith("data.")}
+    return validated(DataConfig, own, "data.")
+
+
+def require_one_budget(minutes: float | None, steps: int | None) -> None:
+    if minutes is not None and steps is not None:
+        raise TaskwiseError("--steps and --minutes both set the length of training. Give one of them.")
+    if minutes is not None and not 0 < minutes < float("inf"):
+        raise TaskwiseError(f"--minutes must be more than 0, not {minutes}.")

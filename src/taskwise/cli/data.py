@@ -1,0 +1,47 @@
+"""data list, get and check."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from taskwise.cli import flags
+
+app = Typer(help="List, fetch and check data.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.command("list")
+def list_() -> None:
+    """List the benchmarks and the synthetic families."""
+    from taskwise.data.benchmarks import BENCHMARKS, data_folder
+    from taskwise.episodes import FAMILIES
+
+    for name, benchmark in BENCHMARKS.items():
+        missing = f"taskwise data get {name}" + ("" if benchmark.archives else " --archive FILE")
+        folder = data_folder() / name
+        print(f"{name:<16} {benchmark.about:<54} {f'in {folder}' if folder.exists() else missing}")
+    for name in FAMILIES:
+        print(f"{name:<16} synthetic regression tasks")
+
+
+@app.command()
+def get(
+    name: Annotated[str, Argument(help="A benchmark from `taskwise data list`.")],
+    archive: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Unpack this copy; may repeat.")
+    ] = None,
+) -> None:
+    """Put a benchmark in ./data, or in $TASKWISE_DATA."""
+    from taskwise.data.benchmarks import download
+
+    print(download.get(name, archive or ()))
+
+
+@app.command()
+def check(
+    data: flags.Data, task: flags.Task = None, target: flags.Target = None, set: flags.Set = None
+) -> None:
+    """Say how data would be read, and what is wrong with it, without training."""
+    from taskwise.api.checking import check
+
+    print("\n".join(check(data, task, target, set or ())))

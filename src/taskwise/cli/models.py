@@ -1,0 +1,81 @@
+"""adapt, predict and export."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import taskwise
+from taskwise.cli import flags
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ROWS = 100_000  # written at a time
+
+
+def adapt(
+    run: flags.RunName,
+    support: Annotated[
+        str, Argument(help="A folder of class folders, or a table with the training columns.")
+    ],
+    out: flags.Out,
+    device: flags.Device = "auto",
+    set: flags.Set = None,
+    allow_import: flags.AllowImport = False,
+) -> None:
+    """Learn new tasks from a few labelled examples."""
+    from taskwise.storage import require_free
+
+    require_free(out)
+    model = taskwise.adapt(run, support, device=device, set=set or (), allow_import=allow_import)
+    model.save(out)
+    print(model)
+
+
+def predict(
+    model: flags.ModelFolder,
+    inputs: Annotated[list[Path], Argument(help="Image files, folders of them, or tables.")],
+    out: Annotated[Path | None, Option(metavar="FILE.csv", help="By default, standard output.")] = None,
+    level: Annotated[float, Option(help="The coverage of intervals, sets and --abstain.")] = 0.9,
+    sets: Annotated[bool, Option("--sets", help="Add the classes that cannot be ruled out.")] = False,
+    abstain: Annotated[bool, Option("--abstain", help='Answer "none of these" for strange inputs.')] = False,
+    device: flags.Device = "auto",
+    allow_import: flags.AllowImport = False,
+) -> None:
+    """Predict unlabelled images or rows, as CSV."""
+    from taskwise.api.loading import as_model
+    from taskwise.storage import atomic_file, require_new
+
+    if out is not None:
+        require_new(out)
+    table = as_model(model, device, allow_import).predict_table(
+        inputs, level=level, sets=sets, abstain=abstain
+    )
+    if out is None:
+        sys.stdout.writelines(_pieces(table))
+        return
+    with atomic_file(out) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(_pieces(table))
+
+
+def _pieces(table: "pd.DataFrame") -> Iterator[str]:
+    from taskwise.data.tables.output import to_csv
+
+    return (
+        to_csv(table.iloc[start : start + _ROWS], header=not start) for start in range(0, len(table), _ROWS)
+    )
+
+
+def export(
+    model: flags.ModelFolder,
+    out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
+    allow_import: flags.AllowImport = False,
+) -> None:
+    """Write a model as one ONNX file."""
+    from taskwise.api.loading import as_model
+
+    as_model(model, "cpu", allow_import).export(out)
+    print(out)

@@ -1,0 +1,88 @@
+"""fit, evaluate and report."""
+
+import json as jsonlib
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import taskwise
+from taskwise.cli import flags
+
+
+def fit(
+    data: flags.Data,
+    out: flags.Out,
+    task: flags.Task = None,
+    target: flags.Target = None,
+    drop: Annotated[list[str] | None, Option(metavar="COL", help="A column to ignore; may repeat.")] = None,
+    order: Annotated[
+        str | None, Option(metavar="COL", help="Keep the support earlier in this column.")
+    ] = None,
+    problem: Annotated[str | None, Option(help="regression or classification.")] = None,
+    image_size: Annotated[int | None, Option(help="The side that images are resized to.")] = None,
+    encoder: flags.Encoder = None,
+    learner: Annotated[str | None, Option(help="prototype, ridge, svm, logistic, bilevel or maml.")] = None,
+    policy: Annotated[str | None, Option(help="constant or conditional.")] = None,
+    regularizer: flags.Regularizers = None,
+    strategy: Annotated[str | None, Option(help="sq, loo or traditional.")] = None,
+    ways: flags.Ways = None,
+    shots: flags.Shots = None,
+    queries: flags.Queries = None,
+    tasks: Annotated[int | None, Option(help="Freeze this many training episodes and replay them.")] = None,
+    steps: flags.Steps = None,
+    minutes: flags.Minutes = None,
+    seed: flags.Seed = None,
+    device: flags.Device = "auto",
+    recipe: Annotated[
+        str | None, Option(help="protonet, metaoptnet-rr, metaoptnet-svm, maml, chen-bilevel or shu-bilevel.")
+    ] = None,
+    config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings from a file.")] = None,
+    set: flags.Set = None,
+    resume: flags.Resume = False,
+) -> None:
+    """Meta-train on many small tasks."""
+    run = taskwise.fit(**locals())
+    from taskwise.console import note
+
+    run.require_finite()
+    note(f"Wrote {out}. Next: taskwise evaluate {out}")
+
+
+def evaluate(
+    run: flags.RunName,
+    data: Annotated[str | None, Argument(help="New tasks. By default, those that fit held out.")] = None,
+    ways: flags.Ways = None,
+    shots: flags.Shots = None,
+    queries: flags.Queries = None,
+    episodes: Annotated[int | None, Option(help="How many episodes to score.  [default: 1000]")] = None,
+    seed: Annotated[int, Option(help="The same seed gives the same episodes.")] = 0,
+    within_group: Annotated[bool | None, Option(help="Draw an episode's classes from one group.")] = None,
+    label_noise: Annotated[float | None, Option(help="The share of support labels to corrupt.")] = None,
+    diagnose: Annotated[
+        bool, Option("--diagnose", help="Add the gap, the bounds and their ingredients.")
+    ] = False,
+    retrain: Annotated[
+        bool, Option("--retrain", help="With --diagnose, retrain however long it takes.")
+    ] = False,
+    json: flags.Json = False,
+    device: flags.Device = "auto",
+    set: flags.Set = None,
+    allow_import: flags.AllowImport = False,
+) -> None:
+    """Score a run on tasks that it never saw, beside baselines."""
+    options = {name: value for name, value in locals().items() if name != "json"}
+    result = taskwise.evaluate(**options)
+    print(jsonlib.dumps(result.to_dict()) if json else result)
+
+
+def report(
+    runs: Annotated[list[Path], Argument(help="One run, or several to compare.")],
+    out: Annotated[
+        Path | None, Option(metavar="FILE.html", help="By default, report.html in the first run.")
+    ] = None,
+    device: flags.Device = "auto",
+    allow_import: flags.AllowImport = False,
+) -> None:
+    """Write one self-contained HTML page about runs."""
+    print(taskwise.write_report(*runs, out=out, device=device, allow_import=allow_import))

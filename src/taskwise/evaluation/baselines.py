@@ -1,0 +1,56 @@
+"""What one would do without meta-learning, for new classes and for the synthetic families."""
+
+import torch
+from torch import Tensor, nn
+
+from taskwise.data.pool import AnyPool, Pool
+from taskwise.episodes import Episodes
+from taskwise.evaluation.calibration import class_centres
+from taskwise.evaluation.features import passed
+from taskwise.evaluation.tally import Baseline
+from taskwise.learners.base import ABSENT, masked
+from taskwise.solvers.ridge import held_out_residuals, solve_ridge
+
+
+def simple_baselines(pool: AnyPool) -> dict[str, Baseline]:
+    if not isinstance(pool, Pool):
+        return {"zero": _zeros, "support mean": support_mean, "per-task kernel ridge": _kernel_ridge}
+    images = len(pool.format.shape) == 3
+    shrink = nn.Sequential(nn.AdaptiveAvgPool2d(12) if images else nn.Identity(), nn.Flatten())
+    inputs = torch.from_numpy(passed(pool, shrink, torch.device("cpu")))
+
+    def nearest_mean(episodes: Episodes) -> Tensor:
+        centres = class_centres(episodes.support.map(lambda rows: inputs[rows]))
+        distances = torch.cdist(inputs[episodes.query.inputs], centres.nan_to_num())
+        return masked(-distances, episodes.query.classes).masked_fill(centres[:, None, :, 0].isnan(), ABSENT)
+
+    return {"chance": _zeros, f"nearest mean of {'pixels' if images else 'inputs'}": nearest_mean}
+
+
+def _zeros(episodes: Episodes) -> Tensor:
+    query = episodes.query
+    return masked(torch.zeros(*query.mask.shape, query.outputs), query.classes)
+
+
+def support_mean(episodes: Episodes) -> Tensor:
+    """The mean target, or the classes' shares with Laplace's smoothing."""
+    support = episodes.support
+    if support.classes is None:
+        return _zeros(episodes) + support.mean(support.targets)[:, None, None]
+    counts = (nn.functional.one_hot(support.targets, support.outputs) * support.mask[..., None]).sum(1)
+    return _zeros(episodes) + (counts + 1.0).log()[:, None]
+
+
+def _kernel_ridge(episodes: Episodes) -> Tensor:
+    """Ridge on Gaussian bumps, with the width and penalty of each task's lowest leave-one-out error."""
+    support, centres = episodes.support, torch.linspace(-6, 6, 25)
+    weights, errors, predictions = support.mask.float(), [], []
+    for width in (0.5, 1.0, 2.0):
+        x, asked = (
+            (-(((side.inputs - centres) / width) ** 2) / 2).exp() for side in (support, episodes.query)
+        )
+        for penalty in torch.tensor([0.01, 0.1, 1.0])[:, None].expand(-1, len(x)):
+            residuals = held_out_residuals(x, support.dense_targets(), weights, penalty)
+            errors.append(support.mean(residuals[..., 0].square()))
+            predictions.append(asked @ solve_ridge(x, support.dense_targets(), weights, penalty))
+    return torch.stack(predictions)[torch.stack(errors).argmin(0), torch.arange(len(support))]

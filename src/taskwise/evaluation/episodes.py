@@ -1,0 +1,86 @@
+"""Running a metalearner on many episodes, a batch at a time."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from taskwise.config import EpisodeConfig
+from taskwise.data.pool import AnyPool, Pool
+from taskwise.episodes import Episodes, Examples, Source, Stream
+from taskwise.evaluation.features import embedded
+from taskwise.learners.base import losses
+from taskwise.metalearner import MetaLearner, Strategy
+
+_NUMBERS = 2_000_000  # input numbers in a batch of episodes
+
+
+def stream(pool: AnyPool, shape: EpisodeConfig, seed: int, purpose: str, tasks: int | None = None) -> Stream:
+    return Stream(pool.sampler(shape), seed, purpose, tasks, shape.label_noise)
+
+
+def scores(outputs: Tensor, asked: Examples) -> dict[str, Tensor]:
+    """(B, N) values: `loss` is the squared error or the cross-entropy; classes also have `accuracy`."""
+    values = {"loss": losses(outputs, asked)}
+    if asked.classes is not None:
+        values["loss"] = values["loss"].clamp_max(30)  # a class that was ruled out counts as very unlikely
+        values["accuracy"] = (outputs.argmax(2) == asked.targets).to(outputs.dtype)
+    return values
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A metalearner on a pool that it has encoded once. It keeps no graph."""
+
+    meta: MetaLearner
+    pool: AnyPool
+
+    @classmethod
+    def of(cls, meta: MetaLearner, pool: AnyPool) -> Self:
+        meta.eval()
+        if not isinstance(pool, Pool):
+            return cls(meta, pool)
+        return cls(meta.with_encoder(nn.Identity()), embedded(pool, meta.encoder, meta.device))
+
+    def batches(self, source: Source, count: int) -> Iterator[Episodes]:
+        """The first `count` episodes, of row numbers still. Memory does not grow with the count."""
+        length = source(np.arange(1)).joined().mask.numel()
+        shape = self.pool.format.shape if isinstance(self.pool, Pool) else ()
+        width = max(math.prod(shape) * (20 if len(shape) == 3 else 1), self.meta.problem.features, 32)
+        size = max(1, _NUMBERS // (length * width))
+        for start in range(0, count, size):
+            yield source(np.arange(start, min(start + size, count)))
+
+    @torch.no_grad()
+    def features(self, episodes: Episodes) -> Episodes:
+        device = self.meta.device
+        if isinstance(self.pool, Pool):
+            sides = (side.map(lambda rows: self.pool.load(rows, device)) for side in _sides(episodes))
+            return Episodes(*(side.to(device) for side in sides))
+        return self.meta.encode(episodes.to(device))
+
+    @torch.no_grad()
+    def predict(self, features: Episodes, strategy: Strategy = "sq") -> tuple[Tensor, Examples]:
+        return self.meta.predict(features, strategy)
+
+    def means(self, source: Source, count: int, strategy: Strategy = "sq") -> dict[str, np.ndarray]:
+        """Each score's mean in each episode: (R, count), where R is 1 but for a stack."""
+        found: dict[str, list[Tensor]] = {}
+        for episodes in self.batches(source, count):
+            outputs, asked = self.predict(self.features(episodes), strategy)
+            for name, values in scores(outputs, asked).items():
+                found.setdefault(name, []).append(asked.mean(values).view(self.meta.runs or 1, -1))
+        return {name: torch.cat(parts, 1).cpu().double().numpy() for name, parts in found.items()}
+
+    def error(self, source: Source, count: int) -> np.ndarray:
+        """(R,): what selection minimises. Logits for new classes are rescaled later, so there it counts misses."""
+        means = self.means(source, count)
+        return (1 - means["accuracy"] if self.meta.problem.outputs is None else means["loss"]).mean(1)
+
+
+def _sides(episodes: Episodes) -> tuple[Examples, Examples]:
+    return episodes.support, episodes.query

@@ -1,0 +1,170 @@
+"""What an evaluation found."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from taskwise.errors import TaskwiseError
+from taskwise.evaluation.intervals import Estimate, estimate, half_width, rooted
+from taskwise.evaluation.tally import LEVEL, OURS, Tally
+
+
+@dataclass(frozen=True)
+class BaselineScore:
+    """A baseline's score, and taskwise's minus it on the same episodes. Intervals are half-widths."""
+
+    mean: float
+    ci95: float
+    difference: float
+    difference_ci95: float
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A score with its 95% interval, beside the baselines' on the same episodes.
+
+    Attributes:
+        metric: `accuracy`, `rmse`, `mse` or `log_loss`.
+        ci95: The half-width for new tasks or classes; `ci95_episodes` is that for these ones.
+        setting: What was scored, in words.
+        verdict: Whether meta-learning helped, in one sentence.
+        log_loss: For classes that all tasks share, the same comparison in log-loss, which the verdict uses.
+        uncertainty: Measured `coverage` at 90%, and `width` or `set_size`, `calibration_error`, `abstained`.
+        by_unit: The score of each task or class.
+        reliability: (confidence, accuracy, queries) in each bin of confidence.
+        confusions: (true, predicted, count), from leave-one-out on a small folder.
+        diagnosis: With `diagnose`, the generalisation gap, the bounds and their ingredients.
+    """
+
+    metric: str
+    mean: float
+    ci95: float
+    ci95_episodes: float
+    episodes: int
+    setting: str
+    baselines: dict[str, BaselineScore] = field(default_factory=dict)
+    verdict: str = ""
+    log_loss: "Evaluation | None" = None
+    uncertainty: dict[str, float] = field(default_factory=dict)
+    by_unit: dict[str, float] = field(default_factory=dict, repr=False)
+    reliability: list[tuple[float, float, int]] = field(default_factory=list, repr=False)
+    confusions: list[tuple[str, str, int]] = field(default_factory=list, repr=False)
+    diagnosis: dict[str, Any] = field(default_factory=dict, repr=False)
+    _scores: tuple[np.ndarray, np.ndarray | None] | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def of(cls, tally: Tally, metric: str, setting: str, shared_classes: bool = False) -> Self:
+        def values(method: str) -> np.ndarray:
+            found = tally.values(method, "accuracy" if metric == "accuracy" else "loss")
+            assert found is not None
+            return rooted(found) if metric == "rmse" else found
+
+        ours, units = values(OURS), tally.units
+        baselines = {}
+        for name in tally.baselines:
+            own, paired = estimate(values(name), units), estimate(ours - values(name), units)
+            baselines[name] = BaselineScore(own.mean, own.ci95, paired.mean, paired.ci95)
+        power = 0.5 if metric == "rmse" else 1
+        by_unit = {name: float(total / n) ** power for name, (total, n) in tally.members.items() if n}
+        score = estimate(ours, units)
+        ci95 = score.ci95
+        if units is not None and metric == "accuracy" and len(by_unit) > 1 and _all_in_each(units):
+            # No class or group can be left out of these episodes, so the classes' own spread stands in.
+            spread = np.var(list(by_unit.values()), ddof=1) / len(by_unit)
+            ci95 = max(ci95, half_width(float(spread), len(by_unit)))
+        log_loss = cls.of(tally, "log_loss", setting) if shared_classes else None
+        return cls(
+            *(metric, score.mean, ci95, score.ci95_episodes, len(ours), setting, baselines),
+            verdict=log_loss.verdict if log_loss else _verdict(metric, score.mean, baselines),
+            log_loss=log_loss,
+            uncertainty={} if metric == "log_loss" else _uncertainty(tally),
+            by_unit={} if metric == "log_loss" else by_unit,
+            reliability=[(c / n, right / n, int(n)) for n, c, right in tally.bins.T.tolist() if n],
+            _scores=(ours, units),
+        )
+
+    def minus(self, other: "Evaluation") -> Estimate:
+        """This score minus another run's on the same episodes, with the paired interval."""
+        same = (self.metric, self.episodes, list(self.by_unit)) == (
+            other.metric,
+            other.episodes,
+            list(other.by_unit),
+        )
+        if not (same and self.setting == other.setting and self._scores and other._scores):
+            raise TaskwiseError(
+                "These scores are not of the same episodes. Evaluate both runs on the same data."
+            )
+        return estimate(self._scores[0] - other._scores[0], self._scores[1])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON values. An interval that cannot be estimated is None."""
+        return _plain(asdict(self))
+
+    def __str__(self) -> str:
+        lines = [f"{self.metric} {shown(self.metric, self.mean, self.ci95)} on {self.setting}"]
+        if self.ci95 > 1.1 * self.ci95_episodes:
+            narrow = shown(self.metric, self.ci95_episodes)
+            lines.append(f"  The interval is for new ones like them; for these alone it is ± {narrow}.")
+        lines += self._table()
+        if self.log_loss:
+            lines += [
+                f"log-loss {shown('', self.log_loss.mean, self.log_loss.ci95)}",
+                *self.log_loss._table(),
+            ]
+        if self.uncertainty:
+            figures = (f"{name.replace('_', ' ')} {value:.3g}" for name, value in self.uncertainty.items())
+            lines.append(f"At a nominal {LEVEL:.0%}: {', '.join(figures)}")
+        lines += [f"  {true} taken for {said}: {count}" for true, said, count in self.confusions[:20]]
+        return "\n".join([*lines, *self.diagnosis.get("lines", []), self.verdict]).strip()
+
+    def _table(self) -> list[str]:
+        width = max(map(len, self.baselines), default=0)
+        return [
+            f"  {name:<{width}}  {shown(self.metric, own.mean, own.ci95):<17} taskwise minus it: "
+            + shown(self.metric, own.difference, own.difference_ci95)
+            for name, own in self.baselines.items()
+        ]
+
+
+def shown(metric: str, mean: float, ci95: float | None = None) -> str:
+    if metric == "accuracy":
+        return f"{mean:.1%}" + ("" if ci95 is None else f" ± {100 * ci95:.1f}")
+    return f"{mean:.4g}" + ("" if ci95 is None else f" ± {float(f'{ci95:.2g}'):g}")
+
+
+def _all_in_each(units: np.ndarray) -> bool:
+    return bool((units >= 0).sum(1).min() == len(np.unique(units[units >= 0])))
+
+
+def _verdict(metric: str, mean: float, baselines: dict[str, BaselineScore]) -> str:
+    if not baselines:
+        return ""
+    sign = 1 if metric == "accuracy" else -1
+    name, best = max(baselines.items(), key=lambda item: sign * item[1].mean)
+    figures = f"{metric.replace('_', '-')} {shown(metric, mean)} against {shown(metric, best.mean)}"
+    if not abs(best.difference) > best.difference_ci95:
+        return (
+            f"Meta-learning made no clear difference on this data: {figures} for the best baseline, {name}."
+        )
+    helped = "helped" if sign * best.difference > 0 else "did not help"
+    return f"Meta-learning {helped} on this data: {figures} for the best baseline, {name}."
+
+
+def _uncertainty(tally: Tally) -> dict[str, float]:
+    found = {name: tally.values(OURS, name) for name in ("coverage", "width", "set_size", "abstained")}
+    figures = {name: float(values.mean()) for name, values in found.items() if values is not None}
+    if tally.bins.any():
+        figures["calibration_error"] = float(
+            np.abs(tally.bins[1] - tally.bins[2]).sum() / tally.bins[0].sum()
+        )
+    return figures
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _plain(inner) for name, inner in value.items() if name != "_scores"}
+    if isinstance(value, list | tuple):
+        return [_plain(inner) for inner in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,123 @@
+"""Scoring a metalearner and its baselines on the same episodes, keeping a few numbers for each."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from taskwise.config import EpisodeConfig
+from taskwise.console import progress
+from taskwise.data.pool import Pool
+from taskwise.episodes import Episodes, Examples
+from taskwise.evaluation.calibration import Calibration, class_centres, in_set, strangeness
+from taskwise.evaluation.episodes import Scorer, scores, stream
+
+Baseline = Callable[[Episodes], Tensor]
+"""Maps episodes of row numbers, among a pool's `used` rows, to (B, Q, outputs) numbers or logits."""
+
+OURS, LEVEL, BINS = "taskwise", 0.9, 10
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A metalearner on tasks that it never saw. `scale` turns its numbers into the target's units."""
+
+    scorer: Scorer
+    baselines: Mapping[str, Baseline] = field(default_factory=dict)
+    calibration: Calibration | None = None
+    scale: float = 1.0
+
+
+class Tally:
+    """What is kept of the episodes of one trial, or of each fold's.
+
+    Attributes:
+        members: For each task or class, the sum of its queries' scores, and their number.
+        bins: (3, BINS): by confidence, the queries' number, summed confidence and number right.
+    """
+
+    def __init__(self) -> None:
+        self._values: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
+        self._units: list[np.ndarray] = []
+        self.members: dict[str, np.ndarray] = {}
+        self.bins = np.zeros((3, BINS))
+
+    def add(self, trial: Trial, shape: EpisodeConfig, count: int, seed: int) -> None:
+        pool = trial.scorer.pool
+        offset = max((int(units.max()) + 1 for units in self._units), default=0)
+        totals = np.zeros((2, len(pool.rows) if isinstance(pool, Pool) else 0))
+        with progress("Evaluating", count) as advance:
+            for episodes in trial.scorer.batches(stream(pool, shape, seed, "test"), count):
+                values, query = self._score(trial, episodes), episodes.query
+                if episodes.units is not None:
+                    self._units.append(
+                        episodes.units.where(episodes.units < 0, episodes.units + offset).numpy()
+                    )
+                    rows = query.inputs[query.mask].numpy()
+                    np.add.at(totals[0], rows, values[query.mask].double().numpy())
+                    np.add.at(totals[1], rows, 1)
+                advance(len(episodes))
+        for name, rows in pool.members.items() if isinstance(pool, Pool) else ():
+            self.members[name] = totals[:, rows].sum(1)
+
+    def _score(self, trial: Trial, episodes: Episodes) -> Tensor:
+        """Record a batch, and return each query's accuracy or squared error."""
+        features, query = trial.scorer.features(episodes), episodes.query
+        outputs = trial.scorer.predict(features)[0].cpu()
+        if trial.calibration is not None:
+            outputs = self._calibrated(trial, trial.calibration, outputs, features, query)
+        for method, predicted in {
+            **{n: b(episodes) for n, b in trial.baselines.items()},
+            OURS: outputs,
+        }.items():
+            values = scores(predicted, query)
+            values["loss"] = values["loss"] * trial.scale**2
+            self._keep(method, values, query)
+        return values.get("accuracy", values["loss"])
+
+    def _calibrated(
+        self, trial: Trial, calibration: Calibration, outputs: Tensor, features: Episodes, query: Examples
+    ) -> Tensor:
+        shots = features.support.mask.sum(1).cpu()
+        ways = torch.ones_like(shots) if query.classes is None else query.classes.sum(1)
+        per_class = trial.scorer.meta.problem.outputs is None
+        sizes, which = torch.stack([shots // ways if per_class else shots, ways], 1).unique(
+            dim=0, return_inverse=True
+        )
+        scales = [calibration.nearest(*size) for size in sizes.tolist()]
+        table = torch.tensor([[s.temperature, s.error_at(LEVEL), s.distance_at(LEVEL)] for s in scales])
+        temperature, error, distance = table[which].T[..., None]
+        if query.classes is None:
+            covered = (outputs[..., 0] - query.targets).abs() * trial.scale <= error
+            self._keep(OURS, {"coverage": covered, "width": 2 * error.expand_as(covered)}, query)
+            return outputs
+        outputs = outputs * temperature[..., None]
+        probabilities = outputs.softmax(2)
+        sets = in_set(probabilities, error[..., None]) & query.classes[:, None]
+        strange = strangeness(class_centres(features.support), features.query.inputs).cpu() > distance
+        covered = sets.gather(2, query.targets[..., None])[..., 0]
+        self._keep(OURS, {"coverage": covered, "set_size": sets.sum(2), "abstained": strange}, query)
+        confidence, answer = (values[query.mask].numpy() for values in probabilities.max(2))
+        places = np.minimum((np.nan_to_num(confidence) * BINS).astype(int), BINS - 1)
+        right = answer == query.targets[query.mask].numpy()
+        self.bins += [np.bincount(places, weights, BINS) for weights in (None, confidence, right)]
+        return outputs
+
+    def _keep(self, method: str, values: Mapping[str, Tensor], query: Examples) -> None:
+        for name, each in values.items():
+            self._values[method, name].append(query.mean(each.double()).numpy())
+
+    def values(self, method: str, name: str) -> np.ndarray | None:
+        """That score in each episode, if it was measured."""
+        return np.concatenate(self._values[method, name]) if (method, name) in self._values else None
+
+    @property
+    def baselines(self) -> list[str]:
+        return list(dict.fromkeys(method for method, _ in self._values if method != OURS))
+
+    @property
+    def units(self) -> np.ndarray | None:
+        return np.concatenate(self._units) if self._units else None

@@ -1,0 +1,174 @@
+"""The episodic step: Shu's Algorithm 1, under any of Chen's three strategies."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, final
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from taskwise.config import Config, build_part
+from taskwise.data.pool import AnyPool, Pool
+from taskwise.episodes import Episodes, Examples, Source
+from taskwise.errors import TaskwiseError
+from taskwise.learners import ClosedFormLearner
+from taskwise.learners.base import losses
+from taskwise.metalearner import MetaLearner
+from taskwise.randomness import derive, seeded
+from taskwise.regularizers import L2SP, Diverse
+from taskwise.regularizers.diverse import reward
+from taskwise.training.loop import Job
+from taskwise.training.optimiser import Optimiser
+from taskwise.training.ranks import ALONE, Ranks
+from taskwise.training.views import augmented, in_precision
+from taskwise.training.whole_set import WholeSet
+
+_AHEAD = 20_000  # about this many examples are drawn at a time
+
+
+@final
+class Episodic(Job):
+    """Step i minimises the strategy's mean loss on episodes i · batch to (i + 1) · batch − 1.
+
+    Args:
+        meta: One metalearner, or a stack of them.
+        source: The training episodes; for a stack, R blocks of them.
+        validation: Gives the figures of a check.
+        without: For each run, the frozen task whose loss is left out, or -1. This measures stability.
+    """
+
+    def __init__(
+        self,
+        meta: MetaLearner,
+        config: Config,
+        pool: AnyPool,
+        source: Source,
+        validation: Callable[[], Mapping[str, Any]] = dict,
+        ranks: Ranks = ALONE,
+        without: np.ndarray | None = None,
+    ) -> None:
+        self.model = self._meta = meta
+        self.runs, self.ranks = meta.runs, ranks
+        self._config, self._pool, self._source, self._validation = config, pool, source, validation
+        self._without, self._device = without, meta.device
+        self._drawn: tuple[int, Episodes] | None = None
+        self._aids = nn.ModuleDict(_aids(meta, config, pool)).to(self._device)
+        body = list(meta.encoder.parameters())
+        head = [*meta.policy.parameters(), *self._aids.parameters()]
+        self._optimiser = Optimiser(body, head, config.training, ranks, self.runs)
+        self.parts = {"aids": self._aids, "optimiser": self._optimiser}
+
+    def step(self, index: int) -> Tensor:
+        training = self._config.training
+        if not self._meta.training:
+            self._meta.train()
+        with seeded(self._config.seed, "dropout", index, self.ranks.rank, device=self._device):
+            if "whole_set" in self._aids and index < training.pretrain * training.steps:
+                loss = _backward(self._aids["whole_set"](self._meta.encoder, index, self.ranks))
+            else:
+                loss = self._on_episodes(index)
+        if "l2sp" in self._aids:
+            _backward(self._aids["l2sp"](self._meta.network_weights()) / self.ranks.count)
+        self._optimiser.step(index)
+        self.ranks.average(self._meta.encoder.buffers())
+        return loss
+
+    def validate(self) -> Mapping[str, Any]:
+        self._meta.eval()
+        return self._validation()
+
+    def _on_episodes(self, index: int) -> Tensor:
+        training, runs = self._config.training, self.runs or 1
+        episodes, own = self._episodes(index), self.ranks.share(np.arange(training.batch))
+        total, heads = torch.zeros(runs, device=self._device), []
+        for part in np.array_split(own, min(training.accumulate, len(own))) if len(own) else ():
+            chunk = episodes if len(part) == training.batch else episodes[part[0] : part[-1] + 1]
+            each, fitted = self._losses(self._encoded(chunk, index * training.batch + part))
+            each = each.view(runs, -1)
+            if self._without is not None:
+                tasks = (index * training.batch + part) % (training.tasks or np.inf)
+                each = each * torch.from_numpy(tasks != self._without[:, None]).to(self._device)
+            total += _backward(each.sum(1) / training.batch)
+            heads += fitted
+        if "diverse" in self._aids:
+            every = [head.to(self._device) for share in self.ranks.gather(heads) for head in share]
+            self._diverse.remember(torch.cat(every))
+        return total
+
+    def _episodes(self, index: int) -> Episodes:
+        """Many steps' episodes are drawn at once, as drawing few costs nearly as much."""
+        batch, runs, shape = self._config.training.batch, self.runs or 1, self._config.episodes
+        steps = min(max(_AHEAD // (batch * runs * (shape.shots + shape.queries)), 1), 64)
+        block, place = divmod(index, steps)
+        if self._drawn is None or self._drawn[0] != block:
+            drawn = self._source(np.arange(steps * batch) + block * steps * batch)
+            by_step = torch.arange(len(drawn)).view(runs, steps, batch).transpose(0, 1).flatten()
+            self._drawn = block, drawn[by_step]
+        return self._drawn[1][place * runs * batch : (place + 1) * runs * batch]
+
+    def _encoded(self, episodes: Episodes, indices: np.ndarray) -> Episodes:
+        training = self._config.training
+        if self._config.strategy != "sq":
+            query = episodes.query
+            unused = {name: getattr(query, name)[:, :0] for name in ("inputs", "targets", "mask")}
+            episodes = replace(episodes, query=replace(query, **unused))
+        if isinstance(self._pool, Pool):
+            pool, both = self._pool, episodes.joined()
+            keys, valid = derive(self._config.seed, "augment", indices)[:, None], both.mask.numpy()
+            own, shared = derive(keys, np.arange(valid.shape[1])), derive(keys, "class", both.targets.numpy())
+            episodes = episodes.map(
+                lambda rows: augmented(pool, rows, training.augment, own[valid], shared[valid], self._device)
+            )
+        episodes = episodes.to(self._device)
+        with in_precision(training, self._device):
+            if training.joint or self._config.strategy != "sq":
+                return self._meta.encode(episodes)
+            return Episodes(episodes.support.map(self._meta.encoder), episodes.query.map(self._meta.encoder))
+
+    def _losses(self, episodes: Episodes) -> tuple[Tensor, list[Tensor]]:
+        """Each episode's loss, and the heads for Diverse to remember."""
+        strategy = self._config.strategy
+        if "diverse" not in self._aids:
+            return self._mean_loss(*self._meta.predict(episodes, strategy)), []
+        # A closed form has no inner objective to add the reward to, so there it joins the outer loss.
+        setting = self._diverse.setting(len(episodes))
+        inner = "diverse" in self._meta.learner.hyperparameters
+        predictor = self._meta.fit(episodes.support, {"diverse": setting} if inner else None)
+        asked, heads = episodes.query if strategy == "sq" else episodes.support, predictor.tensors["weight"]
+        each = self._mean_loss(predictor(asked.inputs), asked)
+        return each if inner else each - reward(heads, setting), [heads.detach()]
+
+    def _mean_loss(self, outputs: Tensor, asked: Examples) -> Tensor:
+        return asked.mean(losses(outputs, asked, self._config.training.smoothing))
+
+    @property
+    def _diverse(self) -> Diverse:
+        return self._aids["diverse"]  # type: ignore[return-value]
+
+
+def _backward(loss: Tensor) -> Tensor:
+    if loss.requires_grad:
+        loss.sum().backward()
+    return loss.detach()
+
+
+def _aids(meta: MetaLearner, config: Config, pool: AnyPool) -> dict[str, nn.Module]:
+    """What only training needs: the whole-set classifier, L2-SP's anchor and Diverse's memory."""
+    aids: dict[str, nn.Module] = {}
+    options = config.regularizers
+    if config.training.pretrain:
+        aids["whole_set"] = WholeSet(pool, meta, config)
+    if "l2sp" in options:
+        aids["l2sp"] = build_part("regularizers.l2sp", L2SP, options["l2sp"], meta.network_weights())
+    if "diverse" in options:
+        if not ("diverse" in meta.learner.hyperparameters or isinstance(meta.learner, ClosedFormLearner)):
+            raise TaskwiseError(
+                f"The {config.learner.name} learner cannot honour diverse, which spreads linear heads. "
+                "Use --learner ridge, prototype, or bilevel with its linear head."
+            )
+        diverse = build_part("regularizers.diverse", Diverse, options["diverse"], meta.problem.features)
+        for name, buffer in diverse.named_buffers() if meta.runs else ():
+            setattr(diverse, name, torch.stack([buffer] * (meta.runs or 1)))
+        aids["diverse"] = diverse
+    return aids

@@ -1,0 +1,197 @@
+"""The loop. It knows a job only by its step, its validation and its named tensors."""
+
+import json
+import signal
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from taskwise.console import note, progress
+from taskwise.storage import read_tensors, write_tensors
+from taskwise.storage.folders import prefixed, under
+from taskwise.training.ranks import ALONE, Ranks
+
+
+class Job(ABC):
+    """One run, or R stacked ones, in training.
+
+    Attributes:
+        model: What training is for. Selection keeps a copy of this.
+        parts: All else that changes in training, each with `state_dict` and `load_state_dict`.
+        runs: R, if every tensor of the model leads with that dimension.
+    """
+
+    model: nn.Module
+    parts: dict[str, Any]
+    runs: int | None = None
+    ranks: Ranks = ALONE
+
+    @abstractmethod
+    def step(self, index: int) -> Tensor:
+        """Take step `index`, and return this rank's share of each run's loss."""
+
+    @abstractmethod
+    def validate(self) -> Mapping[str, Any]:
+        """Figures for each run. Selection takes the lowest `validation_error`."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How long to train, and what to keep. `watch` is called after each check."""
+
+    steps: int
+    checks: int = 10
+    select: str = "best"
+    checkpoint: Path | None = None
+    checkpoint_seconds: float = 60.0
+    label: str = "Training"
+    watch: Callable[["Outcome"], None] | None = None
+
+
+@dataclass
+class Outcome:
+    """Every list has an entry for each run.
+
+    Attributes:
+        history: For each check, its step, the mean training loss since the last, and the job's figures.
+        chosen: The step whose weights were kept, and `lowest` its validation error.
+        diverged: The step at which the loss stopped being finite, or 0.
+    """
+
+    chosen: list[int]
+    lowest: list[float]
+    diverged: list[int]
+    history: list[dict] = field(default_factory=list)
+    step: int = 0
+    seconds: float = 0.0
+
+    def table(self, run: int = 0) -> pd.DataFrame:
+        return pd.DataFrame(
+            [{k: v if k == "step" else v[run] for k, v in row.items()} for row in self.history]
+        )
+
+    def divergence(self) -> str:
+        step, kept = self.diverged[0], self.chosen[0]
+        cause = "inputs or targets of a huge scale" if step == 1 else "too high a learning rate"
+        remedy = "Rescale them" if step == 1 else "Lower training.rate, or set training.clip=1"
+        weights = f"best weights before it, of step {kept:,}," if kept else "initial weights"
+        return f"The loss stopped being finite at step {step:,}, likely from {cause}. The {weights} were kept. {remedy}."
+
+
+class Stopped(KeyboardInterrupt):
+    """Training was asked to stop, and has saved its checkpoint."""
+
+
+def train(job: Job, plan: Plan) -> Outcome:
+    """Run the job, from its checkpoint if there is one, and leave the selected weights in its model."""
+    state = _State(job, plan.checkpoint)
+    outcome, saved = state.outcome, time.monotonic()
+    checks = {round(plan.steps * (check + 1) / plan.checks) for check in range(plan.checks)}
+    with progress(plan.label, plan.steps, outcome.step) as advance, _stop_requests(plan) as requests:
+        while outcome.step < plan.steps and not all(outcome.diverged):
+            started = time.monotonic()
+            state.add(job.step(outcome.step))
+            advance()
+            if outcome.step in checks and not all(outcome.diverged):
+                advance(0, state.check(job.ranks.first(dict(job.validate())), plan.select))
+                if plan.watch and job.ranks.writes:
+                    plan.watch(outcome)
+            now = time.monotonic()
+            outcome.seconds += now - started
+            stop, due = job.ranks.any(bool(requests), now - saved >= plan.checkpoint_seconds)
+            if stop or due or outcome.step == plan.steps:
+                state.save()
+                saved = time.monotonic()
+            if stop:
+                note(f"Stopped after step {outcome.step}, and saved. Run again with --resume to go on.")
+                raise Stopped
+    job.model.load_state_dict(state.best)
+    job.model.eval()
+    return outcome
+
+
+class _State:
+    """All that a checkpoint holds."""
+
+    def __init__(self, job: Job, path: Path | None) -> None:
+        self._job, self._path, runs = job, path, job.runs or 1
+        self.outcome = Outcome([0] * runs, [float("inf")] * runs, [0] * runs)
+        self.best = {name: value.clone() for name, value in job.model.state_dict().items()}
+        self._losses = torch.zeros(runs, dtype=torch.float64)
+        found = job.ranks.writes and path is not None and path.exists()
+        if stored := job.ranks.first(read_tensors(path) if found and path else None):
+            for name, part in self._parts().items():
+                part.load_state_dict(under(name, stored))
+            for name, value in under("best", stored).items():
+                self.best[name].copy_(value)
+            self._losses = stored["losses"].clone()
+            self.outcome = Outcome(**json.loads(stored["outcome"].numpy().tobytes()))
+
+    def _parts(self) -> dict[str, Any]:
+        return {"model": self._job.model, **self._job.parts}
+
+    def save(self) -> None:
+        if self._path is not None and self._job.ranks.writes:
+            text = bytearray(json.dumps(asdict(self.outcome)).encode())
+            tensors = {"outcome": torch.frombuffer(text, dtype=torch.uint8), "losses": self._losses}
+            for name, part in self._parts().items():
+                tensors |= prefixed(name, part.state_dict())
+            write_tensors(self._path, tensors | prefixed("best", self.best))
+
+    def add(self, losses: Tensor) -> None:
+        losses = losses.detach().cpu().double().view(-1)
+        self._job.ranks.sum([losses])
+        self._losses += losses
+        self.outcome.step += 1
+        for run in np.flatnonzero(~np.isfinite(losses.numpy())):
+            self.outcome.diverged[run] = self.outcome.diverged[run] or self.outcome.step
+
+    def check(self, figures: Mapping[str, Any], select: str) -> str:
+        """Record a check, keep the weights of the runs that it favours, and return a status line."""
+        outcome = self.outcome
+        since = outcome.step - (outcome.history[-1]["step"] if outcome.history else 0)
+        row = {name: np.ravel(v).tolist() for name, v in {"loss": self._losses / since, **figures}.items()}
+        outcome.history.append({"step": outcome.step, **row})
+        self._losses.zero_()
+        errors = np.array(row.get("validation_error", row["loss"]))
+        by_error = select == "best" and "validation_error" in row
+        better = (errors <= outcome.lowest if by_error else np.isfinite(errors)) & np.equal(
+            outcome.diverged, 0
+        )
+        outcome.chosen = np.where(better, outcome.step, outcome.chosen).tolist()
+        outcome.lowest = np.where(better, errors, outcome.lowest).tolist()
+        for name, value in self._job.model.state_dict().items():
+            if better.all():
+                self.best[name].copy_(value)
+            elif better.any():
+                self.best[name][better] = value[better]
+        return ", ".join(f"{name.replace('_', ' ')} {np.median(values):.4g}" for name, values in row.items())
+
+
+@contextmanager
+def _stop_requests(plan: Plan) -> Iterator[list[int]]:
+    """Hold Ctrl-C and SIGTERM until the step is whole and saved. A second Ctrl-C stops at once."""
+    requests: list[int] = []
+
+    def request(number: int, frame: object) -> None:
+        if requests and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        requests.append(number)
+
+    listens = plan.checkpoint is not None and threading.current_thread() is threading.main_thread()
+    before = {n: signal.signal(n, request) for n in (signal.SIGINT, signal.SIGTERM) if listens}
+    try:
+        yield requests
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

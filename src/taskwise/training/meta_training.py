@@ -1,0 +1,90 @@
+"""One metalearner, from its initial weights to its selected ones."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from taskwise.config import Config
+from taskwise.data.pool import AnyPool, Pool
+from taskwise.encoders.embedding import Embedding, is_frozen
+from taskwise.encoders.trees import Trees
+from taskwise.errors import TaskwiseError
+from taskwise.evaluation.episodes import Scorer, stream
+from taskwise.evaluation.features import through_frozen
+from taskwise.metalearner import MetaLearner
+from taskwise.training.episodic import Episodic
+from taskwise.training.loop import Outcome, Plan, train
+from taskwise.training.ranks import ALONE, Ranks
+from taskwise.training.workspace import Workspace
+
+_VALIDATED = 100  # examples of each class that a check encodes
+
+
+@dataclass(frozen=True)
+class Pools:
+    train: AnyPool
+    val: AnyPool | None = None
+
+
+def episodic_job(
+    meta: MetaLearner, config: Config, pools: Pools, ranks: Ranks = ALONE, without: int | None = None
+) -> Episodic:
+    """A job that trains `meta` in place. What is frozen is computed once, unless inputs are augmented."""
+    learning, pool = _past_the_frozen(meta, config, pools.train)
+    source = stream(pool, config.episodes, config.seed, "train", config.training.tasks)
+    left_out = None if without is None else np.array([without])
+    return Episodic(learning, config, pool, source, _validation(meta, config, pools.val), ranks, left_out)
+
+
+def meta_train(
+    meta: MetaLearner, config: Config, pools: Pools, space: Workspace, name: str = "run"
+) -> Outcome:
+    """The run called `run` streams its metrics; others are folds and candidates."""
+    job, training = episodic_job(meta, config, pools, space.ranks), config.training
+    plan = Plan(
+        0 if is_frozen(job.model) else training.steps,
+        config.validation.checks,
+        config.validation.select,
+        space.checkpoint(name),
+        training.checkpoint_seconds,
+        watch=space.watcher(training.tensorboard) if name == "run" else None,
+    )
+    outcome = train(job, plan)
+    meta.eval()
+    return outcome
+
+
+def _past_the_frozen(meta: MetaLearner, config: Config, pool: AnyPool) -> tuple[MetaLearner, AnyPool]:
+    parts = meta.encoder.split() if isinstance(meta.encoder, Embedding) else None
+    if config.encoder.name == "trees":
+        trees = next((module for module in meta.modules() if isinstance(module, Trees)), None)
+        if not (parts and trees and isinstance(pool, Pool) and pool.targets is not None):
+            raise TaskwiseError("The trees encoder needs a table of tasks, and a learner other than maml.")
+        pool = pool.with_rows(pool.rows[pool.used])
+        assert pool.targets is not None
+        tasks = np.zeros(len(pool.rows), int)
+        for number, rows in enumerate(pool.members.values()):
+            tasks[rows] = number
+        return meta.with_encoder(parts[1]), pool.with_rows(trees.grow(pool.rows, pool.targets, tasks))
+    if parts is None or config.training.augment or not isinstance(pool, Pool) or not parts[0].state_dict():
+        return meta, pool
+    return meta.with_encoder(parts[1]), through_frozen(pool, parts[0], meta.device)
+
+
+def _validation(meta: MetaLearner, config: Config, pool: AnyPool | None) -> Callable[[], dict[str, Any]]:
+    if pool is None:
+        return dict
+    thinned = thin(pool)
+
+    def validate() -> dict[str, Any]:
+        scorer = Scorer.of(meta, thinned)
+        source = stream(scorer.pool, config.validation, config.seed, "validation")
+        return {"validation_error": scorer.error(source, config.validation.episodes)}
+
+    return validate
+
+
+def thin(pool: AnyPool) -> AnyPool:
+    return pool.thinned(_VALIDATED) if isinstance(pool, Pool) and pool.targets is None else pool

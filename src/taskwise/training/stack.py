@@ -1,0 +1,63 @@
+"""Independent runs as one model whose every tensor leads with the run.
+
+Small networks spend their time in Python and dispatch, which R runs then share. The losses are summed
+over runs and the optimisers work element by element, so no run can affect another.
+"""
+
+import copy
+from collections.abc import Sequence
+from typing import final
+
+import torch
+from torch import Tensor, nn
+
+from taskwise.config import Config, flatten
+from taskwise.functional import call_per_task
+from taskwise.metalearner import MetaLearner
+
+_MANY_SHOTS = 20  # runs with more are not padded to each other's length
+
+
+def stack_key(config: Config) -> str:
+    """Runs on a synthetic family may be stacked if this is equal, and `can_stack` holds."""
+    free = ["seed", "regularizers.norm", "episodes.queries", "validation.shots"]
+    if config.strategy != "loo" and config.episodes.shots <= _MANY_SHOTS:
+        free.append("episodes.shots")
+    settings = flatten(config.model_dump() | {"regularizers": {"any": True} | config.regularizers})
+    return repr(sorted(item for item in settings.items() if not item[0].startswith(tuple(free))))
+
+
+def can_stack(config: Config) -> bool:
+    training, encoder = config.training, config.encoder
+    plain = encoder.name == "mlp" and encoder.tune == "all" and not encoder.unit_length
+    simple = training.optimizer != "muon" and training.accumulate == 1 and training.joint
+    return plain and simple and config.policy.name == "constant" and "l2sp" not in config.regularizers
+
+
+@final
+class _StackedEncoder(nn.Module):
+    def __init__(self, networks: Sequence[nn.Module]) -> None:
+        super().__init__()
+        self.runs, self.network = len(networks), _stacked(networks)
+        self._weights = dict(self.network.named_parameters())
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """(R · B, N, width) inputs, padding and all, to their features."""
+        features = call_per_task(self.network, self._weights, inputs.reshape(self.runs, -1, inputs.shape[2]))
+        return features.view(*inputs.shape[:2], -1)
+
+
+def stack(metas: Sequence[MetaLearner]) -> MetaLearner:
+    """A metalearner that takes R equal blocks of episodes, block r for `metas[r]`."""
+    encoder = _StackedEncoder([getattr(meta.encoder, "network", nn.Sequential()) for meta in metas])
+    policy = _stacked([meta.policy for meta in metas])
+    return MetaLearner(encoder, metas[0].learner, metas[0].problem, policy)  # type: ignore[arg-type]
+
+
+def _stacked(modules: Sequence[nn.Module]) -> nn.Module:
+    result, states = copy.deepcopy(modules[0]), [module.state_dict() for module in modules]
+    for key, like in result.state_dict(keep_vars=True).items():
+        path, _, name = key.rpartition(".")
+        value = torch.stack([state[key] for state in states])
+        setattr(result.get_submodule(path), name, nn.Parameter(value) if like.requires_grad else value)
+    return result

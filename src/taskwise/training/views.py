@@ -1,0 +1,32 @@
+"""Inputs as a training step sees them: augmented, and perhaps in lower precision."""
+
+from collections.abc import Collection
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+from torch import Tensor
+
+from taskwise.config import TrainingConfig
+from taskwise.data.images.augment import augment
+from taskwise.data.images.format import ImageFormat
+from taskwise.data.pool import Pool
+from taskwise.errors import TaskwiseError
+from taskwise.randomness import Keys
+
+
+def augmented(
+    pool: Pool, rows: Tensor, kinds: Collection[str], keys: Keys, class_keys: Keys, device: torch.device
+) -> Tensor:
+    if not kinds:
+        return pool.load(rows, device)
+    if not isinstance(pool.format, ImageFormat):
+        raise TaskwiseError("Only images can be augmented. Clear it with --set training.augment=[].")
+    return pool.format.normalised(
+        augment(pool.format.scaled(pool.raw(rows, device)), kinds, keys, class_keys)
+    )
+
+
+def in_precision(config: TrainingConfig, device: torch.device) -> AbstractContextManager:
+    """Only encoders run under this, and they return float32, so no solver sees bfloat16."""
+    lowered = config.mixed_precision and device.type == "cuda"
+    return torch.autocast("cuda", torch.bfloat16) if lowered else nullcontext()

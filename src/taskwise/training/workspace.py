@@ -1,0 +1,131 @@
+"""The folder of unfinished work: who may write it, what it was started with, and its checkpoints."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from taskwise.errors import TaskwiseError, listing
+from taskwise.storage import atomic_file, exclusive, read_json, require_free, write_json
+from taskwise.storage.atomic import LOCK
+from taskwise.training.loop import Outcome
+from taskwise.training.ranks import ALONE, Ranks
+
+_REQUEST, _CHECKPOINTS = "request.json", "checkpoints"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Without a folder nothing is kept."""
+
+    folder: Path | None = None
+    ranks: Ranks = ALONE
+
+    def checkpoint(self, name: str) -> Path | None:
+        return None if self.folder is None else self.folder / _CHECKPOINTS / f"{name}.safetensors"
+
+    def within(self, name: str) -> "Workspace":
+        return Workspace(None if self.folder is None else self.folder / name, self.ranks)
+
+    def holds(self, name: str) -> bool:
+        return self.ranks.first(self.folder is not None and (self.folder / name).exists())
+
+    def decided(self, name: str, decide: Callable[[], Any]) -> Any:
+        """A value that resuming must find again, such as a step count that came from a timing."""
+        path = None if self.folder is None else self.folder / _CHECKPOINTS / f"{name}.json"
+        if path is not None and self.holds(f"{_CHECKPOINTS}/{name}.json"):
+            return self.ranks.first(read_json(path)["value"] if self.ranks.writes else None)
+        value = self.ranks.first(decide())
+        if path is not None and self.ranks.writes:
+            write_json(path, {"value": value})
+        return value
+
+    def watcher(self, tensorboard: bool) -> Callable[[Outcome], None] | None:
+        """Streams one run's history to `metrics.csv`, and perhaps to TensorBoard."""
+        folder = self.folder
+        if folder is None:
+            return None
+        writer = _summary_writer() if tensorboard else None
+
+        def watch(outcome: Outcome) -> None:
+            rows = outcome.table()
+            with atomic_file(folder / "metrics.csv") as partial:
+                rows.to_csv(partial, index=False)
+            if writer:
+                with writer(folder / "tensorboard") as board:
+                    for name, value in rows.iloc[-1].drop("step").items():
+                        board.add_scalar(name, value, outcome.step)
+
+        return watch
+
+    def finish(self, write: Callable[[Path], None]) -> None:
+        """Write the result, and only then let go of the checkpoints."""
+        if self.folder is not None and self.ranks.writes:
+            write(self.folder)
+            shutil.rmtree(self.folder / _CHECKPOINTS, ignore_errors=True)
+
+
+def _summary_writer() -> Any:
+    try:
+        from torch.utils.tensorboard import SummaryWriter
+    except ImportError:
+        raise TaskwiseError("training.tensorboard needs TensorBoard: pip install tensorboard.") from None
+    return SummaryWriter
+
+
+@contextmanager
+def workspace(
+    out: str | Path | None, request: Mapping[str, Any], resume: bool, ranks: Ranks = ALONE
+) -> Iterator[Workspace]:
+    """Claim `out` for this request: the data's fingerprint, and every setting that the user gave."""
+    if out is None:
+        if resume:
+            raise TaskwiseError("There is nothing to resume without the folder of the run. Pass --out.")
+        yield Workspace(None, ranks)
+        return
+    folder, request = Path(out), json.loads(json.dumps(request, default=str))
+    with ExitStack() as held:
+        if ranks.writes:
+            started = (folder / _REQUEST).exists()
+            if not started:
+                require_free(folder)
+            held.enter_context(exclusive(folder))
+            if started and resume:
+                _require_same(folder, read_json(folder / _REQUEST)["request"], request)
+            else:
+                require_free(folder, "Pass --resume to go on with it, or choose another --out")
+                write_json(folder / _REQUEST, {"request": request})
+        try:
+            yield Workspace(folder, ranks)
+        except TaskwiseError:
+            if ranks.writes:
+                _release_if_unused(folder)
+            raise
+
+
+def _require_same(folder: Path, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    changed = [
+        "the data"
+        if key == "data"
+        else f"{key} (was {before.get(key, 'not set')}, is {now.get(key, 'not set')})"
+        for key in sorted({*before, *now})
+        if before.get(key) != now.get(key)
+    ]
+    if changed:
+        raise TaskwiseError(
+            f"Cannot resume {folder}, because this changed: {listing(changed, 8)}. Restore it, or start anew "
+            "with another --out."
+        )
+
+
+def _release_if_unused(folder: Path) -> None:
+    """Input that was refused before any training must not block the corrected command."""
+    if not any(folder.rglob("*.safetensors")) and not any(folder.rglob("*.csv")):
+        shutil.rmtree(folder / _CHECKPOINTS, ignore_errors=True)
+        for name in (_REQUEST, LOCK):
+            (folder / name).unlink(missing_ok=True)
+        with suppress(OSError):
+            folder.rmdir()

@@ -68,12 +68,14 @@ def build_encoder(
             "taskwise.load(path, encoder=module)."
         )
     network = build_network(config.encoder, shape, load) if network is None else copy.deepcopy(network)
-    if "tanh" in config.regularizers:
+    on_neck = config.encoder.neck and config.encoder.tune == "none"  # the neck is then all that is learned
+    if "tanh" in config.regularizers and not on_neck:
         network = build_part("regularizers.tanh", with_tanh, config.regularizers["tanh"], network)
     encoder = Embedding(network, config.encoder.tune, config.encoder.unit_length, config.encoder.mirror)
     if config.encoder.neck:
         width = feature_width(encoder, shape)
-        encoder.neck = neck = nn.Linear(width, width)
+        neck = nn.Linear(width, width)
+        encoder.neck = nn.Sequential(neck, *[nn.Tanh()] * (on_neck and "tanh" in config.regularizers))
         nn.init.eye_(neck.weight)
         nn.init.zeros_(neck.bias)
     if len(shape) == 3:

@@ -87,7 +87,7 @@ class MetaLearner(nn.Module):
         if self.has_closed_form:
             assert isinstance(self.learner, ClosedFormLearner)
             return masked(self.learner.leave_one_out(support, self.policy(support)), support.classes)
-        folds = asked.nonzero()
+        folds = (torch.ones_like(asked) if self.runs else asked).nonzero()  # a stack's blocks must be equal
         outputs = support.inputs.new_zeros(*asked.shape, support.outputs)
         # Training keeps every fold's graph anyway, and a stack needs its runs' folds in one batch.
         whole = torch.is_grad_enabled() or self.runs

@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from taskwise.api.batches import padded
+from taskwise.api.batches import joined, padded
 from taskwise.api.fitted import Fitted
 from taskwise.api.inputs import features_of
 from taskwise.api.model import Adapted, Model
@@ -98,13 +98,13 @@ def adapt_to(fitted: Fitted, given: Any) -> Model:
         fits.append(
             {"shots": shots, "centres": centres} | {f"fit.{n}": t for n, t in predictor.tensors.items()}
         )
-        chosen.append(_summarised(psi, meta))
+        chosen.append(summarised(psi, meta))
         order.append(tasks)
         if "weights" in psi:
             typical = psi["weights"].masked_fill(~examples.mask, torch.nan).nanmedian(1, keepdim=True).values
             weights[rows[examples.mask.cpu()]] = (psi["weights"] / typical)[examples.mask].cpu()
     back = np.argsort(np.concatenate(order))
-    tensors = {name: torch.cat([fit[name] for fit in fits])[back] for name in fits[0]}
+    tensors = {name: joined([fit[name] for fit in fits])[back] for name in fits[0]}
     errors = _left_out(meta, support)
     calibration = fitted.calibration
     if calibration is None and len(errors.targets) > 1:
@@ -128,7 +128,7 @@ def _require_sound(predictor: Predictor, names: list[str], tasks: np.ndarray) ->
         warn(f"The solver stopped short of its tolerance for {listing(failed)}. Check the features' scale.")
 
 
-def _summarised(psi: dict[str, Tensor], meta: MetaLearner) -> pd.DataFrame:
+def summarised(psi: dict[str, Tensor], meta: MetaLearner) -> pd.DataFrame:
     """A number for each hyperparameter that a policy may set: its value, or a vector's root mean square."""
     declared = meta.learner.hyperparameters
     shown = {name: psi[name] for name, spec in declared.items() if spec.reach and not spec.per_example}

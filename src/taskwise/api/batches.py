@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from torch import Tensor
 
 from taskwise.episodes.members import Members
 
@@ -19,3 +20,13 @@ def padded(members: Sequence[np.ndarray], most: int) -> Iterator[tuple[np.ndarra
         tasks, order = np.split(order, [max(1, most // length)])
         mask = np.arange(length) < lists.sizes[tasks, None]
         yield tasks, lists.rows(tasks, np.where(mask, np.arange(length), -1)), mask
+
+
+def joined(batches: Sequence[Tensor]) -> Tensor:
+    """Batches of tasks as one. A learner that keeps a row for each example has them padded with zeros."""
+    shape = np.max([batch.shape[1:] for batch in batches], 0).astype(int)
+    whole, start = batches[0].new_zeros(sum(map(len, batches)), *shape), 0
+    for batch in batches:
+        whole[(slice(start, start + len(batch)), *map(slice, batch.shape[1:]))] = batch
+        start += len(batch)
+    return whole

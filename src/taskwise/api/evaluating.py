@@ -19,7 +19,8 @@ from taskwise.errors import TaskwiseError, listing, quietly, warn
 from taskwise.evaluation import Evaluation
 from taskwise.evaluation.baselines import simple_baselines, support_mean
 from taskwise.evaluation.episodes import Scorer
-from taskwise.evaluation.tally import Baseline, Tally, Trial
+from taskwise.evaluation.result import BaselineScore
+from taskwise.evaluation.tally import OURS, Baseline, Tally, Trial
 
 _MOST_CLASSES_AT_ONCE = 50
 
@@ -91,6 +92,21 @@ def new_part(fitted: Fitted, data: Collection | str, trained_on: Collection | No
 
 def held_out(selected: Selected, data: Collection | str, request: Request) -> Evaluation:
     return scored(held_out_parts(selected, data), request, "out-of-fold" if selected.folds else "held-out")
+
+
+def on_targets(selected: Selected) -> Evaluation:
+    """A domain run's result, which was stored when it was trained. Several targets are pooled."""
+    assert selected.domains is not None
+    targets, right = selected.domains["targets"], selected.head["right"].cpu().numpy()
+    domains = np.repeat(list(targets), [own["episodes"] for own in targets.values()])
+    result = Evaluation.of_examples({OURS: right}, domains, f"{len(right):,} examples of {listing(targets)}")
+    if len(targets) > 1:
+        return result
+    (stored,) = targets.values()
+    baselines = {name: BaselineScore(**own) for name, own in stored["baselines"].items()}
+    return replace(
+        result, baselines=baselines, **{key: stored[key] for key in ("setting", "verdict", "by_unit")}
+    )
 
 
 def evaluate_on(

@@ -129,8 +129,6 @@ def as_run(
 
 def as_model(path: str | Path, device: str = "auto", allow_import: bool = False) -> Model:
     opened = load(path, device=device, allow_import=allow_import)
-    if not isinstance(opened, Model):
-        raise TaskwiseError(
-            f"{path} is not adapted to a task yet. First: taskwise adapt {path} SUPPORT --out MODEL"
-        )
-    return opened
+    if isinstance(opened, Pretrained):
+        raise TaskwiseError(f"{path} knows no classes yet. First: taskwise adapt {path} SUPPORT --out MODEL")
+    return opened.as_model() if isinstance(opened, Run) else opened

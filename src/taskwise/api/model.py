@@ -16,6 +16,7 @@ from taskwise.api.inputs import Queries, features_of
 from taskwise.api.notes import Notes
 from taskwise.data.tables.cells import as_text
 from taskwise.data.tables.collect import ONE_TASK
+from taskwise.devices import precise
 from taskwise.episodes import Examples
 from taskwise.episodes.members import group_rows
 from taskwise.errors import TaskwiseError, listing, warn
@@ -205,7 +206,7 @@ class Model:
         for _, rows, mask in padded(pieces, most):
             which, x = torch.from_numpy(tasks[rows[:, 0]]).to(device), features[rows]
             x[~mask] = 0
-            outputs[rows[mask]] = self._predictor[which](x.to(device)).cpu()[mask].double()
+            outputs[rows[mask]] = _precisely(self._predictor[which], x.to(device)).cpu()[mask].double()
             if self._targets.classes:
                 distances[rows[mask]] = strangeness(
                     self._adapted.tensors["centres"][which], x.to(device)
@@ -263,3 +264,10 @@ class Model:
     def _intervals(self, answers: _Answers, level: float) -> np.ndarray:
         half = self._calibrated("error_at", level)[answers.tasks, None].numpy()
         return self._predictions(answers)[:, None] + half * [-1, 1]
+
+
+def _precisely(predictor: Predictor, features: Tensor) -> Tensor:
+    """A linear head costs little in double precision, where the size of the batch leaves no trace."""
+    if set(predictor.tensors) - {"weight", "bias"}:
+        return predictor(features)
+    return predictor.forward({name: precise(t) for name, t in predictor.tensors.items()}, precise(features))

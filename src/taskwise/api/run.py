@@ -1,22 +1,25 @@
 """A run: what `fit` learned, ready to be evaluated, adapted and saved."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 
 from taskwise.api.adapting import adapt_to
-from taskwise.api.evaluating import Request, evaluate_on, held_out
+from taskwise.api.evaluating import Request, evaluate_on, held_out, on_targets
 from taskwise.api.fitted import Fitted, Loading
-from taskwise.api.model import Model
+from taskwise.api.model import Adapted, Model
+from taskwise.api.notes import Notes
 from taskwise.api.selection import Selected
 from taskwise.config import Config, Settings
 from taskwise.data.collection import Collection
 from taskwise.data.reading import is_family, read
 from taskwise.data.splits import usable
+from taskwise.data.tables.collect import ONE_TASK
+from taskwise.data.targets import Targets
 from taskwise.errors import TaskwiseError, quietly, warn
-from taskwise.evaluation import Evaluation
+from taskwise.evaluation import Calibration, Evaluation
 from taskwise.metalearner import MetaLearner
 from taskwise.storage import atomic_folder, read_folder, write_folder
 from taskwise.storage.folders import prefixed, under
@@ -76,6 +79,8 @@ class Run:
             diagnose: Also measure the generalisation gap, the bounds and their ingredients.
             retrain: With `diagnose`, measure outer stability even if retraining takes over a minute.
         """
+        if self._selected.domains is not None and (data is None or diagnose):
+            return on_targets(self._selected)
         asked = {"ways": ways, "shots": shots, "queries": queries, "label_noise": label_noise}
         request = Request.of(self.config, asked | {"within_group": within_group}, episodes, seed)
         new = None if data is None or self._is_origin(data) else self._read(data)
@@ -89,11 +94,25 @@ class Run:
             return result
         from taskwise.api.diagnosing import diagnosed
 
-        return diagnosed(result, self._selected, self._training_data(), new, request, retrain)
+        return diagnosed(result, self._selected, self._training_data(), new, request, retrain or None)
 
     def adapt(self, support: Any) -> Model:
         """Learn new tasks from a few examples: a table or DataFrame, a folder, or `(inputs, labels)`."""
         return adapt_to(self._selected.fitted, support)
+
+    def as_model(self) -> Model:
+        """For a run of `fit_domains` with a shared head: that classifier, which needs no support."""
+        fitted, head = self._selected.fitted, (self._selected.domains or {}).get("head")
+        if head is None:
+            raise TaskwiseError(
+                "This run is not adapted to a task yet. First: taskwise adapt RUN SUPPORT --out MODEL"
+            )
+        preprocessing = fitted.preprocessing.model_copy(update={"targets": Targets(classes=head["classes"])})
+        fitted = replace(
+            fitted, preprocessing=preprocessing, calibration=Calibration.model_validate(head["calibration"])
+        )
+        tensors = {name: t.to(fitted.meta.device) for name, t in under("tasks", self._selected.head).items()}
+        return Model(fitted, Adapted([ONE_TASK], tensors), Notes())
 
     def require_finite(self) -> None:
         """Raise if training ended early because its loss stopped being finite."""

@@ -58,6 +58,7 @@ class DataConfig(Section):
         decimal: A table's decimal mark, where the file leaves it open; `day_first` likewise for dates.
         categorical: Columns to read as categories although they look like numbers.
         centre_crop: The share of each side of an image to keep.
+        trim: Centre each drawing and scale it to fill the image.
         mean: Per channel on the 0-1 scale, as is `std`. By default the encoder's, or the training images'.
         max_per_class: Use only the first so many images of each class.
         held_out: The shares of tasks, groups or classes held out for validation and for test.
@@ -75,6 +76,7 @@ class DataConfig(Section):
     image_size: Annotated[int, Field(ge=8, le=2048)] | None = None
     channels: Literal[1, 3] | None = None
     centre_crop: Annotated[float, Field(gt=0, le=1)] = 1.0
+    trim: bool = False
     mean: list[float] | None = None
     std: list[PositiveFloat] | None = None
     max_per_class: PositiveInt | None = None

@@ -44,7 +44,7 @@ def build_network(config: EncoderConfig, shape: tuple[int, ...], load: bool = Tr
     return build_part("encoder", make, config.options, *given)
 
 
-def pretrained_settings(name: str, side: int, weights: str | None = None) -> Settings:
+def pretrained_settings(name: str, side: int, weights: str | None = None, smallest: int = 128) -> Settings:
     """The settings that a pretrained encoder asks for, on images of about this side."""
     library, _, model = name.partition(":")
     settings: Settings = {"encoder.name": name}
@@ -52,5 +52,10 @@ def pretrained_settings(name: str, side: int, weights: str | None = None) -> Set
         expects, settings["encoder.architecture"] = hf_models.describe(model, weights)
     else:
         expects = timm_models.expects(model) if library == "timm" else alexnet.EXPECTS
-    images = {"image_size": expects.size_for(side), "channels": 3, "mean": expects.mean, "std": expects.std}
+    images = {
+        "image_size": expects.size_for(side, smallest),
+        "channels": 3,
+        "mean": expects.mean,
+        "std": expects.std,
+    }
     return settings | {f"data.{key}": value for key, value in images.items()}

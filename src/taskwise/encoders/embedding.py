@@ -49,7 +49,9 @@ class Embedding(nn.Module):
         if features.dtype == torch.bfloat16:
             features = features.float()
         if self.neck is not None:
-            features = self.neck(nn.functional.normalize(features, dim=1)).to(features.dtype)
+            features = self.neck(nn.functional.rms_norm(features, features.shape[1:], eps=1e-12)).to(
+                features.dtype
+            )
         return nn.functional.normalize(features, dim=1) if self.unit_length else features
 
     def split(self) -> "tuple[nn.Module, Embedding] | None":

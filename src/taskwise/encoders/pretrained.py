@@ -18,9 +18,9 @@ class Expects:
     std: list[float]
     step: int = 32
 
-    def size_for(self, side: int) -> int:
-        """Small images are enlarged to about 128 px; none is made larger than the network's own size."""
-        return min(self.size, self.step * round(max(side, 128) / self.step))
+    def size_for(self, side: int, smallest: int) -> int:
+        """Small images are enlarged to about `smallest`; none is made larger than the network's own size."""
+        return min(self.size, self.step * round(max(side, smallest) / self.step))
 
 
 def is_pretrained(name: str) -> bool:

@@ -18,7 +18,7 @@ def expects(name: str) -> Expects:
             f"timm has no model {name!r}. timm.list_pretrained() lists them; try timm:resnet18.a1_in1k."
         ) from None
     side = card.input_size[-1]
-    return Expects(side, list(card.mean), list(card.std), step=side if card.fixed_input_size else 32)
+    return Expects(side, list(card.mean), list(card.std), step=side if card.fixed_input_size else 16)
 
 
 def timm_model(name: str, load: bool, weights: str | None = None) -> nn.Module:

@@ -25,22 +25,23 @@ class Stream:
         sampler: What draws an episode.
         seed: A seed, or one for each of R stacked runs; B indices then give R blocks of B episodes.
         purpose: Streams of different purposes are independent.
-        tasks: Replay this many frozen episodes, in order. None draws afresh for ever.
+        tasks: Replay this many frozen episodes, in order; perhaps a count for each run. None never does.
         label_noise: The share of support labels to corrupt.
     """
 
     sampler: Sampler
     seed: ArrayLike = 0
     purpose: str = "train"
-    tasks: int | None = None
+    tasks: ArrayLike | None = None
     label_noise: float = 0.0
 
     def __call__(self, indices: np.ndarray) -> Episodes:
         base = derive(self.seed, self.purpose)[:, None]
-        numbers = indices % self.tasks if self.tasks else indices
-        episodes = self.sampler(derive(base, numbers).ravel(), np.tile(numbers, len(base)))
+        numbers = indices if self.tasks is None else indices % np.reshape(self.tasks, (-1, 1))
+        keys = derive(base, numbers)
+        episodes = self.sampler(keys.ravel(), np.broadcast_to(numbers, keys.shape).ravel())
         support = _corrupted(episodes.support, self.label_noise) if self.label_noise else episodes.support
-        if self.tasks:  # the examples come round again; a learner's own draws do not
+        if self.tasks is not None:  # the examples come round again; a learner's own draws do not
             support = replace(support, keys=torch.from_numpy(derive(base, indices).ravel().view(np.int64)))
         return replace(episodes, support=support)
 

@@ -1,6 +1,7 @@
 """What an evaluation found."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
@@ -85,6 +86,29 @@ class Evaluation:
             _scores=(ours, units),
         )
 
+    @classmethod
+    def of_examples(cls, right: Mapping[str, np.ndarray], labels: np.ndarray, setting: str) -> Self:
+        """From whether each method got each of some independent examples right."""
+        ours, baselines = right[OURS].astype(float), {}
+        for name in (name for name in right if name != OURS):
+            own, paired = estimate(right[name].astype(float)), estimate(ours - right[name])
+            baselines[name] = BaselineScore(own.mean, own.ci95, paired.mean, paired.ci95)
+        score = estimate(ours)
+        return cls(
+            *("accuracy", score.mean, score.ci95, score.ci95, len(ours), setting, baselines),
+            verdict=_verdict("accuracy", score.mean, baselines).replace("Meta-learning", "Training"),
+            by_unit={str(label): float(ours[labels == label].mean()) for label in np.unique(labels)},
+            _scores=(ours, None),
+        )
+
+    def by_episode(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """Each episode's score, and the tasks or classes that it was drawn from."""
+        if self._scores is None:
+            raise TaskwiseError(
+                "This score does not come from episodes. Evaluate on more examples of each class."
+            )
+        return self._scores
+
     def minus(self, other: "Evaluation") -> Estimate:
         """This score minus another run's on the same episodes, with the paired interval."""
         same = (self.metric, self.episodes, list(self.by_unit)) == (
@@ -92,11 +116,12 @@ class Evaluation:
             other.episodes,
             list(other.by_unit),
         )
-        if not (same and self.setting == other.setting and self._scores and other._scores):
+        if not same or self.setting != other.setting:
             raise TaskwiseError(
                 "These scores are not of the same episodes. Evaluate both runs on the same data."
             )
-        return estimate(self._scores[0] - other._scores[0], self._scores[1])
+        values, units = self.by_episode()
+        return estimate(values - other.by_episode()[0], units)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values. An interval that cannot be estimated is None."""

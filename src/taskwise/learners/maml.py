@@ -34,7 +34,7 @@ class Maml(Learner):
             query `batch`. The paper's code does the latter, which lets queries see each other.
     """
 
-    largest_support = 10_000
+    largest_support = 20_000
     shares_encoder = False
 
     def __init__(

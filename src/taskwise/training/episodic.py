@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from taskwise.config import Config, build_part
 from taskwise.data.pool import AnyPool, Pool
-from taskwise.episodes import Episodes, Examples, Source
+from taskwise.episodes import Episodes, Examples, Stream
 from taskwise.errors import TaskwiseError
 from taskwise.learners import ClosedFormLearner
 from taskwise.learners.base import losses
@@ -43,7 +43,7 @@ class Episodic(Job):
         meta: MetaLearner,
         config: Config,
         pool: AnyPool,
-        source: Source,
+        source: Stream,
         validation: Callable[[], Mapping[str, Any]] = dict,
         ranks: Ranks = ALONE,
         without: np.ndarray | None = None,
@@ -87,8 +87,9 @@ class Episodic(Job):
             each, fitted = self._losses(self._encoded(chunk, index * training.batch + part))
             each = each.view(runs, -1)
             if self._without is not None:
-                tasks = (index * training.batch + part) % (training.tasks or np.inf)
-                each = each * torch.from_numpy(tasks != self._without[:, None]).to(self._device)
+                frozen = np.inf if self._source.tasks is None else np.reshape(self._source.tasks, (-1, 1))
+                kept = (index * training.batch + part) % frozen != self._without[:, None]
+                each = each * torch.from_numpy(kept).to(self._device)
             total += _backward(each.sum(1) / training.batch)
             heads += fitted
         if "diverse" in self._aids:

@@ -80,6 +80,16 @@ class Outcome:
             [{k: v if k == "step" else v[run] for k, v in row.items()} for row in self.history]
         )
 
+    def followed_by(self, later: "Outcome") -> "Outcome":
+        """One run's two phases as one."""
+        if not later.step:
+            return self
+        history = self.history + [row | {"step": self.step + row["step"]} for row in later.history]
+        chosen, diverged = self.step + later.chosen[0], later.diverged[0] and self.step + later.diverged[0]
+        return Outcome(
+            [chosen], later.lowest, [diverged], history, self.step + later.step, self.seconds + later.seconds
+        )
+
     def divergence(self) -> str:
         step, kept = self.diverged[0], self.chosen[0]
         cause = "inputs or targets of a huge scale" if step == 1 else "too high a learning rate"

@@ -4,6 +4,7 @@ import atexit
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Self, TypeVar
@@ -17,6 +18,8 @@ from taskwise.errors import TaskwiseError
 
 T = TypeVar("T")
 
+_apart: ContextVar[bool] = ContextVar("apart", default=False)
+
 
 @dataclass(frozen=True)
 class Ranks:
@@ -26,7 +29,7 @@ class Ranks:
     @classmethod
     def join(cls, device: torch.device) -> Self:
         """Meet the other ranks, if torchrun started this process."""
-        if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+        if int(os.environ.get("WORLD_SIZE", "1")) == 1 or _apart.get():
             return cls()
         if not dist.is_initialized():
             if device.type == "cuda":
@@ -82,6 +85,16 @@ class Ranks:
 
 
 ALONE = Ranks()
+
+
+@contextmanager
+def apart() -> Iterator[None]:
+    """Within this, `Ranks.join` meets no one: each rank trains a run of its own."""
+    token = _apart.set(True)
+    try:
+        yield
+    finally:
+        _apart.reset(token)
 
 
 @contextmanager

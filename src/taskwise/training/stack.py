@@ -20,8 +20,8 @@ _MANY_SHOTS = 20  # runs with more are not padded to each other's length
 
 def stack_key(config: Config) -> str:
     """Runs on a synthetic family may be stacked if this is equal, and `can_stack` holds."""
-    free = ["seed", "regularizers.norm", "episodes.queries", "validation.shots"]
-    if config.strategy != "loo" and config.episodes.shots <= _MANY_SHOTS:
+    free = ["seed", "regularizers.norm", "episodes.queries", "validation.shots", "training.tasks"]
+    if config.episodes.shots <= _MANY_SHOTS:
         free.append("episodes.shots")
     settings = flatten(config.model_dump() | {"regularizers": {"any": True} | config.regularizers})
     return repr(sorted(item for item in settings.items() if not item[0].startswith(tuple(free))))

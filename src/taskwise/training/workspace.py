@@ -30,6 +30,10 @@ class Workspace:
     def within(self, name: str) -> "Workspace":
         return Workspace(None if self.folder is None else self.folder / name, self.ranks)
 
+    def as_out(self) -> dict[str, Any]:
+        """The arguments that make `fit` work in this folder, and go on if it has begun."""
+        return {"out": self.folder, "resume": self.folder is not None}
+
     def holds(self, name: str) -> bool:
         return self.ranks.first(self.folder is not None and (self.folder / name).exists())
 
@@ -43,7 +47,7 @@ class Workspace:
             write_json(path, {"value": value})
         return value
 
-    def watcher(self, tensorboard: bool) -> Callable[[Outcome], None] | None:
+    def watcher(self, tensorboard: bool, after: Outcome | None = None) -> Callable[[Outcome], None] | None:
         """Streams one run's history to `metrics.csv`, and perhaps to TensorBoard."""
         folder = self.folder
         if folder is None:
@@ -51,6 +55,7 @@ class Workspace:
         writer = _summary_writer() if tensorboard else None
 
         def watch(outcome: Outcome) -> None:
+            outcome = outcome if after is None else after.followed_by(outcome)
             rows = outcome.table()
             with atomic_file(folder / "metrics.csv") as partial:
                 rows.to_csv(partial, index=False)

@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageChops, ImageOps, ImageStat
 
 MOST_PIXELS = 120_000_000
 
@@ -48,9 +48,31 @@ def _plain(image: Image.Image) -> Image.Image:
     return image.convert("L" if image.mode in ("1", "L") else "RGB")
 
 
-def pixels(source: ImageLike, size: int, channels: int, centre_crop: float = 1.0) -> np.ndarray:
+def pixels(source: ImageLike, size: int, channels: int, centre_crop: float = 1.0, trim: bool = False) -> np.ndarray:
     """(size, size, channels) uint8: the central share of the image, stretched to a square."""
     image = open_image(source, round(size / centre_crop)).convert("L" if channels == 1 else "RGB")
+    image = _trimmed(image) if trim else image
     left, top = (side * (1 - centre_crop) / 2 for side in image.size)
     box = (left, top, image.width - left, image.height - top)
     return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC, box)).reshape(size, size, channels)
+
+
+def _trimmed(image: Image.Image) -> Image.Image:
+    """A drawing in the middle of a square of its own ground, a fifth larger than its strokes reach."""
+    ground = tuple(ImageStat.Stat(image).median)
+    strokes = ImageChops.difference(image, Image.new(image.mode, image.size, ground)).convert("L")
+    drawing = image.crop(strokes.point([0] * 64 + [255] * 192).getbbox())
+    side = round(1.2 * max(drawing.size))
+    square = Image.new(image.mode, (side, side), ground)
+    square.paste(drawing, ((side - drawing.width) // 2, (side - drawing.height) // 2))
+    return square
+
+
+def description(source: ImageLike) -> str:
+    """A readable image's mode and size, from its header alone."""
+    if isinstance(source, np.ndarray):
+        return f"packed {source.shape[1]}x{source.shape[0]}"
+    encoded = io.BytesIO(source) if isinstance(source, bytes) else source
+    with encoded.copy() if isinstance(encoded, Image.Image) else Image.open(encoded) as image:
+        turned = ", turned by EXIF" if image.getexif().get(ExifTags.Base.Orientation, 1) != 1 else ""
+        return f"{image.mode} {image.width}x{image.height}{turned}"

@@ -35,6 +35,13 @@ def find_images(folder: Path) -> list[str]:
     return found
 
 
+def passed_over(folder: str) -> list[str]:
+    """The files below a folder that `find_images` does not return."""
+    images = set(find_images(Path(folder)))
+    files = (f"{parent}{os.sep}{name}" for parent, _, names in os.walk(folder) for name in sorted(names))
+    return [os.path.relpath(file, folder) for file in files if file not in images]
+
+
 def _is_stray(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "@eaDir")
 

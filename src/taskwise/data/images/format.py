@@ -23,6 +23,7 @@ class ImageFormat(BaseModel, frozen=True):
     size: int
     channels: int
     centre_crop: float = 1.0
+    trim: bool = False
     mean: list[float]
     std: list[float]
 
@@ -41,7 +42,7 @@ class ImageFormat(BaseModel, frozen=True):
             decoded = np.zeros(shape, np.uint8)
             return decoded, self._decode(images, decoded)
         which, version = identity
-        with cache_entry(digest((which, shape, self.centre_crop)), version) as path:
+        with cache_entry(digest((which, shape, self.centre_crop, self.trim)), version) as path:
             notes = path.with_suffix(".json")
             if not (path.exists() and notes.exists()):
                 with atomic_file(path) as partial:
@@ -56,7 +57,7 @@ class ImageFormat(BaseModel, frozen=True):
         with progress("Decoding images", len(images)) as advance:
             for row in range(len(images)):
                 try:
-                    into[row] = pixels(images.item(row), self.size, self.channels, self.centre_crop)
+                    into[row] = pixels(images.item(row), self.size, self.channels, self.centre_crop, self.trim)
                 except Unreadable as error:
                     problems[row] = str(error)
                 advance()

@@ -1,0 +1,99 @@
+"""A run as a scikit-learn estimator: `fit` adapts it to the examples given."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from taskwise.api.adapting import adapt_to
+from taskwise.api.fitted import Fitted
+from taskwise.api.loading import as_run
+from taskwise.api.model import Model
+from taskwise.assembly import assemble
+from taskwise.config import Config, EncoderConfig, Part
+from taskwise.data.arrays import ArrayFormat
+from taskwise.data.pool import Preprocessing
+from taskwise.data.splits import Split
+from taskwise.data.targets import Targets
+from taskwise.errors import TaskwiseError
+
+
+class _FewShot(BaseEstimator):
+    model_: Model
+
+    def __init__(self, run: Any = None, device: str = "auto") -> None:
+        self.run = run
+        self.device = device
+
+    def predict(self, X: Any) -> np.ndarray:
+        inputs = self._queries(X)
+        return self.model_.predict(inputs)
+
+    def _adapt(self, X: Any, y: Any, classes: bool) -> None:
+        if self._is_numbers(X):
+            X, y = validate_data(self, X, y, y_numeric=not classes, ensure_min_samples=1 + classes)
+        if classes:
+            check_classification_targets(y)
+        if self.run is None:
+            self.model_ = adapt_to(_untrained(X.shape[1], None if classes else y), (X, y))
+        else:
+            self.model_ = as_run(self.run, self.device).adapt((X, y))
+        if hasattr(self.model_, "classes_") != classes:
+            raise TaskwiseError(
+                f"This run predicts {'numbers' if classes else 'classes'}. Use the other estimator."
+            )
+
+    def _queries(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False) if self._is_numbers(X) else X
+
+    def _is_numbers(self, X: Any) -> bool:
+        """A run reads tables, images and arrays of more dimensions itself."""
+        if self.run is None:
+            return True
+        return (
+            not isinstance(X, pd.DataFrame) and not isinstance(next(iter(X)), Image.Image) and np.ndim(X) == 2
+        )
+
+
+class FewShotClassifier(ClassifierMixin, _FewShot):
+    """Classifies with a run, adapted to the few examples that `fit` is given.
+
+    Args:
+        run: A `Run`, its folder, or a pretrained encoder's name. None is the baseline without any
+            meta-learning: ridge on the inputs as they are.
+        device: Where a folder or a name is loaded.
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self._adapt(X, y, classes=True)
+        self.classes_ = self.model_.classes_
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        inputs = self._queries(X)
+        return self.model_.predict_proba(inputs)
+
+
+class FewShotRegressor(RegressorMixin, _FewShot):
+    """Predicts numbers with a run, adapted to the few examples that `fit` is given. See `FewShotClassifier`."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self._adapt(X, y, classes=False)
+        return self
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
+        inputs = self._queries(X)
+        return self.model_.predict_interval(inputs, level)
+
+
+def _untrained(features: int, numbers: np.ndarray | None) -> Fitted:
+    learner = Part.model_validate({"name": "ridge", "intercept": True})
+    config = Config(encoder=EncoderConfig(name="identity"), learner=learner)
+    targets = Targets(classes=[]) if numbers is None else Targets.of_numbers(numbers.astype(float))
+    preprocessing = Preprocessing(inputs=ArrayFormat(shape=(features,)), targets=targets)
+    return Fitted(config, preprocessing, assemble(config, (features,), targets.outputs), Split([], [], []))

@@ -1,0 +1,101 @@
+"""An extractor with its heads, and the labelled inputs that it trains on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import final
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call
+
+from taskwise.data.pool import Pool
+from taskwise.evaluation.features import passed
+from taskwise.randomness import derive, distinct, integers
+from taskwise.training import Ranks
+from taskwise.training.views import augmented
+
+
+@dataclass(frozen=True)
+class Batch:
+    """`share` is this rank's part of the whole batch, by which its mean loss is scaled."""
+
+    inputs: Tensor
+    classes: Tensor
+    domain: int
+    share: float = 1.0
+
+
+@final
+class Classifier(nn.Module):
+    """One linear head for all domains, or one for each."""
+
+    def __init__(self, extractor: nn.Module, features: int, classes: Sequence[int]) -> None:
+        super().__init__()
+        self.extractor, self.features = extractor, features
+        heads = [nn.Linear(features, count) for count in classes]
+        for head in heads:
+            nn.init.xavier_uniform_(head.weight)
+            nn.init.constant_(head.bias, 0.01)
+        self.heads = nn.ModuleList(heads)
+
+    def head(self, domain: int) -> nn.Module:
+        return self.heads[domain % len(self.heads)]
+
+    def trainable(self) -> dict[str, Tensor]:
+        return {name: weight for name, weight in self.extractor.named_parameters() if weight.requires_grad}
+
+    def extract(self, batches: Sequence[Batch], weights: Mapping[str, Tensor] | None = None) -> list[Tensor]:
+        """Each batch's features, from one pass. With `weights` it is virtual, and changes no statistics."""
+        inputs = torch.cat([batch.inputs for batch in batches])
+        if weights is None:
+            features = self.extractor(inputs)
+        else:
+            buffers = {name: buffer.clone() for name, buffer in self.extractor.named_buffers()}
+            features = functional_call(self.extractor, {**buffers, **weights}, (inputs,))
+        return list(features.split([len(batch.inputs) for batch in batches]))
+
+    def losses(self, batches: Sequence[Batch], features: Sequence[Tensor]) -> Tensor:
+        """Each batch's mean cross-entropy."""
+        pairs = zip(batches, features, strict=True)
+        return torch.stack([nn.functional.cross_entropy(self.head(b.domain)(f), b.classes) for b, f in pairs])
+
+    def loss(self, batches: Sequence[Batch], weights: Mapping[str, Tensor] | None = None) -> Tensor:
+        return self.losses(batches, self.extract(batches, weights)).sum() * batches[0].share
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Some rows of a pool, and their class positions."""
+
+    rows: np.ndarray
+    classes: np.ndarray
+
+    def features(self, pool: Pool, extractor: nn.Module, device: torch.device) -> Tensor:
+        found = passed(replace(pool, members={"": self.rows}), extractor, device)
+        return torch.from_numpy(found[np.argsort(np.argsort(self.rows))])
+
+
+@dataclass(frozen=True)
+class Sources:
+    """All that training may see. No target's row or label is in here.
+
+    Attributes:
+        views: The extractor's inputs: the plain view first, then any other fixed views of the same rows.
+    """
+
+    views: Sequence[Pool]
+    train: Sequence[Labelled]
+    val: Sequence[Labelled]
+    augment: Sequence[str]
+    device: torch.device
+    ranks: Ranks
+
+    def batch(self, domain: int, size: int, *key: int | str) -> Batch:
+        own, keys = self.train[domain], derive(*key, domain)
+        drawn = distinct(keys, "rows", len(own.rows), size)[0]
+        places = self.ranks.share(np.arange(size))
+        picks = np.resize(drawn[drawn >= 0], size)[places]
+        pool, each = self.views[int(integers(keys, "view", 0, len(self.views) - 1)[0])], derive(keys, places)
+        inputs = augmented(pool, torch.from_numpy(own.rows[picks]), self.augment, each, each, self.device)
+        return Batch(inputs, torch.from_numpy(own.classes[picks]).to(self.device), domain, len(picks) / size)

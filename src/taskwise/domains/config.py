@@ -1,0 +1,40 @@
+"""The settings of domain training."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from taskwise.config import DataConfig, EncoderConfig, Part, Section, TrainingConfig
+
+
+class ProtocolConfig(Section):
+    """Attributes:
+    heads: One `shared` head, one head for each `domain`, or `auto`: shared if the sources share classes.
+    checks: How many times each phase is validated on the sources.
+    cache: Compute a frozen prefix once. Augmentation turns this off.
+    views: Fixed extra views of each image to cache and train on.
+    classifier: What is fitted to the features of a target whose classes are new.
+    shots: For such a target, the numbers of examples a class to try besides its whole training split.
+    probe: Whether to fit the baseline, a linear probe on the untrained encoder.
+    """
+
+    heads: Literal["auto", "shared", "domain"] = "auto"
+    checks: PositiveInt = 4
+    cache: bool = True
+    views: list[Literal["flip", "grey"]] = []
+    classifier: Literal["svm", "knn"] = "svm"
+    shots: list[PositiveInt] = [3, 5, 10]
+    draws: Annotated[int, Field(ge=2)] = 5
+    probe: bool = True
+
+
+class DomainConfig(Section):
+    """`training.batch` counts the examples of each source domain in a step."""
+
+    seed: NonNegativeInt = 0
+    method: Part = Part(name="agg")
+    data: DataConfig = DataConfig()
+    encoder: EncoderConfig = EncoderConfig(name="mlp")
+    regularizers: dict[str, dict[str, Any]] = {}
+    training: TrainingConfig = TrainingConfig()
+    protocol: ProtocolConfig = ProtocolConfig()

@@ -1,0 +1,107 @@
+"""What the steps of all domain methods share."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+
+from taskwise.config import build_part
+from taskwise.domains.classifier import Batch, Classifier, Sources
+from taskwise.domains.config import DomainConfig
+from taskwise.errors import TaskwiseError
+from taskwise.randomness import generator, seeded
+from taskwise.regularizers import L2SP
+from taskwise.training import Job, Optimiser
+from taskwise.training.views import in_precision
+
+
+@dataclass(frozen=True)
+class Phase:
+    """What a method works on, and the share of the run's steps that this phase of it takes."""
+
+    classifier: Classifier
+    sources: Sources
+    config: DomainConfig
+    share: float = 1.0
+
+    @property
+    def steps(self) -> int:
+        return round(self.share * self.config.training.steps)
+
+    def part(self, share: float) -> "Phase":
+        return replace(self, share=share)
+
+    def require_two_sources(self) -> None:
+        if len(self.sources.train) < 2:
+            raise TaskwiseError(
+                f"{self.config.method.name} learns from how source domains differ, and one is left once the "
+                "target is held out. Add a domain, or use --method agg."
+            )
+
+
+class DomainJob(Job):
+    """A phase on the one loop. L2-SP is anchored at the weights that the phase starts from."""
+
+    def __init__(self, phase: Phase) -> None:
+        self.phase, self.classifier, self.ranks = phase, phase.classifier, phase.sources.ranks
+        self.model, self.domains = phase.classifier, len(phase.sources.train)
+        self.training = phase.config.training.model_copy(update={"steps": phase.steps})
+        self.optimiser = Optimiser(
+            self.classifier.extractor.parameters(),
+            self.classifier.heads.parameters(),
+            self.training,
+            self.ranks,
+        )
+        self.parts = {"optimiser": self.optimiser}
+        self._anchor = None
+        if (options := phase.config.regularizers.get("l2sp")) is not None:
+            self._anchor = build_part("regularizers.l2sp", L2SP, options, self.classifier.trainable())
+
+    @abstractmethod
+    def learn(self, index: int) -> Tensor:
+        """Take the step, and return this rank's share of the classification loss."""
+
+    def step(self, index: int) -> Tensor:
+        device = self.phase.sources.device
+        self.classifier.train()
+        with seeded(self.phase.config.seed, "dropout", index, self.ranks.rank, device=device):  # noqa: SIM117
+            with in_precision(self.training, device):
+                loss = self.learn(index)
+        modules = [self.model, *(part for part in self.parts.values() if isinstance(part, nn.Module))]
+        self.ranks.average(buffer for module in modules for buffer in module.buffers())
+        return loss.detach()
+
+    def update(self, index: int) -> None:
+        """Apply the classifier's gradients, with L2-SP's."""
+        if self._anchor is not None:
+            (self._anchor(self.classifier.trainable()) / self.ranks.count).backward()
+        self.optimiser.step(index)
+
+    def batches(
+        self, index: int, domains: Iterable[int] | None = None, purpose: str = "train"
+    ) -> list[Batch]:
+        """Meta-test batches are half as large, as in the Feature-Critic code."""
+        size = (
+            self.training.batch if purpose == "train" else max(self.training.batch // 2, 2, self.ranks.count)
+        )
+        key = self.phase.config.seed, type(self).__name__, purpose, index
+        return [
+            self.phase.sources.batch(d, size, *key)
+            for d in (range(self.domains) if domains is None else domains)
+        ]
+
+    def shuffled(self, index: int) -> list[int]:
+        return generator(self.phase.config.seed, "domains", index).permutation(self.domains).tolist()
+
+    @torch.no_grad()
+    def validate(self) -> dict[str, float]:
+        """The mean over source domains of the error rate on their validation splits."""
+        sources, errors = self.phase.sources, []
+        for domain, own in enumerate(sources.val):
+            if len(own.rows):
+                features = own.features(sources.views[0], self.classifier.extractor, sources.device)
+                answers = self.classifier.head(domain)(features.to(sources.device)).argmax(1).cpu().numpy()
+                errors.append((answers != own.classes).mean())
+        return {"validation_error": float(sum(errors) / len(errors))} if errors else {}

@@ -1,0 +1,66 @@
+"""CrossGrad (Shankar et al., 2018)."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import final
+
+import torch
+from pydantic import PositiveFloat
+from torch import Tensor
+
+from taskwise.config.schema import Share
+from taskwise.domains.classifier import Batch, Classifier
+from taskwise.domains.job import DomainJob, Phase
+from taskwise.training import Optimiser
+
+
+def crossgrad(phase: Phase, size: PositiveFloat = 1.0, mix: Share = 0.5) -> Iterator[DomainJob]:
+    """Also train on inputs moved to confuse a domain classifier, which trains on the converse.
+
+    Args:
+        size: ε, the factor on the clipped input gradient. Behind a cached prefix, activations are moved.
+        mix: The weight of the moved inputs' loss.
+    """
+    phase.require_two_sources()
+    yield CrossGrad(phase, size, mix)
+
+
+@final
+class CrossGrad(DomainJob):
+    def __init__(self, phase: Phase, size: float, mix: float) -> None:
+        super().__init__(phase)
+        self._size, self._mix = size, mix
+        rival = Classifier(copy.deepcopy(self.classifier.extractor), self.classifier.features, [self.domains])
+        self._rival = rival.to(phase.sources.device).train()
+        self._rival_optimiser = Optimiser(
+            rival.extractor.parameters(), rival.heads.parameters(), self.training, self.ranks
+        )
+        self.parts |= {"rival": self._rival, "rival_optimiser": self._rival_optimiser}
+
+    def learn(self, index: int) -> Tensor:
+        by_class = self.batches(index)
+        by_domain = [
+            replace(batch, classes=torch.full_like(batch.classes, batch.domain)) for batch in by_class
+        ]
+        loss, against_classes = self._plain(self.classifier, by_class)
+        _, against_domains = self._plain(self._rival, by_domain)
+        pairs = (self.classifier, by_class, against_domains), (self._rival, by_domain, against_classes)
+        for network, batches, inputs in pairs:
+            moved = [replace(batch, inputs=own) for batch, own in zip(batches, inputs, strict=True)]
+            (self._mix * network.loss(moved)).backward()
+        self.update(index)
+        self._rival_optimiser.step(index)
+        return loss
+
+    def _plain(self, network: Classifier, batches: Sequence[Batch]) -> tuple[Tensor, list[Tensor]]:
+        """One backward pass gives both the weights' gradient on the plain inputs, and the moved inputs."""
+        inputs = [batch.inputs.detach().requires_grad_() for batch in batches]
+        loss = network.loss([replace(batch, inputs=own) for batch, own in zip(batches, inputs, strict=True)])
+        loss.backward()
+        for weight in network.parameters():
+            if weight.grad is not None:
+                weight.grad *= 1 - self._mix
+        return loss, [
+            (x + self._size * x.grad.clamp(-0.1, 0.1)).detach() for x in inputs if x.grad is not None
+        ]

@@ -1,0 +1,146 @@
+"""Feature-Critic (Li et al., 2019): learn an auxiliary loss whose gradient helps on other domains."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, final
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from taskwise.config.schema import Share
+from taskwise.domains.classifier import Batch, Classifier
+from taskwise.domains.job import DomainJob, Phase
+from taskwise.domains.methods.agg import Pooling
+from taskwise.errors import TaskwiseError
+from taskwise.randomness import seeded
+from taskwise.training import Optimiser
+
+_MOST_WEIGHTS = 300_000_000
+
+
+def feature_critic(
+    phase: Phase,
+    critic: Literal["set", "covariance"] = "set",
+    hidden: PositiveInt = 100,
+    weight: PositiveFloat = 1.0,
+    scale: PositiveFloat = 1000.0,
+    rate: PositiveFloat = 1e-4,
+    warm: Share = 0.6,
+    critic_only: Share = 0.05,
+    frozen_from: Share = 1.0,
+) -> Iterator[DomainJob]:
+    """Start from the best of `warm` of the steps of AGG, and go on with the critic.
+
+    Args:
+        critic: An MLP of `hidden` units on each feature vector (`set`), or on the batch's FᵀF.
+        weight: β, the critic's weight in the extractor's loss.
+        scale: p, the factor on the meta-loss.
+        rate: The critic's learning rate.
+        critic_only: The share of the second phase, at its start, in which only the critic learns.
+        frozen_from: From this share of it on, the critic is fixed and all domains train under it.
+    """
+    phase.require_two_sources()
+    if not phase.classifier.trainable():
+        raise TaskwiseError(
+            "Feature-Critic trains the encoder, which is frozen. Pass --set encoder.neck=true."
+        )
+    network = Critic(phase.classifier.features, hidden, critic == "covariance", weight)
+    yield Pooling(phase.part(warm))
+    yield Criticised(phase.part(1 - warm), network, scale, rate, (critic_only, frozen_from))
+
+
+@final
+class Critic(nn.Module):
+    """Maps a batch's features to `weight` times one positive number, whatever the order of its rows."""
+
+    def __init__(self, features: int, hidden: int, covariance: bool, weight: float) -> None:
+        super().__init__()
+        inputs = features**2 if covariance else features
+        if inputs * hidden > _MOST_WEIGHTS:
+            raise TaskwiseError(f"This critic would have {inputs * hidden:,} weights. Use method.critic=set.")
+        self.covariance, self.weight = covariance, weight
+        self.layers = nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, 1), nn.Softplus())
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (
+            self.weight
+            * self.layers((features.T @ features).flatten() if self.covariance else features).mean()
+        )
+
+
+def meta_loss(
+    classifier: Classifier,
+    plain: Sequence[Tensor],
+    auxiliary: Sequence[Tensor],
+    held_out: Sequence[Batch],
+    rate: float,
+) -> Tensor:
+    """Σ tanh(CE(θ − α∇L − α∇A) − CE(θ − α∇L)) over the held-out batches: negative if the critic helps.
+
+    The two virtual networks share their dropout masks, so that only the critic makes them differ.
+    """
+    old = {
+        name: (w - rate * g).detach()
+        for (name, w), g in zip(classifier.trainable().items(), plain, strict=True)
+    }
+    new = {name: w - rate * g for (name, w), g in zip(old.items(), auxiliary, strict=True)}
+    masks, losses = int(torch.randint(2**31, ())), []
+    for weights in (new, old):
+        with seeded(masks, device=held_out[0].inputs.device), torch.set_grad_enabled(weights is new):
+            losses.append(classifier.losses(held_out, classifier.extract(held_out, weights)))
+    return torch.tanh(losses[0] - losses[1]).sum()
+
+
+def gradients(
+    classifier: Classifier, critic: Critic, batches: Sequence[Batch]
+) -> tuple[Tensor, Sequence[Tensor], Sequence[Tensor]]:
+    """The loss L, ∇L and ∇A. The last stays differentiable in the critic. The heads are given their ∇L."""
+    with sdpa_kernel(SDPBackend.MATH):  # fused attention has no second derivative
+        features = classifier.extract(batches)
+    loss, weights = classifier.losses(batches, features).sum(), list(classifier.trainable().values())
+    auxiliary = torch.stack([critic(own) for own in features]).sum()
+    (loss * batches[0].share).backward(inputs=list(classifier.heads.parameters()), retain_graph=True)
+    plain = torch.autograd.grad(loss, weights, retain_graph=True, materialize_grads=True)
+    return loss, plain, torch.autograd.grad(auxiliary, weights, create_graph=True, materialize_grads=True)
+
+
+@final
+class Criticised(DomainJob):
+    def __init__(
+        self, phase: Phase, critic: Critic, scale: float, rate: float, shares: tuple[float, float]
+    ) -> None:
+        super().__init__(phase)
+        self._critic, self._scale = critic.to(phase.sources.device), scale
+        self._learning_from, self._frozen_from = (share * phase.steps for share in shares)
+        settings = self.training.model_copy(update={"rate": rate, "schedule": "constant", "milestones": []})
+        self._outer = Optimiser(critic.parameters(), (), settings, self.ranks)
+        self.parts |= {"critic": critic, "outer": self._outer}
+
+    def learn(self, index: int) -> Tensor:
+        if index >= self._frozen_from:
+            return self._under_the_critic(index)
+        order, tested = self.shuffled(index), max(1, self.domains // 3)
+        batches, held_out = self.batches(index, order[tested:]), self.batches(index, order[:tested], "meta")
+        loss, plain, auxiliary = gradients(self.classifier, self._critic, batches)
+        outer = self._scale * meta_loss(self.classifier, plain, auxiliary, held_out, self.training.rate)
+        (outer * batches[0].share).backward(inputs=list(self._critic.parameters()))
+        self._outer.step(index)
+        if index < self._learning_from:
+            self.classifier.zero_grad()
+        else:
+            for weight, first, second in zip(
+                self.classifier.trainable().values(), plain, auxiliary, strict=True
+            ):
+                weight.grad = torch.empty_like(weight).copy_((first + second.detach()) * batches[0].share)
+            self.update(index)
+        return loss * batches[0].share
+
+    def _under_the_critic(self, index: int) -> Tensor:
+        batches = self.batches(index)
+        features = self.classifier.extract(batches)
+        loss = self.classifier.losses(batches, features).sum() * batches[0].share
+        auxiliary = torch.stack([self._critic(own) for own in features]).sum() * batches[0].share
+        (loss + auxiliary).backward(inputs=self.optimiser.weights)
+        self.update(index)
+        return loss

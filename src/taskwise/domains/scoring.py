@@ -1,0 +1,149 @@
+"""Scoring a trained classifier on its target domains, which happens only after it has been chosen."""
+
+import itertools
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from torch import Tensor, nn
+
+from taskwise.domains.classifier import Labelled
+from taskwise.domains.reading import Domains
+from taskwise.domains.training import Setup
+from taskwise.domains.transfer import classify, few_of_each
+from taskwise.errors import TaskwiseError, listing, warn
+from taskwise.evaluation import estimate
+from taskwise.theory import measures, shu
+
+_SAMPLE = 400  # examples of a domain that the probe and the discrepancy use
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One target: whether each method got each of its `rows` right, and the accuracy at a few shots."""
+
+    rows: np.ndarray
+    right: dict[str, np.ndarray]
+    few_shot: dict[int, dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Examiner:
+    """`initial` is a copy of the extractor from before training."""
+
+    domains: Domains
+    sources: list[str]
+    setup: Setup
+    initial: nn.Module
+
+    def features(self, rows: np.ndarray, extractor: nn.Module | None = None) -> Tensor:
+        phase = self.setup.phase
+        own = Labelled(self.setup.places[rows], rows)
+        extractor = phase.classifier.extractor if extractor is None else extractor
+        return own.features(phase.sources.views[0], extractor, phase.sources.device)
+
+    @torch.no_grad()
+    def logits(self, features: Tensor) -> Tensor:
+        return self.setup.phase.classifier.head(0)(features.to(self.setup.phase.sources.device)).cpu()
+
+    def knows(self, target: str) -> bool:
+        """Whether the shared head is for this target's classes."""
+        labels, classes = self.domains.data.labels[self.domains.rows(target)], self.setup.classes
+        return len(classes) == 1 and np.isin(labels, classes[0]).mean() >= 0.5
+
+    def score(self, target: str) -> Scored:
+        return self._with_the_head(target) if self.knows(target) else self._on_features(target)
+
+    def _with_the_head(self, target: str) -> Scored:
+        labels, classes, rows = (
+            self.domains.data.labels,
+            self.setup.classes[0],
+            self.domains.rows(target, "test"),
+        )
+        if len(strangers := np.setdiff1d(labels[rows], classes)):
+            warn(f"No source has {listing(strangers)}, so those examples of {target} count as wrong.")
+        seen = np.concatenate([self._sample(name, "train") for name in self.sources])
+        answers = {"majority class": np.full(len(rows), pd.Series(labels[seen]).mode()[0])}
+        if self.setup.phase.config.protocol.probe:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", UserWarning)  # of stopping before the last digits converge
+                probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.01))
+                probe.fit(self.features(seen, self.initial).numpy(), labels[seen])
+            answers["untrained probe"] = probe.predict(self.features(rows, self.initial).numpy())
+        answers["taskwise"] = classes[self.logits(self.features(rows)).argmax(1).numpy()]
+        return Scored(rows, {name: own == labels[rows] for name, own in answers.items()}, {})
+
+    def _on_features(self, target: str) -> Scored:
+        protocol, labels = self.setup.phase.config.protocol, self.domains.data.labels
+        train, rows = (self.domains.rows(target, part) for part in ("train", "val"))
+        if len(np.unique(labels[train])) < 2 or not len(rows):
+            raise TaskwiseError(
+                f"The classes of {target} are new, so it needs two, with two examples of each."
+            )
+        right, few_shot = {"majority class": labels[rows] == pd.Series(labels[train]).mode()[0]}, {}
+        extractors = {"untrained probe": self.initial} if protocol.probe else {}
+        for name, extractor in {**extractors, "taskwise": None}.items():
+            known, asked = (self.features(own, extractor).numpy() for own in (train, rows))
+            right[name] = classify(protocol.classifier, known, labels[train], asked) == labels[rows]
+        for shots in protocol.shots:
+            draws = (few_of_each(labels[train], shots, draw) for draw in range(protocol.draws))
+            answers = (classify(protocol.classifier, known[few], labels[train][few], asked) for few in draws)
+            score = estimate(np.array([(own == labels[rows]).mean() for own in answers]))
+            few_shot[shots] = {"mean": score.mean, "ci95": score.ci95}
+        return Scored(rows, right, few_shot)
+
+    def theory(self, targets: list[str]) -> dict[str, Any]:
+        """The discrepancy of each pair of domains on the learned features, and the bound of section 7.1.
+
+        Where classes are not shared, every example counts as of one class among two, so the discrepancy
+        is how well a head tells the domains apart.
+        """
+        classifier, labels = self.setup.phase.classifier, self.domains.data.labels
+        shared, samples = all(map(self.knows, targets)), {}
+        for name in [*self.sources, *targets]:
+            rows = self._sample(name)
+            positions = (
+                pd.Index(self.setup.classes[0]).get_indexer(labels[rows]) if shared else np.ones_like(rows)
+            )
+            samples[name] = self.features(rows)[positions >= 0], torch.from_numpy(positions[positions >= 0])
+        heads = [head.get_parameter("weight").detach().cpu() for head in classifier.heads]
+        norm = max(float(head.norm()) for head in heads)
+        pairs = {
+            pair: measures.discrepancy(samples[pair[0]], samples[pair[1]], norm)
+            for pair in itertools.combinations(samples, 2)
+        }
+        among, across = (
+            [d for pair, d in pairs.items() if (pair[1] in targets) == to and pair[0] in self.sources]
+            for to in (False, True)
+        )
+        size, ways = (
+            int(np.mean([len(own.rows) for own in self.setup.phase.sources.train])),
+            max(map(len, heads)),
+        )
+        pool = self.setup.phase.sources.views[0]
+        parts = shu.Ingredients(
+            *(len(self.sources), size, size, ways),
+            radius=float(
+                pool.load(torch.from_numpy(pool.used[:100]), torch.device("cpu")).flatten(1).norm(dim=1).max()
+            ),
+            features=classifier.features,
+            feature_norm=max(float(features.norm(dim=1).max()) for features, _ in samples.values()),
+            head_norm=norm,
+            diversity=shu.diversity(torch.cat(heads)[..., None].numpy()),
+            **measures.layer_sizes(classifier.extractor, self.initial),
+        )
+        bound = shu.classification_transfer(parts, shu.Loss(1.0, 1.0), np.mean(among or [0]), np.mean(across))
+        return {
+            "discrepancy": [[*pair, d] for pair, d in pairs.items()],
+            "bound": float(bound) if np.isfinite(bound) else None,
+        }
+
+    def _sample(self, domain: str, part: str | None = None) -> np.ndarray:
+        rows = self.domains.rows(domain, part)
+        return rows[np.unique(np.linspace(0, len(rows) - 1, _SAMPLE).astype(int))]

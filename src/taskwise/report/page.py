@@ -1,0 +1,56 @@
+"""A page of panels. Everything is inline, and every piece of text is escaped."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, PackageLoader
+from matplotlib.figure import Figure
+from PIL import Image
+
+from taskwise.report.figures import rendered
+from taskwise.storage import atomic_file
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A title over whichever of the rest are given. `pictures` are uint8 pixels by caption."""
+
+    title: str
+    text: Sequence[str] = ()
+    figure: Figure | None = None
+    table: pd.DataFrame | None = None
+    pictures: dict[str, np.ndarray] = field(default_factory=dict)
+    code: str = ""
+    wide: bool = False
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    lead: str
+    panels: Sequence[Panel]
+
+
+def write_page(path: Path, title: str, sections: Sequence[Section]) -> Path:
+    environment = Environment(loader=PackageLoader("taskwise", "report"), autoescape=True, trim_blocks=True)
+    environment.filters["png"] = _data_address
+    page = environment.get_template("page.html").render(title=title, sections=sections)
+    with atomic_file(path) as partial:
+        partial.write_text(page, "utf-8")
+    return path
+
+
+def _data_address(picture: Figure | np.ndarray) -> str:
+    if isinstance(picture, Figure):
+        content = rendered(picture, "png")
+    else:
+        Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture).save(
+            buffer := io.BytesIO(), "png"
+        )
+        content = buffer.getvalue()
+    return "data:image/png;base64," + base64.b64encode(content).decode()

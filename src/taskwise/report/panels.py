@@ -1,0 +1,157 @@
+"""The panels about one run. One that has nothing to show is not made."""
+
+import json
+import shlex
+from collections.abc import Iterator
+
+import pandas as pd
+
+from taskwise.api.inspecting import Inspection
+from taskwise.evaluation import Evaluation
+from taskwise.evaluation.result import shown
+from taskwise.report import figures
+from taskwise.report.page import Panel
+
+
+def panels_of(seen: Inspection) -> Iterator[Panel]:
+    result, record = seen.evaluation, seen.selected.domains
+    yield from _baselines(result)
+    yield from _learning(seen.run.history)
+    if record is not None:
+        yield from _domains(record, result)
+        yield _made_by("domains", seen, record["config"])
+        return
+    found = result.diagnosis
+    gap = pd.DataFrame(
+        {
+            "tasks": ["training", "held out"],
+            "loss": [f"{found[k]:.4g}" for k in ("train_error", "test_error")],
+        }
+    )
+    yield Panel("Generalisation gap", found["lines"][:2], table=gap)
+    by_shots = pd.DataFrame(
+        [{"shots": n, result.metric: own.mean, "ci95": own.ci95} for n, own in seen.by_shots().items()]
+    )
+    yield Panel("Against the number of shots", figure=figures.lines(by_shots, "shots", result.metric))
+    yield _worst(seen, result)
+    yield from _calibration(seen, result)
+    yield from _choices(seen)
+    yield Panel("The bounds' ingredients", found["lines"][2:])
+    yield _made_by("fit", seen, seen.run.config.model_dump(mode="json"))
+
+
+def _baselines(result: Evaluation) -> Iterator[Panel]:
+    for own in filter(None, (result, result.log_loss)):
+        rows = [("taskwise", shown(own.metric, own.mean, own.ci95), "")]
+        for name, score in own.baselines.items():
+            paired = shown(own.metric, score.difference, score.difference_ci95)
+            rows.append((name, shown(own.metric, score.mean, score.ci95), paired))
+        metric = own.metric.replace("_", "-")
+        table = pd.DataFrame(rows, columns=["method", metric, "taskwise minus it"])
+        yield Panel(
+            f"Against the baselines: {metric}", [f"On {own.setting}, with 95% intervals."], table=table
+        )
+
+
+def _learning(history: pd.DataFrame) -> Iterator[Panel]:
+    if len(history):
+        curves = history.rename(columns={"loss": "training loss", "validation_error": "validation error"})
+        curves = curves.melt("step", var_name="curve")
+        yield Panel("Learning curves", figure=figures.lines(curves, "step", "value", "curve"))
+
+
+def _worst(seen: Inspection, result: Evaluation) -> Panel:
+    ranked = sorted(result.by_unit.items(), key=lambda item: item[1], reverse=result.metric != "accuracy")
+    captions = {name: f"{name}: {shown(result.metric, score)}" for name, score in ranked[:4]}
+    if result.metric != "accuracy":
+        curves = seen.curves(list(captions) or [f"new task {number}" for number in range(1, 5)])
+        text = [f"By {result.metric}: {'; '.join(captions.values())}."] if captions else []
+        return Panel("The worst tasks" if captions else "Fitted curves", text, figures.fitted_curves(curves))
+    pictures = {
+        caption: own for name, caption in captions.items() if (own := seen.thumbnails(name)) is not None
+    }
+    title = f"The worst {'tasks' if result.log_loss else 'classes'}"
+    return Panel(title, pictures=pictures) if pictures else Panel(title, table=_by_unit(ranked[:8]))
+
+
+def _by_unit(ranked: list[tuple[str, float]]) -> pd.DataFrame:
+    return pd.DataFrame([(name, f"{score:.1%}") for name, score in ranked], columns=["name", "accuracy"])
+
+
+def _calibration(seen: Inspection, result: Evaluation) -> Iterator[Panel]:
+    figures_ = ", ".join(
+        f"{name.replace('_', ' ')} {value:.3g}" for name, value in result.uncertainty.items()
+    )
+    text = [f"At a nominal 90%: {figures_}. On the dotted line, promise and result agree."]
+    if result.reliability:
+        confidence, accuracy, _ = zip(*result.reliability, strict=True)
+        yield Panel(
+            "Calibration", text, figures.against_diagonal(confidence, accuracy, ("confidence", "accuracy"))
+        )
+    elif result.metric != "accuracy" and (table := seen.coverage()) is not None:
+        labels = ("nominal coverage", "measured coverage")
+        yield Panel(
+            "Calibration",
+            text,
+            figures.against_diagonal(list(table["nominal"]), list(table["measured"]), labels),
+        )
+
+
+def _choices(seen: Inspection) -> Iterator[Panel]:
+    spread = seen.choices().quantile([0.05, 0.5, 0.95]).T
+    if len(spread):
+        varies = seen.run.metalearner.policy.reads_support
+        text = "Over held-out episodes." if varies else "The policy is constant, so every task gets the same."
+        table = spread.map("{:.3g}".format).set_axis(["5%", "median", "95%"], axis=1)
+        table = table if varies else table["median"].to_frame("value")
+        yield Panel(
+            "What the policy chose",
+            [text + " A vector is shown by its root mean square."],
+            table=table.rename_axis("hyperparameter").reset_index(),
+        )
+
+
+def _domains(record: dict, result: Evaluation) -> Iterator[Panel]:
+    yield Panel(
+        "The worst classes" if len(record["targets"]) == 1 else "By target",
+        table=_by_unit(sorted(result.by_unit.items(), key=lambda item: item[1])[:8]),
+    )
+    sources = record["validation_accuracy"]
+    rows = [("sources, validation", f"{sources:.1%}"), ("targets", f"{result.mean:.1%}")]
+    for name, own in record["targets"].items():
+        rows += [
+            (f"{name}, {n} shots", shown("accuracy", s["mean"], s["ci95"]))
+            for n, s in own["few_shot"].items()
+        ]
+    text = [f"The targets score {100 * (result.mean - sources):+.1f} points against the sources."]
+    yield Panel("Generalisation gap", text, table=pd.DataFrame(rows, columns=["domains", "accuracy"]))
+    pairs = pd.DataFrame(
+        [(f"{a} / {b}", f"{d:.2f}") for a, b, d in record["discrepancy"]], columns=["pair", "discrepancy"]
+    )
+    bound = "infinite" if record["bound"] is None else f"{record['bound']:.3g}"
+    text = [
+        f"Discrepancies are estimates from below. Shu's section 7.1 bound is {bound}; above 1 it is vacuous."
+    ]
+    yield Panel("The bound's ingredients", text, table=pairs)
+
+
+def _made_by(command: str, seen: Inspection, config: dict) -> Panel:
+    words = ["taskwise", command, seen.path or "DATA", "--out", "RUN"]
+    for key, value in seen.request.items():
+        if key in ("recipe", "minutes", "holdout", "method.name"):
+            words += [f"--{key.removesuffix('.name')}", str(value)]
+        elif key != "encoder.architecture":
+            words += ["--set", f"{key}={value if isinstance(value, str) else json.dumps(value)}"]
+    sections = (f"{name}: " + _section(values) for name, values in config.items())
+    return Panel(
+        "Command and configuration", code="\n\n".join([shlex.join(words), "\n".join(sections)]), wide=True
+    )
+
+
+def _section(values: object) -> str:
+    if not isinstance(values, dict):
+        return str(values)
+    return (
+        ", ".join(f"{k}={v}" for k, v in values.items() if k != "architecture" and v not in (None, []))
+        or "none"
+    )

@@ -1,0 +1,71 @@
+"""`write_report`: one page about a run, or about several side by side."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from taskwise.api.inspecting import Inspection
+from taskwise.api.loading import as_run
+from taskwise.api.run import Run
+from taskwise.errors import TaskwiseError
+from taskwise.evaluation.result import shown
+from taskwise.report.page import Panel, Section, write_page
+from taskwise.report.panels import panels_of
+from taskwise.storage import require_new
+
+
+def write_report(
+    *runs: Run | str | Path, out: str | Path | None = None, device: str = "auto", allow_import: bool = False
+) -> Path:
+    """Write the page and return its path, by default `report.html` in the first run's folder."""
+    if not runs or (out is None and isinstance(runs[0], Run)):
+        raise TaskwiseError("Give at least one run, and `out` if it has no folder.")
+    if out is not None:
+        require_new(Path(out))
+    opened = {}
+    for number, given in enumerate(runs, 1):
+        for own in _within(given):
+            run = as_run(own, device, allow_import=allow_import)
+            if not isinstance(run, Run):
+                raise TaskwiseError(f"{own} is not a run. Give a folder that fit or domains wrote.")
+            opened[f"run {number}" if isinstance(own, Run) else str(own)] = Inspection(run)
+    path = Path(str(runs[0])) / "report.html" if out is None else Path(out)
+    return write_page(path, "taskwise report", [*_comparison(opened), *sections_of(opened)])
+
+
+def _within(run: Run | str | Path) -> list:
+    """`domains --holdout all` writes a run for each domain."""
+    inner = [] if isinstance(run, Run) else sorted(path.parent for path in Path(run).glob("*/run.json"))
+    return inner or [run]
+
+
+def sections_of(runs: Mapping[str, Inspection]) -> list[Section]:
+    sections = []
+    for name, seen in runs.items():
+        result = seen.evaluation
+        lead = (
+            result.verdict
+            or f"{result.metric} {shown(result.metric, result.mean, result.ci95)} on {result.setting}."
+        )
+        sections.append(Section(name, lead, list(panels_of(seen))))
+    return sections
+
+
+def _comparison(runs: Mapping[str, Inspection]) -> list[Section]:
+    if len(runs) < 2:
+        return []
+    rows, firsts = [], {}  # type: ignore[var-annotated]
+    for name, seen in runs.items():
+        result = seen.evaluation
+        other, first = firsts.setdefault(
+            (seen.fingerprint, result.setting, result.metric, *result.by_unit), (name, result)
+        )
+        paired = "" if other == name else result.minus(first)
+        difference = paired and f"{shown(result.metric, paired.mean, paired.ci95)} against {other}"
+        rows.append(
+            (name, f"{result.metric} {shown(result.metric, result.mean, result.ci95)}", difference or "–")
+        )
+    table = pd.DataFrame(rows, columns=["run", "score", "paired difference"])
+    lead = "A run is compared with the first one that was scored on the same episodes. Intervals are 95%."
+    return [Section("Side by side", lead, [Panel("Scores", table=table, wide=True)])]

@@ -1,0 +1,187 @@
+"""Shu's Tables 6 and 7 and Figure 4: the domain methods, and Feature-Critic with each regularizer."""
+
+from abc import abstractmethod
+from functools import cached_property, partial
+from itertools import product
+from typing import ClassVar
+
+import pandas as pd
+from pydantic import PositiveInt
+
+from taskwise.api.domains import DomainTrainer, held_out_domains
+from taskwise.api.options import data_config, from_flags
+from taskwise.config import Settings, merge
+from taskwise.domains.reading import Domains, read_domains
+from taskwise.evaluation import estimate
+from taskwise.report.figures import dots, lines
+from taskwise.studies.base import Findings, Options, Piece, Rows, Study, crossed, curve_rows, over_seeds
+from taskwise.training.workspace import Workspace
+
+_CRITICS = ["feature-critic", "feature-critic+tanh", "feature-critic+l2sp", "feature-critic+tanh+l2sp"]
+_NECK: Settings = {"encoder.tune": "none", "protocol.probe": False}
+_PAPER: Settings = {"training.schedule": "constant", "training.head_rate": 1.0, "protocol.probe": False}
+
+
+class DomainOptions(Options):
+    """A method is written with its regularizers, as in `agg+tanh`. `targets` are held out together."""
+
+    steps: PositiveInt | None = None
+    methods: list[str] = ["agg", "reptile", "crossgrad", "metareg", "metareg-fl", *_CRITICS]
+    targets: list[str] = ["aircraft", "dtd", "ucf101", "vgg-flowers"]
+
+
+class _DomainTable(Study[DomainOptions]):
+    schema = DomainOptions
+    budgets: ClassVar = {
+        "smoke": {"seeds": 1, "steps": 4},
+        "laptop": {"seeds": 3, "steps": 300},
+        "paper": {"seeds": 3},
+    }
+    default_data: ClassVar[str]
+
+    @abstractmethod
+    def holdouts(self) -> list[list[str]]: ...
+
+    @abstractmethod
+    def paper(self, method: str) -> Settings:
+        """The settings of the Feature-Critic code, which Shu follows."""
+
+    @cached_property
+    def domains(self) -> Domains:
+        return read_domains((self.request.data or [self.default_data])[0], data_config(self.request.settings))
+
+    def fingerprint(self) -> list[str]:
+        return [self.domains.data.fingerprint]
+
+    def pieces(self, space: Workspace) -> list[Piece]:
+        cells = product(
+            self.request.encoders or [None], self.options.methods, self.holdouts(), range(self.options.seeds)
+        )
+        return [Piece(f"{cell[1]} without {', '.join(cell[2])}", partial(self._run, *cell)) for cell in cells]
+
+    def _run(self, encoder: str | None, name: str, targets: list[str], seed: int, space: Workspace) -> Rows:
+        method, *regularizers = name.split("+")
+        flags = from_flags(regularizers, method=method, seed=seed, steps=self.options.steps)
+        scratch = encoder is not None and ":" not in encoder and encoder != "alexnet"
+        base = (
+            self.paper(method)
+            if self.request.budget == "paper"
+            else {"protocol.probe": False}
+            if scratch
+            else _NECK
+        )
+        named = {"encoder.name": encoder} if encoder else {}
+        given = merge(base | named, flags, self.request.settings)
+        run = DomainTrainer(self.domains, given, self.request.device).run(targets, space)
+        record, results = run._selected.domains or {}, []
+        labels = {"method": name, "encoder": run.config.encoder.name, "seed": seed}
+        for target, own in record["targets"].items():
+            scores = {"all": own, **own["few_shot"]}
+            source = {"validation_accuracy": record["validation_accuracy"]}
+            results += [
+                labels | {"holdout": target, "shots": n, "accuracy": s["mean"]} | source
+                for n, s in scores.items()
+            ]
+        return {
+            "results": results,
+            "curves": curve_rows(labels | {"holdout": ",".join(targets)}, run.history, 100),
+        }
+
+    def findings(self, results: pd.DataFrame, curves: pd.DataFrame) -> Findings:
+        if results["encoder"].nunique() > 1:
+            results = results.assign(method=results["method"] + ", " + results["encoder"])
+        whole = results[results["shots"] == "all"]
+        means = (
+            whole.groupby(["method", "seed"], sort=False, as_index=False)["accuracy"]
+            .mean()
+            .assign(holdout="mean")
+        )
+        summary = over_seeds(pd.concat([whole, means]), ["method", "holdout"], "accuracy")
+        overall = summary[summary["holdout"] == "mean"]
+        figures = {
+            "Mean accuracy": dots(
+                list(overall["method"]), list(overall["accuracy"]), list(overall["ci95"]), "accuracy"
+            )
+        }
+        if len(few := results[results["shots"] != "all"].astype({"shots": int})):
+            figures["Accuracy by shots"] = lines(
+                over_seeds(few, ["holdout", "method", "shots"], "accuracy").drop(columns="ci95"),
+                "shots",
+                "accuracy",
+                "method",
+                "holdout",
+            )
+        by_seed, conclusions = means.pivot(index="seed", columns="method", values="accuracy"), []
+        first, *others = overall["method"]
+        for method in others:
+            gain = estimate(100 * (by_seed[method] - by_seed[first]).to_numpy())
+            verdict = (
+                "within the noise"
+                if not abs(gain.mean) > gain.ci95
+                else "better"
+                if gain.mean > 0
+                else "worse"
+            )
+            conclusions.append(
+                f"{method} against {first}, paired by seed: {gain.mean:+.1f} ± {gain.ci95:.1f} points, {verdict}."
+            )
+        steps = self.options.steps
+        budget = (
+            "The papers' settings"
+            if self.request.budget == "paper"
+            else f"Reduced budget: {steps} steps, of a neck if the encoder is pretrained"
+        )
+        protocol = f"{budget}. {self.options.seeds} seeds, with 95% intervals over them. Models are chosen on the sources."
+        return Findings(
+            protocol,
+            {
+                "Accuracy on the held-out domain": crossed(
+                    summary, ["method"], "holdout", "accuracy", "accuracy"
+                )
+            },
+            figures,
+            conclusions,
+        )
+
+
+class Pacs(_DomainTable):
+    default_data = "pacs"
+
+    def holdouts(self) -> list[list[str]]:
+        return [[name] for name in self.domains.names]
+
+    def paper(self, method: str) -> Settings:
+        settings = _PAPER | {"encoder.name": "alexnet", "encoder.tune": "all", "data.image_size": 224}
+        settings |= {"training.optimizer": "momentum", "training.rate": 5e-4, "training.weight_decay": 5e-5}
+        settings |= {"training.batch": 32, "training.steps": 45_000, "protocol.checks": 90}
+        critic = {"method.hidden": 512, "method.weight": 0.01, "method.scale": 1.0, "method.rate": 1e-3}
+        critic |= {"method.warm": 0.5, "method.critic_only": 0.0, "training.steps": 90_000}
+        return settings | (
+            critic | {"training.milestones": [(1 / 3, 0.1)]} if method == "feature-critic" else {}
+        )
+
+
+class Decathlon(_DomainTable):
+    default_data = "decathlon"
+
+    def holdouts(self) -> list[list[str]]:
+        return [held_out_domains(self.options.targets, self.domains.names)]
+
+    def paper(self, method: str) -> Settings:
+        settings = _PAPER | {
+            "encoder.tune": "layer3",
+            "data.image_size": 72,
+            "training.augment": ["crop", "flip"],
+        }
+        settings |= {"training.optimizer": "amsgrad", "training.rate": 5e-4, "training.weight_decay": 1e-4}
+        settings |= {"training.batch": 64, "protocol.checks": 40}
+        if method != "feature-critic":
+            return settings | {"training.steps": 20_000, "training.milestones": [(0.4, 0.1), (0.8, 0.01)]}
+        decays = [(5 / 30, 1 / 5), (12 / 30, 1 / 10), (15 / 30, 1 / 50), (20 / 30, 1 / 100)]
+        critic = {
+            "method.weight": 100.0,
+            "method.warm": 0.4,
+            "method.critic_only": 1 / 30,
+            "method.frozen_from": 1 / 3,
+        }
+        return settings | critic | {"training.steps": 50_000, "training.milestones": decays}

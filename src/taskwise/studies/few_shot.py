@@ -1,0 +1,183 @@
+"""Shu's Tables 3 to 5: three learners, each with no regularizer, Tanh, L2-SP and both."""
+
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from pydantic import PositiveFloat, PositiveInt
+
+from taskwise.api.fitting import fit
+from taskwise.api.run import Run
+from taskwise.config import Settings
+from taskwise.errors import TaskwiseError, choose
+from taskwise.evaluation import estimate
+from taskwise.evaluation.result import shown
+from taskwise.report.figures import dots
+from taskwise.studies.base import Findings, Options, Piece, Rows, Study, curve_rows
+from taskwise.training.workspace import Workspace
+
+_RECIPES = {"prototype": "protonet", "ridge": "metaoptnet-rr", "svm": "metaoptnet-svm"}
+_REGULARIZERS = {"none": (), "Tanh": ("tanh",), "L2-SP": ("l2sp",), "Tanh+L2-SP": ("tanh", "l2sp")}
+
+
+class Table3(Options):
+    """Attributes:
+    steps: With `batch`, the training budget, in place of the recipe's 60,000 steps of 8 episodes.
+    l2sp: L2-SP's weight. Of several, the best on the validation classes under the first learner is used.
+    """
+
+    steps: PositiveInt | None = None
+    batch: PositiveInt | None = None
+    checks: PositiveInt | None = None
+    l2sp: list[PositiveFloat] = [0.1]
+    shots: list[PositiveInt] = [1, 5]
+    episodes: PositiveInt = 1000
+
+
+class FewShot(Study[Table3]):
+    schema = Table3
+    budgets: ClassVar = {
+        "smoke": {"seeds": 1, "steps": 2, "batch": 1, "checks": 1, "episodes": 10},
+        "laptop": {"seeds": 1, "steps": 400, "batch": 2, "checks": 1, "l2sp": [0.1, 0.01, 0.001]},
+        "paper": {"seeds": 1},
+    }
+
+    def pieces(self, space: Workspace) -> list[Piece]:
+        request, pieces = self.request, []
+        if not request.data:
+            raise TaskwiseError("This study needs images to train on. Pass --data, such as --data cifar-fs.")
+        learners = request.learners or list(_RECIPES)
+        for name in learners:
+            choose("learner", name, _RECIPES)
+        for number, (data, encoder) in enumerate(product(request.data, request.encoders or ["conv4"])):
+            weight = space.decided(f"l2sp{number}", partial(self._weight, data, encoder, learners[0]))
+            for cell in product(learners, _REGULARIZERS, range(self.options.seeds)):
+                pieces.append(
+                    Piece(
+                        f"{encoder}, {cell[0]}, {cell[1]}", partial(self._cell, data, encoder, weight, *cell)
+                    )
+                )
+        return pieces
+
+    def _weight(self, data: str, encoder: str, learner: str) -> float:
+        def error(weight: float) -> float:
+            run = self._fit(data, encoder, weight, learner, "L2-SP", 0, Workspace())
+            return float(run.history["validation_error"].min()) if len(run.history) else np.inf
+
+        return self.options.l2sp[0] if len(self.options.l2sp) == 1 else min(self.options.l2sp, key=error)
+
+    def _fit(
+        self,
+        data: str,
+        encoder: str,
+        weight: float,
+        learner: str,
+        regularizer: str,
+        seed: int,
+        space: Workspace,
+    ) -> Run:
+        options, names = self.options, _REGULARIZERS[regularizer]
+        budget = {
+            "training.steps": options.steps,
+            "training.batch": options.batch,
+            "validation.checks": options.checks,
+        }
+        settings: Settings = {key: value for key, value in budget.items() if value is not None}
+        settings |= {"validation.calibration_episodes": 0, "validation.episodes": 2 * options.episodes}
+        settings |= {"regularizers.l2sp.weight": weight} if "l2sp" in names else {}
+        return fit(
+            data,
+            **space.as_out(),
+            recipe=_RECIPES[learner],
+            encoder=encoder,
+            regularizer=names,
+            seed=seed,
+            device=str(self.request.device),
+            set=settings | self.request.settings,
+        )
+
+    def _cell(
+        self,
+        data: str,
+        encoder: str,
+        weight: float,
+        learner: str,
+        regularizer: str,
+        seed: int,
+        space: Workspace,
+    ) -> Rows:
+        run = self._fit(data, encoder, weight, learner, regularizer, seed, space)
+        labels: dict[str, Any] = {"method": _RECIPES[learner], "regularizer": regularizer, "seed": seed}
+        labels |= {
+            "data": Path(data).name,
+            "encoder": encoder,
+            "l2sp": weight if "L2-SP" in regularizer else 0.0,
+        }
+        results = []
+        for shots in self.options.shots:
+            score = run.evaluate(self.request.test_data, shots=shots, episodes=self.options.episodes)
+            values, units = score.by_episode()
+            own = {
+                "shots": shots,
+                "accuracy": score.mean,
+                "ci95": score.ci95,
+                "ci95_episodes": score.ci95_episodes,
+            }
+            results.append(
+                labels
+                | own
+                | {"_values": values.tolist(), "_units": None if units is None else units.tolist()}
+            )
+        return {"results": results, "curves": curve_rows(labels, run.history, 1000)}
+
+    def findings(self, results: pd.DataFrame, curves: pd.DataFrame) -> Findings:
+        rows, gains = [], []
+        for (data, encoder, method), cells in results.groupby(["data", "encoder", "method"], sort=False):
+            values = {
+                key: np.mean(list(own["_values"]), 0) for key, own in cells.groupby(["regularizer", "shots"])
+            }
+            for regularizer in _REGULARIZERS:
+                row = {"data": data, "encoder": encoder, "method": method, "regularizer": regularizer}
+                for shots, own in cells.groupby("shots"):
+                    units = None if own["_units"].iloc[0] is None else np.array(own["_units"].iloc[0])
+                    score, gain = (
+                        estimate(values[regularizer, shots] - base, units)
+                        for base in (0, values["none", shots])
+                    )
+                    row[f"{shots}-shot"] = shown("accuracy", score.mean, score.ci95_episodes)
+                    row[f"{shots}-shot gain"] = (
+                        "" if regularizer == "none" else f"{100 * gain.mean:+.1f} ± {100 * gain.ci95:.1f}"
+                    )
+                    if regularizer != "none":
+                        gains.append((shots, f"{method}, {regularizer}", 100 * gain.mean, 100 * gain.ci95))
+                rows.append(row)
+        options, table = self.options, pd.DataFrame(gains, columns=["shots", "name", "mean", "ci95"])
+        budget = (
+            "The recipes' full budget"
+            if options.steps is None
+            else f"Reduced budget: {options.steps:,} steps of {options.batch} episodes"
+        )
+        return Findings(
+            f"{budget}, {options.seeds} seed(s), L2-SP weight {results['l2sp'].max():g}. Tested on {options.episodes:,} "
+            f"episodes of {self.request.test_data or 'the held-out classes'}. An accuracy's interval is over episodes, "
+            "as in the paper. A gain is paired, and its interval counts classes; it does not count training seeds.",
+            {"Five-way accuracy": pd.DataFrame(rows)},
+            {
+                f"Gain at {shots} shots": dots(
+                    list(own["name"]), list(own["mean"]), list(own["ci95"]), "points over no regularizer"
+                )
+                for shots, own in table.groupby("shots")
+            },
+        )
+
+
+class CrossDomain(FewShot):
+    """Table 5: the same, tested on other images."""
+
+    def fingerprint(self) -> list[str]:
+        if self.request.test_data is None:
+            raise TaskwiseError("cross-domain tests on other images than it trains on. Pass --test-data.")
+        return super().fingerprint()

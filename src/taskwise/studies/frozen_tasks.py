@@ -1,0 +1,178 @@
+"""Runs on n frozen tasks, stacked where they can be, with their training and test errors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+
+from taskwise.api.defaults import PARTS
+from taskwise.api.preparing import Prepared
+from taskwise.assembly import assemble
+from taskwise.config import Config, Settings, merge, validated
+from taskwise.data.pool import FamilyPool
+from taskwise.episodes import FamilySampler, Stream
+from taskwise.evaluation.episodes import Scorer, stream
+from taskwise.metalearner import MetaLearner
+from taskwise.studies.base import Options, Piece, Rows
+from taskwise.theory import measures
+from taskwise.training import Episodic, Plan, train
+from taskwise.training.stack import can_stack, stack, stack_key
+from taskwise.training.workspace import Workspace
+
+TEST_QUERIES = 15
+CLIP = 25.0
+"""The bound on a loss whose stability is measured: the largest squared amplitude of a sine."""
+
+_CURVE_TASKS = 200  # episodes behind each point of a learning curve
+
+
+class FrozenOptions(Options):
+    """Attributes:
+    visits: The most training episodes that a run takes, whatever its epochs. None is no limit.
+    test_tasks: How many new tasks the test error is measured on.
+    checks: Points on each learning curve.
+    """
+
+    family: str = "sine"
+    visits: PositiveInt | None = None
+    test_tasks: PositiveInt = 600
+    checks: PositiveInt = 5
+
+    def budget(self) -> str:
+        cap = (
+            f" Reduced budget: no run takes more than {self.visits:,} training episodes."
+            if self.visits
+            else ""
+        )
+        return f"{self.seeds} seeds, and 95% intervals over them; {self.test_tasks} test tasks.{cap}"
+
+
+@dataclass(frozen=True)
+class Spec:
+    """One run, and the columns that name it. A `twin` is also trained without its first task."""
+
+    labels: dict[str, Any]
+    config: Config
+    twin: bool = False
+
+
+def frozen_config(options: FrozenOptions, tasks: int, epochs: int, *layers: Settings) -> Config:
+    """The last layer is the user's, and may set the steps outright."""
+    settings = merge(PARTS, *layers, {"training.tasks": tasks})
+    visits = min(tasks * epochs, options.visits or tasks * epochs)
+    steps = layers[-1].get("training.steps", max(1, visits // settings.get("training.batch", 1)))
+    return validated(Config, settings | {"training.steps": steps})
+
+
+def frozen_pieces(
+    specs: Sequence[Spec], prepared: Prepared, options: FrozenOptions, device: torch.device
+) -> list[Piece]:
+    groups: dict[object, list[Spec]] = {}
+    for number, spec in enumerate(specs):
+        stacks = isinstance(prepared.pools.train, FamilyPool) and can_stack(spec.config)
+        groups.setdefault(stack_key(spec.config) if stacks else number, []).append(spec)
+    pieces = []
+    for own in groups.values():
+        methods = ", ".join(dict.fromkeys(spec.labels["method"] for spec in own))
+        config = own[0].config
+        work = sum((1 + spec.twin) * (config.episodes.shots + 20) for spec in own) * config.training.batch
+        cost = config.training.steps * (
+            1 + work / 1000 * (config.episodes.shots if config.strategy == "loo" else 1)
+        )
+        pieces.append(
+            Piece(f"{len(own)} runs of {methods}", partial(_run, own, prepared, options, device), cost)
+        )
+    return pieces
+
+
+class Batch:
+    """Runs that train as one job: a stack, or a single run."""
+
+    def __init__(self, configs: Sequence[Config], prepared: Prepared, device: torch.device) -> None:
+        self.configs, self._pools = configs, prepared.pools
+        form, targets = prepared.preprocessing.inputs, prepared.preprocessing.targets
+        metas = [assemble(config, form.shape, targets.outputs).to(device) for config in configs]
+        self.meta: MetaLearner = stack(metas) if len(metas) > 1 else metas[0]
+
+    def job(self, without: np.ndarray | None = None, validation: Any = dict) -> Episodic:
+        source = self._source(self._pools.train, "train")
+        return Episodic(self.meta, self.configs[0], self._pools.train, source, validation, without=without)
+
+    def test(self, fewer: int = 0) -> tuple[Scorer, Stream]:
+        scorer = Scorer.of(self.meta, self._pools.val or self._pools.train)
+        return scorer, self._source(scorer.pool, "test", fewer)
+
+    def errors(self, train_tasks: int, test_tasks: int) -> dict[str, np.ndarray]:
+        """The frozen model's error on its own training episodes, under its strategy, and on new tasks."""
+        tasks = np.array([min(config.training.tasks or train_tasks, train_tasks) for config in self.configs])
+        scorer = Scorer.of(self.meta, self._pools.train)
+        seen = scorer.means(self._source(scorer.pool, "train"), int(tasks.max()), self.configs[0].strategy)[
+            "loss"
+        ]
+        own = np.arange(tasks.max()) < tasks[:, None]
+        return {
+            "train_error": np.where(own, seen, 0).sum(1) / tasks,
+            "test_error": self.test_error(test_tasks),
+        }
+
+    def test_error(self, count: int, fewer: int = 0) -> np.ndarray:
+        scorer, source = self.test(fewer)
+        return scorer.means(source, count)["loss"].mean(1)
+
+    def _source(self, pool: Any, purpose: str, fewer: int = 0) -> Stream:
+        configs, training = self.configs, purpose == "train"
+        shots = np.array([config.episodes.shots - fewer for config in configs])
+        queries = np.array([config.episodes.queries if training else TEST_QUERIES for config in configs])
+        shape = configs[0].episodes.model_copy(update={"shots": int(shots[0]), "queries": int(queries[0])})
+        source = stream(pool, shape, 0, purpose)
+        if isinstance(pool, FamilyPool):
+            source = replace(source, sampler=FamilySampler(pool.family, shots, queries))
+        frozen = np.array([config.training.tasks for config in configs]) if training else None
+        return replace(source, seed=np.array([config.seed for config in configs]), tasks=frozen)
+
+
+def _run(
+    specs: list[Spec], prepared: Prepared, options: FrozenOptions, device: torch.device, space: Workspace
+) -> Rows:
+    twins = [number for number, spec in enumerate(specs) if spec.twin]
+    batch = Batch([spec.config for spec in specs] + [specs[n].config for n in twins], prepared, device)
+    config, count = specs[0].config, options.test_tasks
+    without = np.repeat([-1, 0], [len(specs), len(twins)]) if twins else None
+    job = batch.job(without, lambda: batch.errors(min(_CURVE_TASKS, count), min(_CURVE_TASKS, count)))
+    outcome = train(
+        job,
+        Plan(
+            config.training.steps,
+            options.checks,
+            "last",
+            space.checkpoint("stack"),
+            config.training.checkpoint_seconds,
+        ),
+    )
+    found = batch.errors(max(spec.config.training.tasks or 0 for spec in specs), count)
+    found["gap"] = found["test_error"] - found["train_error"]
+    if config.strategy == "loo":
+        found["test_error_one_fewer"] = batch.test_error(count, fewer=1)
+    if not batch.meta.problem.classification:
+        found["inner_stability"] = measures.inner_changes(*batch.test(), count, CLIP).mean(1)
+    if twins:
+        losses = measures.episode_losses(*batch.test(), count, CLIP)
+        found["outer_stability"] = np.full(len(losses), np.nan)
+        found["outer_stability"][twins] = np.abs(losses[twins] - losses[len(specs) :]).mean(1)
+    rows: Rows = {"results": [], "curves": []}
+    for run, spec in enumerate(specs):
+        labels = spec.labels | {"seed": spec.config.seed}
+        per_epoch = (spec.config.training.tasks or 1) / config.training.batch
+        figures = {
+            name: float("nan") if outcome.diverged[run] else float(values[run])
+            for name, values in found.items()
+        }
+        rows["results"].append(labels | {"epochs": config.training.steps / per_epoch} | figures)
+        for check in outcome.history:
+            errors = {name: check[name][run] for name in ("train_error", "test_error")}
+            rows["curves"].append(labels | {"epoch": check["step"] / per_epoch} | errors)
+    return rows

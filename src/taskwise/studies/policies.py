@@ -1,0 +1,147 @@
+"""Is a policy better than one setting for all tasks, and than choosing by cross-validation in each?"""
+
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import ClassVar
+
+import pandas as pd
+from pydantic import PositiveInt
+
+from taskwise.api.evaluating import Request, held_out
+from taskwise.api.fitting import fit
+from taskwise.config import Settings
+from taskwise.config.schema import Share
+from taskwise.data.reading import is_family
+from taskwise.metalearner import MetaLearner
+from taskwise.policies.cross_validated import CrossValidated
+from taskwise.report.figures import dots
+from taskwise.studies.base import Findings, Options, Piece, Rows, Study, crossed, curve_rows, over_seeds
+from taskwise.training.workspace import Workspace
+
+_PER_TASK = "per-task cross-validation"
+
+
+class PolicyOptions(Options):
+    """`noise` is the share of wrong support labels. It is tried on `--data`, or without that on `sine`."""
+
+    steps: PositiveInt
+    image_steps: PositiveInt
+    families: list[str] = ["mixture", "sine"]
+    shots: PositiveInt = 8
+    noise: Share = 0.2
+    episodes: PositiveInt = 2000
+
+
+class Policies(Study[PolicyOptions]):
+    schema = PolicyOptions
+    budgets: ClassVar = {
+        "smoke": {"seeds": 1, "steps": 5, "image_steps": 3, "episodes": 20},
+        "laptop": {"seeds": 3, "steps": 3000, "image_steps": 500},
+        "paper": {"seeds": 10, "steps": 20_000, "image_steps": 5000},
+    }
+
+    def pieces(self, space: Workspace) -> list[Piece]:
+        options = self.options
+        problems = [(family, 0.0) for family in options.families]
+        problems += list(product(self.request.data, (0.0, options.noise))) or [("sine", options.noise)]
+        cells = product(problems, ("constant", "conditional"), range(options.seeds))
+        return [
+            Piece(f"{policy} on {data}", partial(self._run, data, noise, policy, seed))
+            for (data, noise), policy, seed in cells
+        ]
+
+    def _run(self, data: str, noise: float, policy: str, seed: int, space: Workspace) -> Rows:
+        options, request = self.options, self.request
+        settings: Settings = {"episodes.label_noise": noise, "validation.label_noise": noise}
+        settings |= {
+            "validation.calibration_episodes": 0,
+            "validation.checks": 5,
+            "validation.episodes": min(options.episodes, 500),
+        }
+        if is_family(data):
+            own: dict = {"shots": options.shots, "steps": options.steps}
+            shared = {
+                key: value
+                for key, value in request.settings.items()
+                if not key.startswith(("data.", "encoder."))
+            }
+        else:  # frozen features, so that only the policy learns
+            own = {
+                "encoder": (request.encoders or ["timm:resnet18.a1_in1k"])[0],
+                "ways": 5,
+                "shots": 5,
+                "steps": options.image_steps,
+            }
+            shared = {"encoder.neck": False, "policy.learn": ["penalty", "temperature"]} | request.settings
+            settings |= (
+                {"policy.predict": ["weights", "penalty", "temperature"]} if policy == "conditional" else {}
+            )
+        run = fit(
+            data,
+            **space.as_out(),
+            learner="ridge",
+            policy=policy,
+            seed=seed,
+            device=str(request.device),
+            set=settings | shared,
+            **own,
+        )
+        selected, asked = (
+            run._selected,
+            replace(Request.of(run.config, {}, options.episodes, seed), baselines=False),
+        )
+        variants = {policy: selected}
+        if policy == "constant":
+            meta = selected.fitted.meta
+            choosing = MetaLearner(
+                meta.encoder, meta.learner, meta.problem, CrossValidated(meta.policy, meta.learner)
+            )
+            variants[_PER_TASK] = replace(selected, fitted=replace(selected.fitted, meta=choosing))
+        labels, results = {"data": data, "label_noise": noise, "seed": seed}, []
+        for method, variant in variants.items():
+            score = held_out(variant, run._training_data(), asked)
+            results.append(
+                {
+                    "method": method,
+                    **labels,
+                    "accuracy" if score.metric == "accuracy" else "test_error": score.mean,
+                }
+            )
+        return {"results": results, "curves": curve_rows({"method": policy, **labels}, run.history, 1000)}
+
+    def findings(self, results: pd.DataFrame, curves: pd.DataFrame) -> Findings:
+        tables, figures, conclusions = {}, {}, []
+        results = results.assign(
+            problem=[
+                data + f", {noise:.0%} wrong" * (noise > 0)
+                for data, noise in results[["data", "label_noise"]].to_numpy()
+            ]
+        )
+        for column, title in {"test_error": "Test MSE", "accuracy": "Accuracy"}.items():
+            if column in results:
+                summary = over_seeds(results.dropna(subset=column), ["problem", "method"], column)
+                tables[title] = crossed(summary, ["problem"], "method", column, column)
+                for problem, own in summary.groupby("problem", sort=False):
+                    figures[f"{title} on {problem}"] = dots(
+                        list(own["method"]), list(own[column]), list(own["ci95"]), title
+                    )
+        for data in self.request.data if "accuracy" in results else ():
+            means = results[results["data"] == data].groupby(["method", "label_noise"])["accuracy"].mean()
+            clean, noisy, mended = (
+                means[key]
+                for key in (
+                    ("constant", 0),
+                    ("constant", self.options.noise),
+                    ("conditional", self.options.noise),
+                )
+            )
+            conclusions.append(
+                f"On {data} wrong labels cost {100 * (clean - noisy):.1f} points, and the policy wins back {100 * (mended - noisy):.1f}."
+            )
+        options = self.options
+        protocol = (
+            f"Ridge with {options.shots} shots and {options.steps:,} steps on the families, and 5-way 5-shot with "
+            f"{options.image_steps:,} on images. {options.seeds} seeds with 95% intervals over them, each on {options.episodes:,} test episodes."
+        )
+        return Findings(protocol, tables, figures, conclusions)

@@ -1,0 +1,36 @@
+"""Skipped without a CUDA device."""
+
+import numpy as np
+import pytest
+import torch
+from made import QUICK, make_domains, make_table
+
+import taskwise
+from taskwise.domains.methods import METHODS
+from taskwise.learners import LEARNERS
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize("mixed", [False, True])
+def test_a_run_from_the_gpu_scores_the_same_on_the_cpu(learner, mixed, photos, tmp_path):
+    settings = QUICK | {"training.mixed_precision": mixed}
+    run = taskwise.fit(photos, out=tmp_path, learner=learner, steps=4, device="cuda", set=settings)
+    on_cpu = taskwise.load(tmp_path, device="cpu")
+    assert run.evaluate(episodes=10).mean == pytest.approx(on_cpu.evaluate(episodes=10).mean, abs=0.03)
+
+
+def test_a_table_predicts_the_same_on_both(table_run):
+    new = make_table(tasks=3, seed=1)
+    first, second = (
+        taskwise.load(table_run, device=name).adapt(new).predict(new) for name in ("cuda", "cpu")
+    )
+    np.testing.assert_allclose(first, second, rtol=1e-4)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_domain_method_learns(method):
+    assert (
+        taskwise.fit_domains(make_domains(), method=method, holdout="c", steps=40, device="cuda").mean > 0.8
+    )

@@ -1,0 +1,118 @@
+"""Tables as people save them give the clean file's result, or a message that names the cause."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from made import QUICK, make_table
+
+import taskwise
+from taskwise import TaskwiseError, TaskwiseWarning
+
+NEW = make_table(tasks=2, rows=6, seed=2, first=7)
+TEXT = NEW.to_csv(index=False)
+ONE_SPLIT = QUICK | {"data.folds": 0}
+
+SAVED = {
+    "semicolons and decimal commas": NEW.to_csv(index=False, sep=";", decimal=",").encode(),
+    "tabs in UTF-16": NEW.to_csv(index=False, sep="\t").encode("utf-16"),
+    "BOM and CRLF": TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
+    "Windows-1252 title": f"Ventes d'été\n\n{TEXT}".encode("cp1252"),
+    "empty rows": TEXT.replace("\n", "\n,,,\n\n").encode(),
+    "spaces and case": TEXT.replace("shop,price", " Shop , PRICE").replace("weekend", " Weekend ").encode(),
+    "reordered": NEW[["sales", "day", "shop", "price"]].to_csv(index=False).encode(),
+    "parquet": NEW.to_parquet(),
+}
+
+
+@pytest.fixture(scope="module")
+def run(table_run):
+    return taskwise.load(table_run)
+
+
+@pytest.mark.parametrize("how", [*SAVED, "xlsx"])
+def test_each_way_of_saving_gives_the_same_predictions(run, how, tmp_path):
+    path = tmp_path / ("table.xlsx" if how == "xlsx" else "table.csv")
+    NEW.to_excel(path, index=False) if how == "xlsx" else path.write_bytes(SAVED[how])
+    model = run.adapt(path)
+    assert model.tasks_ == ["007", "008"]
+    np.testing.assert_allclose(model.predict(path), run.adapt(NEW).predict(NEW))
+
+
+@pytest.mark.parametrize("spelling", ["", "NA", "n/a", "NULL", "-", "#N/A"])
+def test_spellings_of_missing(run, spelling):
+    model, row = run.adapt(NEW), NEW.iloc[:1]
+    assert model.predict(row.assign(price=spelling)) == model.predict(row.assign(price=np.nan))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TEXT.replace(str(NEW["price"][0]), "cheap"), "'cheap' in row 2"),
+        (TEXT.replace("price", "cost"), "lacks the columns price"),
+        (TEXT.replace("day", "price"), "more than one column"),
+        ("shop;price;day;sales\n1;1,250;weekday;50\n", "fraction or thousands"),
+        ("shop,price,day,sales\n", "no rows"),
+        ("", "is empty"),
+    ],
+)
+def test_what_cannot_be_read_is_named(run, text, message, tmp_path):
+    (tmp_path / "table.csv").write_text(text)
+    with pytest.raises(TaskwiseError, match=message):
+        run.adapt(tmp_path / "table.csv")
+
+
+def test_rows_are_routed_by_task_and_a_stranger_gets_the_prior(run):
+    model, mixed = run.adapt(NEW), NEW.sample(frac=1, random_state=0)
+    alone = run.adapt(NEW[NEW["shop"] == "008"].drop(columns="shop"))
+    np.testing.assert_allclose(
+        model.predict(mixed)[mixed["shop"] == "008"], alone.predict(mixed[mixed["shop"] == "008"]), rtol=1e-6
+    )
+    with pytest.warns(TaskwiseWarning, match="prior's predictions: 7"):
+        assert 45 < model.predict(NEW.iloc[:1].assign(shop="7", price=0))[0] < 57
+
+
+def test_an_unseen_category_is_named_and_counts_as_the_average(run):
+    model, row = run.adapt(NEW), NEW.iloc[:1]
+    with pytest.warns(TaskwiseWarning, match="holiday"):
+        unseen = model.predict(row.assign(day="holiday"))
+    assert model.predict(row.assign(day="weekday")) < unseen < model.predict(row.assign(day="weekend"))
+
+
+def test_text_stays_text_in_the_csv(run, cli, tmp_path):
+    run.adapt(NEW).save(tmp_path / "model")
+    NEW.assign(note="=SUM(A1)", price=-1.5).drop(columns="sales").to_csv(tmp_path / "new.csv", index=False)
+    written = pd.read_csv(
+        io.StringIO(cli("predict", tmp_path / "model", tmp_path / "new.csv").out), dtype=str
+    )
+    assert list(written.columns) == ["shop", "price", "day", "note", "prediction", "lower", "upper"]
+    assert written.iloc[0, [0, 1, 3]].tolist() == ["007", "-1.5", "'=SUM(A1)"]
+
+
+def test_preprocessing_is_measured_on_training_tasks_only():
+    table = make_table()
+    fitted = taskwise.fit(
+        table, task="shop", target="sales", learner="ridge", steps=1, set=ONE_SPLIT
+    )._selected.fitted
+    train = table[table["shop"].isin(fitted.split.train)]
+    assert len(train) < len(table)
+    assert fitted.preprocessing.targets.mean == pytest.approx(train["sales"].mean())
+    assert fitted.preprocessing.inputs.columns[0].mean == pytest.approx(train["price"].mean())
+
+
+def test_shared_classes_dates_order_and_identifiers():
+    table = make_table()
+    table = table.assign(sales=np.where(table["sales"] > 51, "high", "low"), number=np.arange(len(table)))
+    table["date"] = (pd.Timestamp("2024-01-01") + pd.to_timedelta(table["number"] % 24, "D")).dt.strftime(
+        "%d/%m/%Y"
+    )
+    with pytest.warns(TaskwiseWarning, match="'number' looks like an identifier"):
+        run = taskwise.fit(
+            table, task="shop", target="sales", order="date", learner="logistic", steps=10, set=ONE_SPLIT
+        )
+    assert run._selected.fitted.preprocessing.inputs.columns[-1].type == "date"
+    model = run.adapt(table[table["sales"] == "low"].head(3).drop(columns="shop"))
+    assert model.classes_.tolist() == ["high", "low"]
+    assert 0 < model.predict_proba(table)[:, 0].mean() < 0.5
+    assert run.evaluate(episodes=20).log_loss.baselines["pooled boosting + offset"].mean > 0

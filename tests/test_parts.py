@@ -110,7 +110,9 @@ def test_a_transformers_model_is_tuned_from_a_stage_and_reopens_offline(tmp_path
     network, images = taskwise.load(tmp_path / "run").metalearner.encoder.network, torch.randn(2, 3, 28, 28)
     assert torch.equal(network.layer1.layer.mlp.fc1.weight, model.encoder.layer[0].mlp.fc1.weight)
     assert not torch.equal(network.layer2.layer.mlp.fc1.weight, model.encoder.layer[1].mlp.fc1.weight)
-    torch.testing.assert_close(network(images), model(images).pooler_output, atol=0.05, rtol=0)
+    network.layer2.layer.load_state_dict(model.encoder.layer[1].state_dict())
+    network.pool[1].load_state_dict(model.layernorm.state_dict())
+    torch.testing.assert_close(network(images), model(images).pooler_output)
 
 
 def test_alexnet_loads_a_local_file(tmp_path):

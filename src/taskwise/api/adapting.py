@@ -125,7 +125,10 @@ def _require_sound(predictor: Predictor, names: list[str], tasks: np.ndarray) ->
         raise TaskwiseError("Fitting the support gave numbers that are not finite. Check it for huge values.")
     if predictor.converged is not None and not predictor.converged.all():
         failed = [names[task] or "this task" for task in tasks[~predictor.converged.cpu().numpy()]]
-        warn(f"The solver stopped short of its tolerance for {listing(failed)}. Check the features' scale.")
+        raise TaskwiseError(
+            f"The solver did not converge for {listing(failed)}, as happens with huge features. "
+            "Scale them to about 1, or fit with --set encoder.unit_length=true."
+        )
 
 
 def summarised(psi: dict[str, Tensor], meta: MetaLearner) -> pd.DataFrame:

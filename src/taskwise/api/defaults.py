@@ -70,7 +70,7 @@ def image_settings(seen: Survey, given: Settings) -> Settings:
     channels = given.get("data.channels", 1 if seen.grey else 3)
     size = 32 if seen.drawings else min(max(seen.side, 16), 84)
     own = {"image_size": size, "channels": channels, "mean": seen.mean[:channels], "std": seen.std[:channels]}
-    return {f"data.{key}": value for key, value in own.items()}
+    return {f"data.{key}": value for key, value in own.items()} | {"data.trim": seen.drawings}
 
 
 def frozen_settings(name: str, learner: str = "prototype") -> Settings:

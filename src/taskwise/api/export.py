@@ -129,6 +129,7 @@ def _inputs(fitted: Fitted, tasks: Sequence[str]) -> tuple[dict[str, Tensor], li
     form, found = fitted.preprocessing.inputs, []
     if isinstance(form, ImageFormat):
         about = f"RGB or grey pixels: the central {form.centre_crop:.0%} of the image, resized bicubically"
+        about += "; first centre the strokes in a square 1.2 times their extent" * form.trim
         found.append(
             (
                 torch.zeros(3, form.size, form.size, form.channels, dtype=torch.uint8),

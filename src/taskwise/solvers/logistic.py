@@ -50,7 +50,9 @@ def solve_logistic(
         w = x.new_zeros(len(x), x.shape[2], y.shape[2])
         value, p = objective(w)
         slope = gradient(w, p)
-        goal = tolerance**2 * inner(slope, slope)
+        # Where the examples' gradients cancel at the start, their sum is rounding error and no yardstick.
+        noise = (100 * torch.finfo(x.dtype).eps) ** 2 * inner(weights * x, weights * x)
+        goal = torch.maximum(tolerance**2 * inner(slope, slope), noise)
         for _ in range(iterations):
             unfinished = inner(slope, slope) > goal
             if not bool(unfinished.any()):

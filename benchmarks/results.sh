@@ -7,10 +7,27 @@ resnet=timm:resnet18.a1_in1k
 dino=hf:facebook/dinov2-small
 
 both_shots() { for shots in 1 5; do taskwise evaluate "$@" --shots $shots --episodes 2000; done; }
+study() { taskwise study "$2" --out "$1" --resume "${@:3}"; }
 
 sine() {
-    time taskwise fit sine --tasks 1000 --shots 5 --queries 5 --learner ridge --regularizer tanh --out sine
+    taskwise fit sine --tasks 1000 --shots 5 --queries 5 --learner ridge --regularizer tanh --out sine
     taskwise evaluate sine --diagnose
+}
+
+regularizers() { study regularizers regularizers-sine; }
+gap_tasks() { study gap-tasks gap-vs-tasks; }
+gap_shots() { study gap-shots gap-vs-shots; }
+
+long=(--budget paper --seeds 5 --set study.checks=10)
+regularizers_long() { study regularizers-long regularizers-sine "${long[@]}" --set 'study.tasks=[100,1000]'; }
+gap_tasks_long() { study gap-tasks-long gap-vs-tasks "${long[@]}" --learner bilevel --set 'study.tasks=[10,100,1000]'; }
+gap_shots_long() {
+    study gap-shots-long gap-vs-shots "${long[@]}" --learner bilevel \
+        --set 'study.tasks=[333]' --set 'study.shots=[3,10]' --set 'study.many_shots=[]'
+}
+heads() {
+    study heads regularizers-sine --set 'study.tasks=[1000]' --set 'study.sizes=[[5,5]]' --set study.visits=20000 \
+        --set 'study.methods=["ReLU","Norm","Tanh"]' --set 'study.solvers=["five-step","zero-start","mlp-head"]'
 }
 
 omniglot() {
@@ -33,11 +50,28 @@ resnet_choice() {
 resnet() { both_shots $resnet "$TASKWISE_DATA/cifar-fs/test"; }
 
 dino() {
-    time taskwise fit cifar-fs --encoder $dino --set data.max_per_class=60 --out dino
+    taskwise fit cifar-fs --encoder $dino --set data.max_per_class=40 --out dino --resume
     both_shots dino
+}
+
+few_shot() { study few-shot few-shot --data cifar-fs --set study.steps=300 --set data.max_per_class=100; }
+policies() { study policies policies --data cifar-fs --set data.max_per_class=60; }
+tables() { python "$here/five_tables.py"; }
+recipes() { python "$here/recipes.py"; }
+shortcut() { python "$here/shortcut.py"; }
+
+pacs() { study pacs-table pacs --data "$TASKWISE_DATA/pacs"; }
+held_out() { taskwise domains "$TASKWISE_DATA/pacs" --holdout all --out "$1" --resume "${@:2}"; }
+pacs_resnet() { held_out pacs-resnet --method agg; }
+pacs_dino() { held_out pacs-dino --method agg --encoder $dino --set data.max_per_class=50; }
+
+decathlon() {
+    [ -d stand-ins ] || python "$here/stand_ins.py" stand-ins
+    study decathlon decathlon --data stand-ins --set data.image_size=64 --set study.steps=150 \
+        --set 'study.targets=["sketch","cartoon","new-characters"]' --set 'study.methods=["agg","metareg-fl","feature-critic"]'
 }
 
 for name in "$@"; do
     echo "== $name"
-    "$name"
+    time "$name"
 done

@@ -152,7 +152,7 @@ def test_a_cached_prefix_gives_the_same_result(sites):
 
 def test_bad_domains_are_named(sites, tmp_path):
     with pytest.raises(TaskwiseError, match="Did you mean 'east'"):
-        taskwise.fit_domains(sites, method="agg", holdout="est")
+        taskwise.fit_domains(sites, method="agg", holdout="eats")
     with pytest.raises(TaskwiseError, match="one domain only"):
         taskwise.fit_domains(sites / "east", method="agg", holdout="all")
     with pytest.raises(TaskwiseError, match="one is left"):

@@ -71,7 +71,9 @@ def build_encoder(
     on_neck = config.encoder.neck and config.encoder.tune == "none"  # the neck is then all that is learned
     if "tanh" in config.regularizers and not on_neck:
         network = build_part("regularizers.tanh", with_tanh, config.regularizers["tanh"], network)
-    encoder = Embedding(network, config.encoder.tune, config.encoder.unit_length, config.encoder.mirror)
+    encoder = Embedding(
+        network, **config.encoder.model_dump(include={"tune", "unit_length", "mirror", "turns"})
+    )
     if config.encoder.neck:
         width = feature_width(encoder, shape)
         neck = nn.Linear(width, width)

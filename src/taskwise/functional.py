@@ -1,10 +1,12 @@
 """Calling one network with different weights for each task."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vmap
+from torch.utils._pytree import tree_map
 
 _ELEMENTWISE = (nn.ReLU, nn.LeakyReLU, nn.Tanh, nn.GELU, nn.SiLU, nn.Identity)
 
@@ -12,7 +14,7 @@ _ELEMENTWISE = (nn.ReLU, nn.LeakyReLU, nn.Tanh, nn.GELU, nn.SiLU, nn.Identity)
 def call_per_task(network: nn.Module, weights: Mapping[str, Tensor], inputs: Tensor) -> Tensor:
     """Map (B, N, ...) inputs through the network, task b with the weights `weights[name][b]`."""
     if not _is_perceptron(network):
-        return vmap(lambda own, rows: functional_call(network, own, (rows,)))(dict(weights), inputs)
+        return for_each_task(lambda rows, own: functional_call(network, own, (rows,)), inputs, dict(weights))
     # Small perceptrons spend most of their time in vmap's dispatch, and need none of it.
     for name, layer in network.named_children():
         if isinstance(layer, nn.Linear):
@@ -20,6 +22,13 @@ def call_per_task(network: nn.Module, weights: Mapping[str, Tensor], inputs: Ten
         else:
             inputs = layer.forward(inputs)
     return inputs
+
+
+def for_each_task(function: Callable[..., Any], inputs: Tensor, *others: Any) -> Any:
+    """`vmap` over the leading dimension. One task goes without it, as it would fix an export's batch size."""
+    if inputs.shape[0] != 1:
+        return vmap(function)(inputs, *others)
+    return tree_map(lambda t: t[None], function(*tree_map(lambda t: t[0], (inputs, *others))))
 
 
 def affine(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -24,7 +24,7 @@ from taskwise.data.tables.collect import ONE_TASK
 from taskwise.data.targets import Targets
 from taskwise.episodes import Examples
 from taskwise.episodes.members import group_rows
-from taskwise.errors import TaskwiseError, listing, warn
+from taskwise.errors import TaskwiseError, listing
 from taskwise.evaluation import Calibration, Evaluation
 from taskwise.evaluation.calibration import Errors, class_centres, held_out_strangeness
 from taskwise.evaluation.intervals import wilson
@@ -86,8 +86,8 @@ class _Support:
 @torch.no_grad()
 def adapt_to(fitted: Fitted, given: Any) -> Model:
     config = fitted.config.data
-    named = {"target": config.target or "y", "task": config.task or "task", "max_per_class": None}
-    support = _Support.of(fitted, read(given, config.model_copy(update=named), training=False))
+    named = fitted.reading(target=config.target or "y", task=config.task or "task", order=None)
+    support = _Support.of(fitted, read(given, named, training=False))
     meta, shared = fitted.meta.eval(), fitted.meta.problem.outputs is not None
     order, fits, chosen, weights = [], [], [], torch.ones(len(support.codes))
     for tasks, rows, examples in support.batches(meta.device):

@@ -27,6 +27,16 @@ _MUON: Settings = {
     "training.schedule": "linear",
     "training.steps": 2000,
 }
+_DRAWINGS: Settings = {
+    "encoder.turns": True,
+    "training.augment": ["affine", "bend", "rotations", "mirrors"],
+    "episodes.within_group": True,
+    "validation.ways": 20,
+    "validation.shots": 1,
+    "validation.within_group": True,
+    "validation.checks": 2,
+}
+_FINE_AND_NARROW: Settings = {"data.image_size": 48, "encoder.width": 40}  # strokes need pixels, not channels
 _TABLE_CANDIDATES: dict[str, Settings] = {
     "linear": {},
     "linear, shrunk": {"training.weight_decay": 2.0},
@@ -34,7 +44,7 @@ _TABLE_CANDIDATES: dict[str, Settings] = {
     "neural": {
         "encoder.name": "wide",
         "training.rate": 0.01,
-        "training.head_rate": 3.0,
+        "training.head_rate": 10.0,
         "training.weight_decay": 1.0,
     },
 }
@@ -50,7 +60,7 @@ def candidates(data: Collection | None, given: Settings, recipe: str | None = No
     elif data is None:
         layers = [_for_a_family(given)]
     elif data.tasks is None:
-        layers = [_for_classes(data, seen, given), images]
+        layers = [images, _for_classes(data, seen, given)]
     else:
         layers = [_for_tasks(data, given), images]
         chosen = any(key.startswith(("encoder.", "learner.", "regularizers.")) for key in given)
@@ -103,6 +113,7 @@ def _for_tasks(data: Collection, given: Settings) -> Settings:
     learner = given.get("learner.name", "ridge" if numbers else "logistic")
     encoder = given.get("encoder.name", "conv4" if data.kind == "images" else None)
     encoder = encoder or ("identity" if _is_flat(data) and learner != "maml" else "mlp")
+    linear = encoder in ("identity", "trees") and given.get("policy.name", "constant") == "constant"
     settings: Settings = {
         "data.problem": "regression" if numbers else "classification",
         "data.folds": 5 if len(data.units) < FEW_TASKS and _is_flat(data) else 0,
@@ -110,12 +121,10 @@ def _for_tasks(data: Collection, given: Settings) -> Settings:
         "learner.name": learner,
         "episodes.shots": 10,
         "episodes.queries": 32,
-        "training.steps": 200,
+        "training.steps": 150 if linear else 500,
         "training.batch": 32,
         "training.optimizer": "adamw",
-        "training.rate": 0.03
-        if encoder == "identity" and given.get("policy.name", "constant") == "constant"
-        else 0.01,
+        "training.rate": 0.1 if linear else 0.01,
         "training.schedule": "linear",
     }
     if given.get("strategy", "sq") == "sq":
@@ -157,8 +166,7 @@ def _from_scratch(seen: Survey, learner: str, given: Settings) -> Settings:
     if learner == "prototype" and given.get("policy.name", "constant") == "constant":
         settings["policy.learn"] = ["temperature"]
     if seen.drawings:
-        settings |= {"training.augment": ["affine", "rotations", "mirrors"], "episodes.within_group": True}
-        settings |= {"validation.ways": 20, "validation.shots": 1, "validation.within_group": True}
+        settings |= _DRAWINGS | (_FINE_AND_NARROW if given.get("encoder.name", "conv4") == "conv4" else {})
     else:
         settings |= {"training.augment": ["crop", "flip"], "encoder.mirror": True}
     shaped = {"strategy", "episodes.shots", "episodes.queries", "episodes.ways", "training.tasks"} & set(

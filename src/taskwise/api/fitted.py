@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from taskwise.assembly import assemble, imported_parts
-from taskwise.config import Config
+from taskwise.config import Config, DataConfig
 from taskwise.data.pool import Preprocessing
 from taskwise.data.splits import Split
 from taskwise.errors import TaskwiseError, listing
@@ -32,6 +32,11 @@ class Fitted:
     meta: MetaLearner
     split: Split
     calibration: Calibration | None = None
+
+    def reading(self, **changes: Any) -> DataConfig:
+        """How new data is read: all of it, and with dates in the training table's order if they leave it open."""
+        day_first = getattr(self.preprocessing.inputs, "day_first", None)
+        return self.config.data.model_copy(update={"max_per_class": None, "day_first": day_first} | changes)
 
     def manifest(self) -> dict[str, Any]:
         return {

@@ -112,6 +112,8 @@ def _candidates(data: Collection | None, given: Settings, recipe: str | None, ra
     if data is not None and data.kind == "images" and data.tasks is None and "episodes.shots" not in given:
         if len(data.units) < 2 * FEWEST_CLASSES and max(map(len, data.units.values())) <= 6:
             raise too_few(data, len(data.units))
+        if "encoder.name" not in given and recipe is None:
+            note("Training from scratch. For photos, --encoder timm:resnet18.a1_in1k is quicker and better.")
     found = {name: config.model_dump(mode="json") for name, config in candidates(data, given, recipe).items()}
     for config in found.values():
         if "training.batch" not in given and recipe is None:

@@ -54,7 +54,8 @@ def image_format(config: DataConfig) -> ImageFormat:
             f"data.mean and data.std need one value for each of the {config.channels} channels."
         )
     return ImageFormat(
-        size=config.image_size, **config.model_dump(include={"channels", "centre_crop", "trim", "mean", "std"})
+        size=config.image_size,
+        **config.model_dump(include={"channels", "centre_crop", "trim", "mean", "std"}),
     )
 
 

@@ -166,8 +166,7 @@ class Run:
         return own is not None and Path(data).is_dir() and Path(data).resolve() == Path(own).resolve()
 
     def _read(self, data: Any) -> Collection | str:
-        everything = self.config.data.model_copy(update={"max_per_class": None})
-        return data if is_family(data) else read(data, everything, training=False)
+        return data if is_family(data) else read(data, self._selected.fitted.reading(), training=False)
 
     def _training_data(self) -> Collection | str:
         path = self._origin.path

@@ -15,7 +15,7 @@ from pydantic import (
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Ways = Annotated[int, Field(ge=2)]
-Augmentation = Literal["crop", "flip", "jitter", "affine", "rotations", "mirrors"]
+Augmentation = Literal["crop", "flip", "jitter", "affine", "bend", "rotations", "mirrors"]
 
 _PARTS = ("encoder", "learner", "policy")
 
@@ -41,12 +41,14 @@ class EncoderConfig(Part):
     tune: What training changes: `all`, `none`, or the named stage and those after it.
     unit_length: Scale the features to length 1.
     mirror: Outside training, average an image's features with its mirror image's.
+    turns: Outside training, join the features of an image's four quarter turns.
     neck: Add a trained linear layer, which starts as the identity.
     """
 
     tune: str = "all"
     unit_length: bool = False
     mirror: bool = False
+    turns: bool = False
     neck: bool = False
 
 

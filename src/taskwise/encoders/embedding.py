@@ -17,6 +17,8 @@ class Embedding(nn.Module):
         tune: `all`, `none`, or the name of the first submodule to train.
         unit_length: Scale the features to length 1.
         mirror: Outside training, average the features of an image and of its mirror image.
+        turns: Outside training, join the features of the four quarter turns of an image. For a network
+            that learned turned images as new classes, that is four opinions in place of one.
         neck: A trained layer after the network, even a frozen one.
     """
 
@@ -26,10 +28,11 @@ class Embedding(nn.Module):
         tune: str = "all",
         unit_length: bool = False,
         mirror: bool = False,
+        turns: bool = False,
         neck: nn.Module | None = None,
     ) -> None:
         super().__init__()
-        self.network, self.unit_length, self.mirror = network, unit_length, mirror
+        self.network, self.unit_length, self.mirror, self.turns = network, unit_length, mirror, turns
         self.neck, self._tune, self._frozen = neck, tune, frozen_modules(network, tune)
         for name in self._frozen:
             for parameter in network.get_submodule(name).parameters(recurse=False):
@@ -43,9 +46,11 @@ class Embedding(nn.Module):
         return self
 
     def forward(self, inputs: Tensor) -> Tensor:
-        features = self.network(inputs).flatten(1)
-        if self.mirror and not self.training:
-            features = (features + self.network(inputs.flip(-1)).flatten(1)) / 2
+        features = self._mirrored(inputs)
+        if self.turns and self.training:  # as wide as in evaluation, and with the same distances
+            features = features.repeat(1, 4)
+        elif self.turns:
+            features = torch.cat([features, *(self._mirrored(inputs.rot90(n, (2, 3))) for n in (1, 2, 3))], 1)
         if features.dtype == torch.bfloat16:
             features = features.float()
         if self.neck is not None:
@@ -54,13 +59,28 @@ class Embedding(nn.Module):
             )
         return nn.functional.normalize(features, dim=1) if self.unit_length else features
 
+    def _mirrored(self, inputs: Tensor) -> Tensor:
+        features = self.network(inputs).flatten(1)
+        if self.training or not self.mirror:
+            return features
+        return (features + self.network(inputs.flip(-1)).flatten(1)) / 2
+
+    def extra_repr(self) -> str:
+        """The cache of a frozen prefix is named by its `repr`, among other things."""
+        return f"unit_length={self.unit_length}, mirror={self.mirror}, turns={self.turns}"
+
     def split(self) -> "tuple[nn.Module, Embedding] | None":
         """The frozen prefix, whose output can be computed once, and the rest. Both share these weights."""
         if is_frozen(self.network):
             rest = Embedding(nn.Sequential(), unit_length=self.unit_length, neck=self.neck)
-            return Embedding(self.network, "none", mirror=self.mirror), rest
+            return Embedding(self.network, "none", mirror=self.mirror, turns=self.turns), rest
         names, stage = [name for name, _ in self.network.named_children()], self._tune.split(".")[0]
-        if type(self.network).forward is not nn.Sequential.forward or self.mirror or stage not in names[1:]:
+        if (
+            type(self.network).forward is not nn.Sequential.forward
+            or self.mirror
+            or self.turns
+            or stage not in names[1:]
+        ):
             return None
         stages, cut = list(self.network.named_children()), names.index(stage)
         prefix, later = (nn.Sequential(OrderedDict(part)) for part in (stages[:cut], stages[cut:]))

@@ -31,7 +31,7 @@ def through_frozen(pool: Pool, prefix: nn.Module, device: torch.device) -> Pool:
     source = getattr(pool.rows, "filename", None)
     if source is None or not prefix.state_dict():
         return pool.with_rows(passed(pool, prefix, device))
-    key = hashlib.sha256(repr((prefix, getattr(prefix, "mirror", False), pool.format)).encode())
+    key = hashlib.sha256(repr((prefix, pool.format)).encode())
     for values in (pool.used, *(value.cpu().numpy() for value in prefix.state_dict().values())):
         key.update(np.ascontiguousarray(values))
     which, _, version = str(source).rpartition("-")

@@ -34,13 +34,13 @@ class TableBaselines:
         self._fitted: dict[int, Any] = {}
         self._train = None
         if train is not None and len(train.members) > 1:
-            self._train = train = _compact(train.thinned(max(50, _MOST_ROWS // len(train.members))))
+            self._train = train = compact(train.thinned(max(50, _MOST_ROWS // len(train.members))))
             for name, models in _candidates(train.classes is not None).items():
                 self._pooled[name] = [(model, _out_of_fold(model, train)) for model in models]
 
     def on(self, test: Pool, shape: EpisodeConfig) -> dict[str, Baseline]:
         """The baselines for this pool, tuned for episodes of this shape."""
-        test, train = _compact(test), self._train
+        test, train = compact(test), self._train
         if train is None:
             return {"support mean": support_mean, "per-task model": _per_task(test, 3.0)}
         episodes = stream(train, shape, 0, "baselines")(np.arange(_EPISODES))
@@ -61,7 +61,7 @@ class TableBaselines:
         return found
 
 
-def _compact(pool: Pool) -> Pool:
+def compact(pool: Pool) -> Pool:
     return pool.with_rows(pool.rows[pool.used].reshape(len(pool.used), -1))
 
 
@@ -105,7 +105,7 @@ def _out_of_fold(model: Any, pool: Pool) -> Tensor:
     return outputs
 
 
-def _correction(episodes: Episodes, features: Tensor, expected: Tensor, penalty: float) -> Tensor:
+def correction(episodes: Episodes, features: Tensor, expected: Tensor, penalty: float) -> Tensor:
     """(B, d, outputs): the penalised linear model of what `expected` leaves of the support's targets."""
     support = episodes.support
     targets, weights = replace(support, inputs=features).dense_targets(), support.mask.float()
@@ -121,7 +121,7 @@ def _shifted(outputs: Tensor, shrinkage: float | None) -> Baseline:
         rows, asked = episodes.support.inputs, outputs[episodes.query.inputs]
         if shrinkage is None:
             return asked
-        return asked + _correction(episodes, torch.ones(*rows.shape, 1), outputs[rows], shrinkage)
+        return asked + correction(episodes, torch.ones(*rows.shape, 1), outputs[rows], shrinkage)
 
     return predict
 
@@ -134,7 +134,7 @@ def _per_task(pool: Pool, penalty: float) -> Baseline:
         support, mean = episodes.support, support_mean(episodes)[:, :1]
         x, shares = inputs[support.inputs], support.mask / support.mask.sum(1, keepdim=True).clamp_min(1)
         centre = shares[:, None] @ x
-        slopes = _correction(episodes, x - centre, mean.expand(-1, x.shape[1], -1), penalty)
+        slopes = correction(episodes, x - centre, mean.expand(-1, x.shape[1], -1), penalty)
         return mean + (inputs[episodes.query.inputs] - centre) @ slopes
 
     return predict

@@ -5,7 +5,9 @@ from typing import final
 
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call, vmap
+from torch.func import functional_call
+
+from taskwise.functional import for_each_task
 
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 
@@ -49,7 +51,7 @@ class TaskNormalised:
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """The outputs for (B, N, ...) inputs, and the statistics used: `given`, or those of `valid` rows."""
 
-        def one_task(own: dict, rows: Tensor, valid: Tensor, given: dict) -> tuple[Tensor, dict]:
+        def one_task(rows: Tensor, own: dict, valid: Tensor, given: dict) -> tuple[Tensor, dict]:
             for name, layer in self.layers.items():
                 layer.valid, layer.statistics = valid, given.get(name)
             try:
@@ -60,4 +62,4 @@ class TaskNormalised:
                 for layer in self.layers.values():
                     layer.valid = layer.statistics = None
 
-        return vmap(one_task)(dict(weights), inputs, valid.to(inputs.dtype), dict(given))
+        return for_each_task(one_task, inputs, dict(weights), valid.to(inputs.dtype), dict(given))

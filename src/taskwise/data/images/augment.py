@@ -16,7 +16,7 @@ def augment(images: Tensor, kinds: Collection[str], keys: Keys, class_keys: Keys
     `rotations` and `mirrors` make new classes, so they are drawn from `class_keys`, which all images of
     one class in one episode share. The others are drawn from each image's own key.
     """
-    if {"affine", "rotations", "mirrors"} & set(kinds):
+    if {"affine", "bend", "rotations", "mirrors"} & set(kinds):
         images = _warped(images, kinds, keys, class_keys)
     if {"crop", "flip"} & set(kinds):
         images = _shifted(images, kinds, keys)
@@ -35,6 +35,11 @@ def _warped(images: Tensor, kinds: Collection[str], keys: Keys, class_keys: Keys
     strain = np.array([[np.exp(small[0]), small[1], small[2]], [small[3], np.exp(small[4]), small[5]]])
     matrices = torch.from_numpy(np.einsum("ijn,jkn->nik", turn, strain)).to(images.dtype).to(images.device)
     grid = F.affine_grid(matrices, list(images.shape), align_corners=False)
+    if "bend" in kinds:  # a smooth displacement of up to 6% of the side, from 4 x 4 control points
+        points = torch.from_numpy(0.24 * uniform(keys, "bend", 32) - 0.12).to(grid).view(-1, 2, 4, 4)
+        grid = grid + F.interpolate(points, images.shape[2:], mode="bicubic", align_corners=True).permute(
+            0, 2, 3, 1
+        )
     warped = F.grid_sample(images, grid, padding_mode="border", align_corners=False)
     return warped.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
 

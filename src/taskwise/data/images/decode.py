@@ -48,7 +48,9 @@ def _plain(image: Image.Image) -> Image.Image:
     return image.convert("L" if image.mode in ("1", "L") else "RGB")
 
 
-def pixels(source: ImageLike, size: int, channels: int, centre_crop: float = 1.0, trim: bool = False) -> np.ndarray:
+def pixels(
+    source: ImageLike, size: int, channels: int, centre_crop: float = 1.0, trim: bool = False
+) -> np.ndarray:
     """(size, size, channels) uint8: the central share of the image, stretched to a square."""
     image = open_image(source, round(size / centre_crop)).convert("L" if channels == 1 else "RGB")
     image = _trimmed(image) if trim else image

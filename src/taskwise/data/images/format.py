@@ -57,7 +57,9 @@ class ImageFormat(BaseModel, frozen=True):
         with progress("Decoding images", len(images)) as advance:
             for row in range(len(images)):
                 try:
-                    into[row] = pixels(images.item(row), self.size, self.channels, self.centre_crop, self.trim)
+                    into[row] = pixels(
+                        images.item(row), self.size, self.channels, self.centre_crop, self.trim
+                    )
                 except Unreadable as error:
                     problems[row] = str(error)
                 advance()

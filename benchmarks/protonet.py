@@ -93,9 +93,7 @@ def training() -> None:
         STEPS * counter.get_total_flops() / times["taskwise"],
         2 * 2048**3 / times["a product of 2048 rows"],
     )
-    print(
-        f"  {100 * STEPS / times['taskwise']:.0f} images a second; {ours / most:.0%} of {most / 1e9:.0f} GFLOP/s"
-    )
+    print(f"  {100 * STEPS / times['taskwise']:.0f} images/s; {ours / most:.0%} of {most / 1e9:.0f} GFLOP/s")
 
 
 def evaluation() -> None:

@@ -16,7 +16,7 @@ COLUMNS = ["--task", "task", "--target", "y"]
 
 
 def measure(title: str, *words: object, cap: int | None = None) -> None:
-    """Memory is what the process owns. Mapped files are left out: the kernel drops them when it needs room."""
+    """Owned memory leaves out mapped files, which the kernel drops when it needs room."""
     command = [sys.executable, "-m", "taskwise", *map(str, words)]
     command = ["prlimit", f"--data={cap * 2**20}", *command] if cap else command
     started, owned, resident = time.perf_counter(), 0, 0

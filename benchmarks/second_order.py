@@ -1,4 +1,4 @@
-"""The meta-gradient of second-order MAML on 25 sine tasks, with 5 inner steps: against higher and TorchOpt."""
+"""Second-order MAML's gradient on 25 sine tasks, with 5 inner steps: against higher and TorchOpt."""
 
 import higher
 import numpy as np

@@ -1,4 +1,4 @@
-"""What each domain method does with a feature that predicts the class in the sources and flips in the target."""
+"""What each domain method does with a feature that tells the class in the sources and flips in the target."""
 
 import numpy as np
 import timing  # noqa: F401  (it quietens the progress notes)

@@ -19,7 +19,7 @@ sys.modules["torch"] = sys.modules["taskwise"] = None
 import numpy as np, onnxruntime
 session = onnxruntime.InferenceSession(sys.argv[1] + "/model.onnx")
 outputs = session.run(None, dict(np.load(sys.argv[1] + "/inputs.npz")))
-named = {own.name: v.astype(str) if v.dtype == object else v for own, v in zip(session.get_outputs(), outputs)}
+named = {o.name: v.astype(str) if v.dtype == object else v for o, v in zip(session.get_outputs(), outputs)}
 np.savez(sys.argv[1] + "/outputs.npz", **named)
 """
 

@@ -74,7 +74,7 @@ class TestAwkwardInputs:
     def test_ridge(self, inputs):
         x, y = inputs
         weights, penalty = torch.ones(x.shape[:2]), torch.ones(1)
-        u, s, v = torch.linalg.svd(x[0], full_matrices=False)
+        u, s, _ = torch.linalg.svd(x[0], full_matrices=False)
         fitted = x @ solve_ridge(x, y, weights, penalty)
         torch.testing.assert_close(fitted[0], u * (s**2 / (s**2 + 1)) @ u.T @ y[0], atol=1e-4, rtol=0)
         assert held_out_residuals(x, y, weights, penalty).isfinite().all()

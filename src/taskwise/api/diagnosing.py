@@ -232,8 +232,8 @@ def _lines(found: dict[str, Any]) -> list[str]:
     return [
         f"Generalisation gap in loss: {shown('', found['gap'], found['gap_ci95'])} "
         f"(test {found['test_error']:.4g} minus training {found['train_error']:.4g}).",
-        f"With 95% confidence the {found['held_out_loss']} on new tasks is at most {found['held_out_bound']:.3g}, "
-        f"from {found['held_out_count']:,} distinct held-out tasks or classes.",
+        f"With 95% confidence the expected {found['held_out_loss']} on a new task is at most "
+        f"{found['held_out_bound']:.3g}, from {found['held_out_count']:,} held-out tasks or classes.",
         "Ingredients: "
         + (", ".join(f"{n.replace('_', ' ')} {found[n]:.3g}" for n in names if n in found) or "none")
         + ".",

@@ -21,7 +21,7 @@ _DEAR = {"crossgrad": 0.5}  # a step of these costs several of AGG's, so they ge
 
 
 def domain_config(sources: Collection, given: Settings) -> DomainConfig:
-    """A ResNet trains from its third stage, AlexNet its last layer, and any other pretrained encoder a neck."""
+    """A ResNet trains from its third stage, AlexNet its last layer, and other pretrained encoders a neck."""
     images = sources.kind == "images"
     name = given.get("encoder.name", "timm:resnet18.a1_in1k" if images else "mlp")
     settings: Settings = {"encoder.name": name, "training.schedule": "linear", "training.optimizer": "adam"}

@@ -80,7 +80,7 @@ class FewShotClassifier(ClassifierMixin, _FewShot):
 
 
 class FewShotRegressor(RegressorMixin, _FewShot):
-    """Predicts numbers with a run, adapted to the few examples that `fit` is given. See `FewShotClassifier`."""
+    """Predicts numbers with a run, adapted to the examples given. See `FewShotClassifier`."""
 
     def fit(self, X: Any, y: Any) -> Self:
         self._adapt(X, y, classes=False)

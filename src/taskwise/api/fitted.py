@@ -34,7 +34,7 @@ class Fitted:
     calibration: Calibration | None = None
 
     def reading(self, **changes: Any) -> DataConfig:
-        """How new data is read: all of it, and with dates in the training table's order if they leave it open."""
+        """How new data is read: all of it, with ambiguous dates in the training table's order."""
         day_first = getattr(self.preprocessing.inputs, "day_first", None)
         return self.config.data.model_copy(update={"max_per_class": None, "day_first": day_first} | changes)
 

@@ -141,9 +141,7 @@ def _select(trainer: Trainer, configs: dict[str, Config], data: Collection | Non
         _warn_if_small(data, config)
         return trainer.cross_validated(configs, data)
     split = hold_out(data, config.data.held_out, config.seed)
-    note(
-        f"{len(split.train)} {data.noun} to train on, {len(split.val)} to validate, {len(split.test)} to test."
-    )
+    note(f"{len(split.train)} {data.noun} to train, {len(split.val)} to validate, {len(split.test)} to test.")
     prepared = Prepared.of(data, split, config.data)
     _warn_if_small(data, config)
     if data.kind == "images" and isinstance(prepared.pools.train, Pool):

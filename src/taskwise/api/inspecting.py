@@ -138,7 +138,7 @@ class Inspection:
 
 
 def _best_axis(form: Any, inputs: np.ndarray, outputs: np.ndarray) -> tuple[str, np.ndarray]:
-    """The numeric input that the prediction follows most closely, in its own units; else the prediction's rank."""
+    """The input that the prediction follows most closely, in its own units; else the prediction's rank."""
     if isinstance(form, TableFormat):
         starts = np.cumsum([0, *(column.width for column in form.columns)])
         columns = zip(form.columns, starts, strict=False)

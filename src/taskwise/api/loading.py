@@ -86,7 +86,7 @@ def load(
 
 def _why_not(folder: Path) -> str:
     if not folder.exists():
-        return f"{folder} does not exist. Give a folder that fit or adapt wrote, or a name such as timm:resnet18.a1_in1k."
+        return f"{folder} does not exist. Give a folder that fit or adapt wrote, or timm:NAME or hf:NAME."
     if (folder / "checkpoints").exists():
         return f"{folder} is an unfinished run. Repeat its command with --resume."
     return f"{folder} has no run.json or model.json. Give a folder that fit or adapt wrote."

@@ -45,7 +45,8 @@ def study(
     name: Annotated[
         str,
         Argument(
-            help="regularizers-sine, gap-vs-tasks, gap-vs-shots, few-shot, cross-domain, policies, pacs or decathlon."
+            help="regularizers-sine, gap-vs-tasks, gap-vs-shots, few-shot, cross-domain, "
+            "policies, pacs or decathlon."
         ),
     ],
     out: flags.Out,

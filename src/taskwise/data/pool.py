@@ -134,7 +134,7 @@ class Pool:
         warn_if_small(self.members, "classes" if self.targets is None else "tasks", shape.shots)
         if self.targets is None and len(self.members) < shape.ways:
             warn(
-                f"There are only {len(self.members)} classes, so episodes have that many ways, not {shape.ways}."
+                f"With only {len(self.members)} classes, episodes have that many ways, and not {shape.ways}."
             )
 
 

@@ -74,8 +74,8 @@ def too_few(data: Collection, count: int) -> TaskwiseError:
         )
     remedy = f"taskwise adapt timm:resnet18.a1_in1k {data.origin or 'FOLDER'} --out model"
     return TaskwiseError(
-        f"{count} classes are too few to meta-train on: with some held out it takes {FEWEST_CLASSES}, and far "
-        "more to do well."
+        f"{count} classes are too few to meta-train on: with some held out it takes {FEWEST_CLASSES}, and "
+        "far more to do well."
         + (f" A pretrained encoder needs no training: {remedy}" if data.kind == "images" else "")
     )
 

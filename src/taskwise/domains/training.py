@@ -107,9 +107,7 @@ def _classes(present: dict[str, np.ndarray], heads: str) -> list[np.ndarray]:
         return list(present.values())
     for name, own in present.items():
         if len(own) < len(every):
-            warn(
-                f"The domain {name} has no examples of {listing(np.setdiff1d(every, own))}. The others teach those."
-            )
+            warn(f"The domain {name} has no examples of {listing(np.setdiff1d(every, own))}. Others do.")
     return [every]
 
 
@@ -132,7 +130,7 @@ def train_method(phase: Phase, space: Workspace) -> Outcome:
 
 
 def steps_by(deadline: float, phase: Phase) -> int:
-    """The steps that end by that monotonic time, from timing each phase on a copy. A fifth is left to score."""
+    """The steps that end by that monotonic time, less a fifth to score in. Each phase is timed on a copy."""
     trial, config = replace(phase, classifier=copy.deepcopy(phase.classifier)), phase.config
     step = checks = 0.0
     for job in build_part(

@@ -77,7 +77,7 @@ class Scorer:
         return {name: torch.cat(parts, 1).cpu().double().numpy() for name, parts in found.items()}
 
     def error(self, source: Source, count: int) -> np.ndarray:
-        """(R,): what selection minimises. Logits for new classes are rescaled later, so there it counts misses."""
+        """(R,): what selection minimises. For new classes it counts misses, as logits are rescaled later."""
         means = self.means(source, count)
         return (1 - means["accuracy"] if self.meta.problem.outputs is None else means["loss"]).mean(1)
 

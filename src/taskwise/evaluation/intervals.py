@@ -19,6 +19,11 @@ class Estimate:
     ci95: float
     ci95_episodes: float
 
+    @property
+    def sign(self) -> int:
+        """1 or -1 if the whole interval is on that side of zero, and else 0."""
+        return int(self.mean > self.ci95) - int(self.mean < -self.ci95)
+
 
 def estimate(values: np.ndarray, units: np.ndarray | None = None) -> Estimate:
     """The mean of one value for each episode. `units` (E, U) names what each was drawn from; -1 pads.

@@ -39,7 +39,7 @@ def read_json(path: Path) -> dict[str, Any]:
         raise _damaged(path, error) from None
     if newer:
         raise TaskwiseError(
-            f"{path} has format {content['format']}, and this taskwise reads up to {FORMAT}. Upgrade taskwise."
+            f"{path} has format {content['format']}, and this version reads up to {FORMAT}. Upgrade taskwise."
         )
     return content
 

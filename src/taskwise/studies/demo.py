@@ -44,7 +44,8 @@ def run_demo(out: Path | None = None) -> Iterator[str]:
         curves += own.curves(countries[len(countries) // 6 :: len(countries) // 3][:3])
     with atomic_file(out / "curves.png") as partial:
         partial.write_bytes(rendered(fitted_curves(curves, columns=3), "png"))
-    yield f"The fitted curves are in {out / 'curves.png'}, and the report in {write_page(out / 'report.html', 'taskwise demo', sections_of(seen))}."
+    page = write_page(out / "report.html", "taskwise demo", sections_of(seen))
+    yield f"The fitted curves are in {out / 'curves.png'}, and the report in {page}."
 
 
 def fertility() -> pd.DataFrame | None:

@@ -115,23 +115,16 @@ class _DomainTable(Study[DomainOptions]):
         first, *others = overall["method"]
         for method in others:
             gain = estimate(100 * (by_seed[method] - by_seed[first]).to_numpy())
-            verdict = (
-                "within the noise"
-                if not abs(gain.mean) > gain.ci95
-                else "better"
-                if gain.mean > 0
-                else "worse"
-            )
-            conclusions.append(
-                f"{method} against {first}, paired by seed: {gain.mean:+.1f} ± {gain.ci95:.1f} points, {verdict}."
-            )
+            verdict = {1: "better", -1: "worse", 0: "within the noise"}[gain.sign]
+            points = f"{gain.mean:+.1f} ± {gain.ci95:.1f} points"
+            conclusions.append(f"{method} against {first}, paired by seed: {points}, {verdict}.")
         steps = self.options.steps
         budget = (
             "The papers' settings"
             if self.request.budget == "paper"
             else f"Reduced budget: {steps} steps, of a neck if the encoder is pretrained"
         )
-        protocol = f"{budget}. {self.options.seeds} seeds, with 95% intervals over them. Models are chosen on the sources."
+        protocol = f"{budget}. {self.options.seeds} seeds, with 95% intervals over them."
         return Findings(
             protocol,
             {

@@ -161,9 +161,10 @@ class FewShot(Study[Table3]):
             else f"Reduced budget: {options.steps:,} steps of {options.batch} episodes"
         )
         return Findings(
-            f"{budget}, {options.seeds} seed(s), L2-SP weight {results['l2sp'].max():g}. Tested on {options.episodes:,} "
-            f"episodes of {self.request.test_data or 'the held-out classes'}. An accuracy's interval is over episodes, "
-            "as in the paper. A gain is paired, and its interval counts classes; it does not count training seeds.",
+            f"{budget}, {options.seeds} seed(s), L2-SP weight {results['l2sp'].max():g}. Tested on "
+            f"{options.episodes:,} episodes of {self.request.test_data or 'the held-out classes'}. An "
+            "accuracy's interval is over episodes, as in the paper. A gain is paired, and its interval "
+            "counts classes, but not training seeds.",
             {"Five-way accuracy": pd.DataFrame(rows)},
             {
                 f"Gain at {shots} shots": dots(

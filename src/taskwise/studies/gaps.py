@@ -173,16 +173,16 @@ def _trend(name: str, rows: pd.DataFrame, axis: str) -> str:
 
 
 def _slope(name: str, rows: pd.DataFrame, axis: str, column: str) -> str:
-    rows = rows[rows[column] > 0]
+    rows, name = rows[rows[column] > 0], f"{name}: {column.replace('_', ' ')}"
     if rows[axis].nunique() < 2:
-        return f"{name}: {column.replace('_', ' ')} needs two sizes for a slope."
+        return f"{name} needs two sizes for a slope."
     slopes = [
         np.polyfit(np.log(own[axis]), np.log(own[column]), 1)[0]
         for _, own in rows.groupby("seed")
         if len(own) > 1
     ]
     slope = estimate(np.array(slopes))
-    return f"{name}: {column.replace('_', ' ')} (mean change, from below) has log-log slope {shown('', slope.mean, slope.ci95)}; Chen's is -1."
+    return f"{name}, from below, has log-log slope {shown('', slope.mean, slope.ci95)}; Chen's is -1."
 
 
 _SMOKE: Settings = {"seeds": 2, "visits": 8, "many_visits": 8, "test_tasks": 10, "checks": 2}
@@ -204,7 +204,7 @@ class GapVsTasks(_Gap):
 
     def findings(self, results: pd.DataFrame, curves: pd.DataFrame) -> Findings:
         options = self.options
-        protocol = f"Support/query training on n in {options.tasks} frozen tasks, with m={options.shots[0]}, q={options.queries}."
+        protocol = f"n in {options.tasks} frozen tasks, with m={options.shots[0]} and q={options.queries}."
         return self._findings(results, "outer_stability", protocol)
 
 
@@ -227,10 +227,8 @@ class GapVsShots(_Gap):
 
     def findings(self, results: pd.DataFrame, curves: pd.DataFrame) -> Findings:
         options = self.options
-        protocol = f"{options.tasks[0]:,} frozen tasks with q={options.queries}, and m in {options.shots} and {options.many_shots}."
-        capped = (
-            f" Many-shot runs take {options.many_visits:,} episodes."
-            if options.many_visits and options.many_shots
-            else ""
-        )
-        return self._findings(results, "inner_stability", protocol + capped)
+        protocol = f"{options.tasks[0]:,} frozen tasks with q={options.queries}, and m in {options.shots}."
+        if options.many_shots:
+            capped = f", in {options.many_visits:,} episodes" if options.many_visits else ""
+            protocol += f" Many-shot runs have m in {options.many_shots}{capped}."
+        return self._findings(results, "inner_stability", protocol)

@@ -127,21 +127,16 @@ class Policies(Study[PolicyOptions]):
                         list(own["method"]), list(own[column]), list(own["ci95"]), title
                     )
         for data in self.request.data if "accuracy" in results else ():
-            means = results[results["data"] == data].groupby(["method", "label_noise"])["accuracy"].mean()
-            clean, noisy, mended = (
-                means[key]
-                for key in (
-                    ("constant", 0),
-                    ("constant", self.options.noise),
-                    ("conditional", self.options.noise),
-                )
-            )
+            means = results[results["data"] == data].groupby(["label_noise", "method"])["accuracy"].mean()
+            clean, noisy = 100 * means[0.0], 100 * means[self.options.noise]
+            cost, won = clean["constant"] - noisy["constant"], noisy["conditional"] - noisy["constant"]
             conclusions.append(
-                f"On {data} wrong labels cost {100 * (clean - noisy):.1f} points, and the policy wins back {100 * (mended - noisy):.1f}."
+                f"On {data} wrong labels cost {cost:.1f} points, and the policy wins back {won:.1f}."
             )
         options = self.options
         protocol = (
-            f"Ridge with {options.shots} shots and {options.steps:,} steps on the families, and 5-way 5-shot with "
-            f"{options.image_steps:,} on images. {options.seeds} seeds with 95% intervals over them, each on {options.episodes:,} test episodes."
+            f"Ridge with {options.shots} shots and {options.steps:,} steps on the families, and 5-way "
+            f"5-shot with {options.image_steps:,} on images. {options.seeds} seeds with 95% intervals over "
+            f"them, each on {options.episodes:,} test episodes."
         )
         return Findings(protocol, tables, figures, conclusions)

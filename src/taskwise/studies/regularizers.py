@@ -28,7 +28,7 @@ _SOLVERS: dict[str, Settings] = {
 
 
 class Figure3(FrozenOptions):
-    """`sizes` are the (m, n) of shots and queries. The last two solvers are ablations of the five-step one."""
+    """`sizes` are the (m, n) of shots and queries. The last two solvers vary the five-step one."""
 
     tasks: list[PositiveInt] = [100, 1000, 3333, 10_000]
     sizes: list[tuple[PositiveInt, PositiveInt]] = [(5, 5), (5, 1), (1, 5)]

@@ -1,4 +1,4 @@
-"""The bounds' ingredients, measured. Maxima are over the episodes drawn, so each is an estimate from below."""
+"""The bounds' ingredients, measured. Maxima are over the episodes drawn, so are estimates from below."""
 
 from dataclasses import replace
 

@@ -43,7 +43,7 @@ def task_average_excess(
     loss: Loss,
     discrepancy: float = 0.0,
 ) -> float:
-    """Theorem 2: on the T training tasks, with m_t `shots` and n_t `queries`, N = Σ n_t, the excess is at most
+    """Theorem 2: on the T training tasks, with m_t `shots` and n_t `queries`, N = Σ n_t, the excess is ≤
 
         768L ln(4N) L(F) G(H) + 6L G(F) + 4d + (6B/T) √(Σ 1/n_t) √(ln(2/δ)/2)
         + (6B/T) Σ √(ln(2/δ)/m_t) + (12L Dis / N²) √(Σ 1/(β_t T)),   β_t = n_t T / N.

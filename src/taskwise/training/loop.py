@@ -95,7 +95,8 @@ class Outcome:
         cause = "inputs or targets of a huge scale" if step == 1 else "too high a learning rate"
         remedy = "Rescale them" if step == 1 else "Lower training.rate, or set training.clip=1"
         weights = f"best weights before it, of step {kept:,}," if kept else "initial weights"
-        return f"The loss stopped being finite at step {step:,}, likely from {cause}. The {weights} were kept. {remedy}."
+        what = f"The loss stopped being finite at step {step:,}, likely from {cause}."
+        return f"{what} The {weights} were kept. {remedy}."
 
 
 class Stopped(KeyboardInterrupt):

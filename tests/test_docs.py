@@ -1,0 +1,93 @@
+"""Every `sh` and `python` block of the manual runs, in order within its page, on small made data."""
+
+import re
+import shlex
+from functools import partial
+from pathlib import Path
+
+import pytest
+import timm
+from made import QUICK, make_photos, make_table
+
+import taskwise
+from taskwise.api.options import overrides
+from taskwise.config import Config
+from taskwise.domains.config import ProtocolConfig
+from taskwise.studies import demo
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+real_fit = taskwise.fit
+
+
+def small_fit(data, *, set=(), steps=None, minutes=None, **options):
+    small = QUICK | {"training.pretrain_batch": 8, "data.folds": 0}
+    return real_fit(data, steps=2, set=small | overrides(set), **options)
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch, photos):
+    """The files that the manual speaks of. A tiny untrained ResNet stands in for the hub's."""
+    monkeypatch.chdir(tmp_path)
+    make_table(12).to_csv("shops.csv", index=False)
+    make_table(2, 6, first=50).to_csv("new_shops.csv", index=False)
+    make_table(2, 3, first=50).drop(columns="sales").to_csv("next_week.csv", index=False)
+    Path("photos").symlink_to(photos)
+    for number, name in enumerate(["examples", "unlabelled", "sites/north", "sites/east", "sites/west"]):
+        make_photos(Path(name), each=5, seed=number)
+    tiny = partial(timm.models.ResNet, timm.models.resnet.BasicBlock, [1] * 4, 0, channels=[4] * 4)
+    monkeypatch.setattr(timm, "create_model", lambda *_, **__: tiny())
+    monkeypatch.setattr("taskwise.encoders.pretrained.Expects.size_for", lambda *_: 32)
+    monkeypatch.setattr(taskwise, "fit", small_fit)
+    monkeypatch.setattr(
+        taskwise,
+        "fit_domains",
+        partial(lambda real, *a, **o: real(*a, **o | {"steps": 4}), taskwise.fit_domains),
+    )
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.stem
+)
+def test_the_examples_run(page, desk, cli):
+    for language, code in BLOCK.findall(page.read_text("utf-8")):
+        if language == "python":
+            exec(compile(code, str(page), "exec"), {"__name__": "example"})
+            continue
+        for line in code.splitlines():
+            words = shlex.split(line)
+            ended = cli(*words[words.index("taskwise") + 1 :])  # test_ranks.py starts real ranks
+            assert ended.code == 0, f"{line}: {ended.err}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", page.read_text("utf-8")):
+        assert (page.parent / path).exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text("utf-8"), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_documented_learner_is_the_tested_file():
+    code = (ROOT / "examples/kernel_learner.py").read_text("utf-8")
+    assert code in (ROOT / "docs/extending.md").read_text("utf-8")
+    assert code.count("\n") < 60
+
+
+def test_every_setting_is_listed():
+    sections = [own for own in Config().model_dump().values() if isinstance(own, dict)]
+    keys = {key for section in [*sections, ProtocolConfig().model_dump()] for key in section}
+    assert keys <= set(re.findall(r"`(\w+)`", (ROOT / "docs/settings.md").read_text("utf-8")))
+
+
+@pytest.mark.parametrize("extra", [True, False])
+def test_the_demo(extra, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(demo, "fit", small_fit)
+    table = demo.fertility()
+    monkeypatch.setattr(demo, "fertility", lambda: table[table["country"] < "D"] if extra else None)
+    printed = cli("demo", "--out", tmp_path).out
+    assert ("Births per woman" in printed, "needs the demo extra" in printed) == (extra, not extra)
+    assert "support mean" in printed
+    assert {"curves.png", "report.html"} <= {path.name for path in tmp_path.iterdir()}

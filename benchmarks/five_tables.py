@@ -59,7 +59,7 @@ def mixed_model(train: Pool, test: Pool) -> Baseline:
     mean, z = torch.tensor(mean).float(), torch.tensor(asked[:, random] * scales).float()
 
     def predict(episodes: taskwise.Episodes) -> torch.Tensor:
-        """The random effects' posterior mode. A penalty of 1 is a standard normal prior, on two logits too."""
+        """The random effects' posterior mode. A penalty of 1 is a standard normal prior."""
         support, query = episodes.support.inputs, episodes.query.inputs
         return mean[query] + z[query] @ correction(episodes, z[support], mean[support], 1.0)
 

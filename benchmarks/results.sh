@@ -19,15 +19,18 @@ gap_tasks() { study gap-tasks gap-vs-tasks; }
 gap_shots() { study gap-shots gap-vs-shots; }
 
 long=(--budget paper --seeds 5 --set study.checks=10)
-regularizers_long() { study regularizers-long regularizers-sine "${long[@]}" --set 'study.tasks=[100,1000]'; }
+one_cell=(--set 'study.tasks=[1000]' --set 'study.sizes=[[5,5]]')
+regularizers_long() {
+    study regularizers-long regularizers-sine "${long[@]}" "${one_cell[@]}" --set 'study.solvers=["five-step"]'
+}
 gap_tasks_long() { study gap-tasks-long gap-vs-tasks "${long[@]}" --learner bilevel --set 'study.tasks=[10,100,1000]'; }
 gap_shots_long() {
     study gap-shots-long gap-vs-shots "${long[@]}" --learner bilevel \
         --set 'study.tasks=[333]' --set 'study.shots=[3,10]' --set 'study.many_shots=[]'
 }
 heads() {
-    study heads regularizers-sine --set 'study.tasks=[1000]' --set 'study.sizes=[[5,5]]' --set study.visits=20000 \
-        --set 'study.methods=["ReLU","Norm","Tanh"]' --set 'study.solvers=["five-step","zero-start","mlp-head"]'
+    study heads regularizers-sine "${one_cell[@]}" \
+        --set 'study.methods=["ReLU","Norm","Tanh"]' --set 'study.solvers=["zero-start","mlp-head","twenty-step"]'
 }
 
 omniglot() {
@@ -60,6 +63,7 @@ tables() { python "$here/five_tables.py"; }
 recipes() { python "$here/recipes.py"; }
 shortcut() { python "$here/shortcut.py"; }
 
+pacs_choice() { python "$here/pacs_choice.py"; }
 pacs() { study pacs-table pacs --data "$TASKWISE_DATA/pacs"; }
 held_out() { taskwise domains "$TASKWISE_DATA/pacs" --holdout all --out "$1" --resume "${@:2}"; }
 pacs_resnet() { held_out pacs-resnet --method agg; }

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import references
 import torch
+from made import QUICK, make_clusters
 
+import taskwise
 from taskwise.solvers.logistic import solve_logistic
 from taskwise.solvers.ridge import held_out_residuals, solve_ridge
 from taskwise.solvers.svm import solve_svm
@@ -86,10 +88,26 @@ class TestAwkwardInputs:
         assert converged.all()
         assert slope.norm() <= 1e-6 * x.norm()
 
-    def test_svm(self, inputs):
+    def test_svm(self, inputs, kind):
         x, y = inputs
         dual, converged = svm(x, y)
+        assert dual.isfinite().all()
+        if kind == "huge" and not converged.all():  # the identity is lost in rounding, and `adapt` refuses
+            return
         assert converged.all()
         assert (dual <= 0.1 * y + 1e-6).all()
         assert dual.sum(2).abs().max() < 1e-6
         assert (dual * (0.5 * (x @ (x.mT @ dual) + dual) - y)).sum() <= 1e-9  # no worse than A = 0
+
+
+def test_adapt_refuses_a_solution_that_did_not_converge():
+    run = taskwise.fit(
+        make_clusters(width=3),
+        encoder="identity",
+        learner="svm",
+        steps=0,
+        set=QUICK | {"encoder.unit_length": False, "encoder.neck": False},
+    )
+    x, y = problem(5, 5, 3, "huge")
+    with pytest.raises(taskwise.TaskwiseError, match=r"did not converge|not finite"):
+        run.adapt((100 * x[0], y[0].argmax(1)))

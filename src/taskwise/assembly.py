@@ -44,9 +44,7 @@ def assemble(
         encoder: nn.Module = build_encoder(config, shape, network, load)
         problem = Problem(feature_width(encoder, shape), outputs)
         kind = resolve_class("learner", config.learner.name, LEARNERS)
-        if (
-            not kind.shares_encoder
-        ):  # the network is the learner's, and the shared encoder passes inputs through
+        if not kind.shares_encoder:  # the network is the learner's, and inputs pass through to it
             learner = build_part("learner", kind, config.learner.options, problem, _plain(encoder))
             encoder = nn.Identity()
         else:
@@ -81,7 +79,7 @@ def build_encoder(
         nn.init.eye_(neck.weight)
         nn.init.zeros_(neck.bias)
     if len(shape) == 3:
-        encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        encoder.to(memory_format=torch.channels_last)
     return encoder
 
 

@@ -112,7 +112,7 @@ def adapt_to(fitted: Fitted, given: Any) -> Model:
         calibration = Calibration.of([{size: errors}], rough=True)
     notes = Notes.of(
         pd.concat(chosen).iloc[back[: len(support.names)]],
-        {support.name(row): float(weights[row]) for row in np.flatnonzero(weights.numpy() < 0.5)},
+        {support.name(row): float(weights[row]) for row in np.flatnonzero(weights < 0.5).tolist()},
         errors,
     )
     preprocessing = fitted.preprocessing.model_copy(update={"targets": support.targets})

@@ -135,7 +135,7 @@ def _for_tasks(data: Collection, given: Settings) -> Settings:
 
 
 def _for_classes(data: Collection, seen: Survey | None, given: Settings) -> Settings:
-    shape = () if seen else data.inputs.shape[1:]
+    shape: tuple[int, ...] = () if seen else data.inputs.shape[1:]
     convolve = seen is not None or (len(shape) == 3 and min(shape[1:]) >= 16)
     learner = given.get("learner.name", "prototype")
     embeddings = len(shape) == 1 and shape[0] >= 64 and learner != "maml"

@@ -121,7 +121,7 @@ def _traced(graph: nn.Module, examples: dict[str, Tensor], outputs: list[str]) -
     finally:
         logger.setLevel(level)
     assert program is not None
-    if any(isinstance(given.shape[0], int) for given in program.model.graph.inputs):
+    if any(given.shape and given.shape.is_static() for given in program.model.graph.inputs):
         raise TaskwiseError("PyTorch can export this network for one batch size only. Use the model folder.")
     return program.model_proto
 

@@ -78,8 +78,8 @@ def from_dataset(dataset: Dataset) -> Collection:
     if not items:
         raise TaskwiseError("The data set is empty.")
     inputs, *others = zip(*items, strict=True)
-    plain = ([v.item() if isinstance(v, Tensor) else v for v in column] for column in others)
-    return from_arrays(torch.stack([torch.as_tensor(x) for x in inputs]), *plain)
+    labels, *tasks = ([v.item() if isinstance(v, Tensor) else v for v in column] for column in others)
+    return from_arrays(torch.stack([torch.as_tensor(x) for x in inputs]), labels, tasks[0] if tasks else None)
 
 
 def read_npz(path: Path, required: str = "xy") -> dict[str, np.ndarray]:

@@ -74,7 +74,7 @@ class Collection:
         if self.kind == "table":
             digest.update(pd.util.hash_pandas_object(self.inputs, index=False).to_numpy())
         elif self.kind == "arrays":
-            digest.update(np.ascontiguousarray(self.inputs))
+            digest.update(np.ascontiguousarray(self.inputs).data)
         else:
             digest.update(self.inputs.fingerprint())
         return digest.hexdigest()[:16]

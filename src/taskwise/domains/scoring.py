@@ -3,6 +3,7 @@
 import itertools
 import warnings
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -111,7 +112,7 @@ class Examiner:
             positions = (
                 pd.Index(self.setup.classes[0]).get_indexer(labels[rows]) if shared else np.ones_like(rows)
             )
-            samples[name] = self.features(rows)[positions >= 0], torch.from_numpy(positions[positions >= 0])
+            samples[name] = self.features(rows[positions >= 0]), torch.from_numpy(positions[positions >= 0])
         heads = [head.get_parameter("weight").detach().cpu() for head in classifier.heads]
         norm = max(float(head.norm()) for head in heads)
         pairs = {
@@ -138,7 +139,7 @@ class Examiner:
             diversity=shu.diversity(torch.cat(heads)[..., None].numpy()),
             **measures.layer_sizes(classifier.extractor, self.initial),
         )
-        bound = shu.classification_transfer(parts, shu.Loss(1.0, 1.0), np.mean(among or [0]), np.mean(across))
+        bound = shu.classification_transfer(parts, shu.Loss(1.0, 1.0), fmean(among or [0]), fmean(across))
         return {
             "discrepancy": [[*pair, d] for pair, d in pairs.items()],
             "bound": float(bound) if np.isfinite(bound) else None,

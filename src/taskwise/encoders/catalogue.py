@@ -27,6 +27,11 @@ ENCODERS: dict[str, Callable[..., nn.Module]] = {
     "conv4": Conv4,
     "resnet12": ResNet12,
 }
+_PRETRAINED: dict[str, Callable[..., nn.Module]] = {
+    "timm": timm_models.timm_model,
+    "hf": hf_models.hf_model,
+    "alexnet": alexnet.alexnet,
+}
 
 
 def build_network(config: EncoderConfig, shape: tuple[int, ...], load: bool = True) -> nn.Module:
@@ -36,7 +41,7 @@ def build_network(config: EncoderConfig, shape: tuple[int, ...], load: bool = Tr
     given: tuple[Any, ...]
     if is_pretrained(config.name):
         require_images(config.name, shape, 63 if library == "alexnet" else 8)
-        make = {"timm": timm_models.timm_model, "hf": hf_models.hf_model, "alexnet": alexnet.alexnet}[library]
+        make = _PRETRAINED[library]
         given = (model, load) if model else (load,)
     else:
         make = resolve_class("encoder", config.name, ENCODERS | {"alexnet": alexnet.alexnet})

@@ -35,7 +35,8 @@ def timm_model(name: str, load: bool, weights: str | None = None) -> nn.Module:
         model = timm.create_model(name, pretrained=load, num_classes=0, pretrained_cfg_overlay=local)
     if type(model) is not timm.models.ResNet:
         return model
-    stages = OrderedDict(stem=nn.Sequential(model.conv1, model.bn1, model.act1, model.maxpool))
+    stem: nn.Module = nn.Sequential(model.conv1, model.bn1, model.act1, model.maxpool)
+    stages = OrderedDict(stem=stem)
     stages |= {f"layer{n}": getattr(model, f"layer{n}") for n in range(1, 5)} | {"pool": model.global_pool}
     network = nn.Sequential(stages)
     last = f"layer4.{len(model.layer4) - 1}.{'act3' if hasattr(model.layer4[-1], 'act3') else 'act2'}"

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -59,8 +60,8 @@ class Scorer:
     def features(self, episodes: Episodes) -> Episodes:
         device = self.meta.device
         if isinstance(self.pool, Pool):
-            sides = (side.map(lambda rows: self.pool.load(rows, device)) for side in _sides(episodes))
-            return Episodes(*(side.to(device) for side in sides))
+            load = partial(self.pool.load, device=device)
+            return Episodes(episodes.support.map(load), episodes.query.map(load)).to(device)
         return self.meta.encode(episodes.to(device))
 
     @torch.no_grad()
@@ -80,7 +81,3 @@ class Scorer:
         """(R,): what selection minimises. For new classes it counts misses, as logits are rescaled later."""
         means = self.means(source, count)
         return (1 - means["accuracy"] if self.meta.problem.outputs is None else means["loss"]).mean(1)
-
-
-def _sides(episodes: Episodes) -> tuple[Examples, Examples]:
-    return episodes.support, episodes.query

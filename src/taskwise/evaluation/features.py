@@ -33,7 +33,7 @@ def through_frozen(pool: Pool, prefix: nn.Module, device: torch.device) -> Pool:
         return pool.with_rows(passed(pool, prefix, device))
     key = hashlib.sha256(repr((prefix, pool.format)).encode())
     for values in (pool.used, *(value.cpu().numpy() for value in prefix.state_dict().values())):
-        key.update(np.ascontiguousarray(values))
+        key.update(np.ascontiguousarray(values).data)
     which, _, version = str(source).rpartition("-")
     with cache_entry(digest((which, key.hexdigest())), digest(version)) as path:
         if not path.exists():

@@ -52,7 +52,9 @@ class Maml(Learner):
         head = nn.Linear(problem.features, problem.outputs or ways or 1)
         if problem.classification:
             nn.init.zeros_(head.bias)
-        start = {f"body.{name}": p for name, p in self._body.network.named_parameters() if p.requires_grad}
+        start: Psi = {
+            f"body.{name}": p for name, p in self._body.network.named_parameters() if p.requires_grad
+        }
         start |= {"head.weight": head.weight, "head.bias": head.bias}
         self._names = list(start)
         self.hyperparameters = {

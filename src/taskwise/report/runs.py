@@ -9,7 +9,7 @@ from taskwise.api.inspecting import Inspection
 from taskwise.api.loading import as_run
 from taskwise.api.run import Run
 from taskwise.errors import TaskwiseError
-from taskwise.evaluation.result import shown
+from taskwise.evaluation.result import Evaluation, shown
 from taskwise.report.page import Panel, Section, write_page
 from taskwise.report.panels import panels_of
 from taskwise.storage import require_new
@@ -55,17 +55,18 @@ def sections_of(runs: Mapping[str, Inspection]) -> list[Section]:
 def _comparison(runs: Mapping[str, Inspection]) -> list[Section]:
     if len(runs) < 2:
         return []
-    rows, firsts = [], {}  # type: ignore[var-annotated]
+    rows = []
+    firsts: dict[tuple, tuple[str, Evaluation]] = {}
     for name, seen in runs.items():
         result = seen.evaluation
         other, first = firsts.setdefault(
             (seen.fingerprint, result.setting, result.metric, *result.by_unit), (name, result)
         )
-        paired = "" if other == name else result.minus(first)
-        difference = paired and f"{shown(result.metric, paired.mean, paired.ci95)} against {other}"
-        rows.append(
-            (name, f"{result.metric} {shown(result.metric, result.mean, result.ci95)}", difference or "–")
+        paired = result.minus(first)
+        difference = (
+            "–" if other == name else f"{shown(result.metric, paired.mean, paired.ci95)} against {other}"
         )
+        rows.append((name, f"{result.metric} {shown(result.metric, result.mean, result.ci95)}", difference))
     table = pd.DataFrame(rows, columns=["run", "score", "paired difference"])
     lead = "A run is compared with the first one that was scored on the same episodes. Intervals are 95%."
     return [Section("Side by side", lead, [Panel("Scores", table=table, wide=True)])]

@@ -25,21 +25,27 @@ from taskwise.solvers.line_search import backtrack
 def _equality_solver(hessian: Tensor, free: Tensor) -> Callable[[Tensor], Tensor]:
     """Maps R to the D that has (H D)_ik + ν_i = R_ik where free, is 0 elsewhere, and has rows summing to 0.
 
-    Classes are coupled only by ν, so this takes K masked N x N inverses and one N x N Schur complement.
+    Classes are coupled only by ν, so this takes one inverse for each class, of H on its free examples, and
+    one N x N Schur complement.
     """
-    columns = free.mT
-    pairs = columns[..., :, None] * columns[..., None, :]
-    blocks = hessian[:, None] * pairs
-    blocks.diagonal(dim1=2, dim2=3).add_(1 - columns)
-    inverses = torch.cholesky_inverse(torch.linalg.cholesky_ex(blocks).L).mul_(pairs)
-    schur = inverses.sum(1)
-    schur.diagonal(dim1=1, dim2=2).add_(1 - free.amax(2))  # padding has no free variable
+    tasks, size, _ = free.shape
+    kept, rows = free.mT.topk(max(1, int(free.sum(1).max())), sorted=False)  # (B, K, the most that are free)
+    pairs = kept[..., :, None] * kept[..., None, :]
+    places = (size * rows[..., :, None] + rows[..., None, :]).flatten(1)
+    blocks = hessian.flatten(1).gather(1, places).view_as(pairs).mul_(pairs)
+    # Beside huge features the identity in H is lost to rounding, so the diagonal also grows by that error.
+    blocks.diagonal(dim1=2, dim2=3).add_(1 - kept).mul_(1 + 4 * size * torch.finfo(free.dtype).eps)
+    inverses = torch.cholesky_inverse(torch.linalg.cholesky_ex(blocks).L) * pairs
+    schur = torch.diag_embed(1 - free.amax(2))  # padding has no free variable
+    schur.view(tasks, -1).scatter_add_(1, places, inverses.flatten(1))
     factor = torch.linalg.cholesky_ex(schur).L
 
+    def by_class(right: Tensor) -> Tensor:
+        solved = inverses @ right.mT.gather(2, rows)[..., None]
+        return torch.zeros_like(right.mT).scatter_(2, rows, solved[..., 0]).mT
+
     def solve(right: Tensor) -> Tensor:
-        unconstrained = inverses @ right.mT[..., None]
-        multipliers = torch.cholesky_solve(unconstrained.sum(1), factor)
-        return (unconstrained - inverses @ multipliers[:, None])[..., 0].mT
+        return by_class(right - torch.cholesky_solve(by_class(right).sum(2, keepdim=True), factor))
 
     return solve
 
@@ -84,7 +90,7 @@ def solve_svm(
         u = torch.cholesky_solve(centred, torch.linalg.cholesky_ex(hessian).L)
         value, (a, slack) = objective(u)
         for _ in range(iterations):
-            free = slack.sign()
+            free = (slack > 0).to(slack.dtype)
             solve = _equality_solver(hessian, free)
             newton = a + solve(y - hessian @ a)
             u, value, (a, slack) = backtrack(objective, u, newton - u, value)

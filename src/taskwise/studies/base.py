@@ -107,7 +107,7 @@ def crossed(
 ) -> pd.DataFrame:
     """A table of `mean ± half-width`, in the order of appearance."""
     cells = [
-        shown(metric, mean, None if pd.isna(half) else half)
+        "a run diverged" if pd.isna(mean) else shown(metric, mean, None if pd.isna(half) else half)
         for mean, half in summary[[value, "ci95"]].to_numpy()
     ]
     table = (

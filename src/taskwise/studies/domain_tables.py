@@ -54,9 +54,8 @@ class _DomainTable(Study[DomainOptions]):
         return [self.domains.data.fingerprint]
 
     def pieces(self, space: Workspace) -> list[Piece]:
-        cells = product(
-            self.request.encoders or [None], self.options.methods, self.holdouts(), range(self.options.seeds)
-        )
+        encoders: list[str | None] = [*self.request.encoders] or [None]
+        cells = product(encoders, self.options.methods, self.holdouts(), range(self.options.seeds))
         return [Piece(f"{cell[1]} without {', '.join(cell[2])}", partial(self._run, *cell)) for cell in cells]
 
     def _run(self, encoder: str | None, name: str, targets: list[str], seed: int, space: Workspace) -> Rows:

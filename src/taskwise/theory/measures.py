@@ -1,6 +1,7 @@
 """The bounds' ingredients, measured. Maxima are over the episodes drawn, so are estimates from below."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -50,7 +51,7 @@ def gaussian_complexity(support: Examples, head_norm: float, draws: int = 200) -
     return head_norm * support.outputs * float((lengths / support.mask.sum(1).clamp_min(1).cpu()).mean())
 
 
-def layer_sizes(trained: nn.Module, initial: nn.Module) -> dict[str, list]:
+def layer_sizes(trained: nn.Module, initial: nn.Module) -> dict[str, Any]:
     """Each weight matrix's Frobenius norm, distance from its start, and number of columns."""
     start = dict(initial.named_parameters())
     pairs = [

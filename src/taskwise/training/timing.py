@@ -6,13 +6,13 @@ from taskwise.training.loop import Job
 
 
 def seconds_per_step(job: Job, patience: float) -> float:
-    """The median time of a step, over about `patience` seconds. The job is spoilt for further use."""
+    """The mean time of a step, over about `patience` seconds. The job is spoilt for further use."""
     times: list[float] = []
     while not job.ranks.any(len(times) >= 3 and sum(times[1:]) >= patience)[0]:
         started = time.perf_counter()
         job.step(len(times)).cpu()
         times.append(time.perf_counter() - started)
-    return sorted(times[1:])[len(times[1:]) // 2]
+    return sum(times[1:]) / len(times[1:])
 
 
 def steps_within(job: Job, seconds: float, checks: int) -> int:

@@ -25,6 +25,7 @@ benchmarks: .venv-peers/stamp
 	$(PYTHON) -m venv .venv-peers
 	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
 		> "$$(echo .venv-peers/lib/python*/site-packages)/taskwise.pth"
+	.venv-peers/bin/python -m pip install --quiet cvxpy optree graphviz
 	.venv-peers/bin/python -m pip install --quiet --no-deps --requirement $<
 	touch $@
 

@@ -9,6 +9,7 @@ from made import QUICK, make_table
 
 import taskwise
 from taskwise import TaskwiseError, TaskwiseWarning
+from taskwise.data.tables.files import read_table
 
 NEW = make_table(tasks=2, rows=6, seed=2, first=7)
 TEXT = NEW.to_csv(index=False)
@@ -116,3 +117,9 @@ def test_shared_classes_dates_order_and_identifiers():
     assert model.classes_.tolist() == ["high", "low"]
     assert 0 < model.predict_proba(table)[:, 0].mean() < 0.5
     assert run.evaluate(episodes=20).log_loss.baselines["pooled boosting + offset"].mean > 0
+
+
+def test_a_fence_and_a_row_of_totals_are_not_rows(tmp_path):
+    (path := tmp_path / "pasted.csv").write_text("```csv\nshop,sales\na,1\nb,2\nTotal,3\n```\n")
+    with pytest.warns(TaskwiseWarning, match=r"line 5 .* summary"):
+        assert read_table(path).to_dict("list") == {"shop": ["a", "b"], "sales": ["1", "2"]}

@@ -33,6 +33,9 @@ def for_each_task(function: Callable[..., Any], inputs: Tensor, *others: Any) ->
 
 def affine(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """(B, N, d) inputs times (B, d, K) weights, plus (B, K) biases."""
+    if 1 in weight.shape[1:]:  # a batch of such thin products is several times slower than broadcasting
+        product = inputs * weight if weight.shape[1] == 1 else (inputs * weight.mT).sum(2, keepdim=True)
+        return product if bias is None else product + bias[:, None]
     return torch.bmm(inputs, weight) if bias is None else torch.baddbmm(bias[:, None], inputs, weight)
 
 

@@ -1,6 +1,8 @@
 """Gradient steps on a head over shared features."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Literal, final
 
 import torch
@@ -13,7 +15,7 @@ from taskwise.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi, fixed
 from taskwise.learners.base import Learner, Predictor, Problem, linear, losses
 from taskwise.randomness import uniform
 from taskwise.regularizers.diverse import reward
-from taskwise.solvers.descent import as_stationary, descend
+from taskwise.solvers.descent import as_stationary, descend, gradient_of
 
 
 @final
@@ -56,6 +58,7 @@ class Bilevel(Learner):
         sizes = [math.prod(shape) for shape in shapes.values()]
         shares = support.mask * psi["weights"] / support.mask.sum(1, keepdim=True).clamp_min(1)
         norm = psi["norm"][:, None] if bool(psi["norm"].any()) else None
+        diverse = "diverse" in psi and psi["diverse"].numel() > 0
 
         def head(flat: Tensor) -> Predictor:
             parts = flat.split(sizes, 1) if len(sizes) > 1 else (flat,)
@@ -70,13 +73,16 @@ class Bilevel(Learner):
             total = (losses(predictor(support.inputs), support) * shares).sum()
             if norm is not None:
                 total = total + (norm * flat.square()).sum()
-            if "diverse" in psi and psi["diverse"].numel():
+            if diverse:
                 total = total - reward(predictor.tensors["weight"], psi["diverse"]).sum()
             return total
 
+        gradient: Callable[[Tensor], Tensor] = partial(gradient_of, objective, differentiable=True)
+        if support.classes is None and not (self._hidden or diverse):
+            gradient = _least_squares_gradient(support, shares, norm, self._bias)
         start = torch.cat([self._initial(name, shapes, support) for name in shapes], 1)
         with torch.set_grad_enabled(torch.is_grad_enabled() and self._gradient == "unrolled"):
-            flat = descend(objective, start, psi["rate"][:, None], self._steps, self._optimizer, unroll=True)
+            flat = descend(gradient, start, psi["rate"][:, None], self._steps, self._optimizer)
         if self._gradient == "implicit":
             flat = as_stationary(objective, flat, self._damping)
         return head(flat)
@@ -94,6 +100,21 @@ class Bilevel(Learner):
             return x.new_zeros(len(x), size)
         draws = torch.from_numpy(uniform(support.keys.numpy(), name, size)).to(x.dtype).to(x.device)
         return draws.sub_(0.5).mul_(2 / math.sqrt(x.shape[2]))
+
+
+def _least_squares_gradient(
+    support: Examples, shares: Tensor, norm: Tensor | None, bias: bool
+) -> Callable[[Tensor], Tensor]:
+    """By hand, as autograd's bookkeeping would take most of a sine study's time."""
+    x = torch.nn.functional.pad(support.inputs, (0, 1), value=1.0) if bias else support.inputs
+    weighted = 2 * shares[..., None] * x
+
+    def gradient(head: Tensor) -> Tensor:
+        errors = (x * head[:, None]).sum(2) - support.targets
+        slope = (weighted * errors[..., None]).sum(1)
+        return slope if norm is None else torch.addcmul(slope, norm, head, value=2)
+
+    return gradient
 
 
 def _mlp_forward(tensors: dict[str, Tensor], features: Tensor) -> Tensor:

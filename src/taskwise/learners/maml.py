@@ -1,6 +1,7 @@
 """Model-agnostic meta-learning: gradient steps on all of a network's weights."""
 
 import copy
+from functools import partial
 from typing import Literal, final
 
 import torch
@@ -13,7 +14,7 @@ from taskwise.functional import affine, call_per_task
 from taskwise.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi, fixed
 from taskwise.learners.base import Learner, Predictor, Problem, losses
 from taskwise.learners.task_norm import TaskNormalised
-from taskwise.solvers.descent import descend
+from taskwise.solvers.descent import descend, gradient_of
 
 START = "start."
 """The prefix, in ψ, of the initialisation's tensors."""
@@ -85,7 +86,8 @@ class Maml(Learner):
             return total if norm is None else total + (norm * tensors["head.weight"].square()).sum()
 
         flat = torch.cat([value.flatten(1) for value in start.values()], 1)
-        tensors = unpack(descend(objective, flat, psi["rate"][:, None], self._steps, "sgd", self._order == 2))
+        gradient = partial(gradient_of, objective, differentiable=self._order == 2)
+        tensors = unpack(descend(gradient, flat, psi["rate"][:, None], self._steps, "sgd"))
         if self._body.layers and not self._transductive:
             tensors |= self._run(tensors, support.inputs, support.mask)[1]
         return Predictor(self._forward, tensors)

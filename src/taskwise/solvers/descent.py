@@ -15,37 +15,33 @@ Objective = Callable[[Tensor], Tensor]
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
 
 
-def _gradient(objective: Objective, weights: Tensor, differentiable: bool) -> Tensor:
+def gradient_of(objective: Objective, weights: Tensor, differentiable: bool) -> Tensor:
+    """Unless it is `differentiable`, and outside `no_grad`, the result is a constant."""
+    differentiable = differentiable and torch.is_grad_enabled()
     with torch.enable_grad():
         point = weights if differentiable and weights.requires_grad else weights.detach().requires_grad_()
         return torch.autograd.grad(objective(point), point, create_graph=differentiable)[0]
 
 
 def descend(
-    objective: Objective,
+    gradient: Callable[[Tensor], Tensor],
     start: Tensor,
     rate: Tensor,
     steps: int,
     optimizer: Literal["sgd", "adam"],
-    unroll: bool,
 ) -> Tensor:
-    """Take `steps` full-batch steps from `start` (B, P), at `rate` (B, 1).
-
-    With `unroll` the result is differentiable through every gradient. Without it the gradients are
-    constants, and the result depends only on `start` and `rate`. Under `no_grad` no graph is kept.
-    """
-    unroll = unroll and torch.is_grad_enabled()
+    """Take `steps` full-batch steps from `start` (B, P), at `rate` (B, 1). Under `no_grad` no graph is kept."""
     weights = start
     mean = square = start.new_zeros(())
     for step in range(1, steps + 1):
-        direction = _gradient(objective, weights, unroll)
+        direction = gradient(weights)
         scale = 1.0
         if optimizer == "adam":
             mean = torch.lerp(mean, direction, 1 - _BETA1)
             square = torch.addcmul(square * _BETA2, direction, direction, value=1 - _BETA2)
             correction = (1 - _BETA2**step) ** 0.5
             # Dead units have a zero gradient, where the root's derivative would be infinite.
-            root = (square.clamp_min(1e-30) if unroll else square).sqrt()
+            root = square.clamp_min(1e-30).sqrt()
             direction, scale = mean / (root + _EPSILON * correction), correction / (1 - _BETA1**step)
         weights = torch.addcmul(weights, rate, direction, value=-scale)
     return weights
@@ -56,7 +52,7 @@ def as_stationary(objective: Objective, weights: Tensor, damping: float) -> Tens
     if not torch.is_grad_enabled():
         return weights
     point = weights.detach().requires_grad_()
-    residual = _gradient(objective, point, differentiable=True)
+    residual = gradient_of(objective, point, differentiable=True)
 
     def multiply(vector: Tensor) -> Tensor:
         return torch.autograd.grad(residual, point, vector, retain_graph=True)[0] + damping * vector

@@ -62,7 +62,7 @@ def solve_svm(
 
     Shapes: gram (B, N, N), one-hot targets (B, N, K), cost (B, N) with 0 on padding, classes (B, K).
     Converged means that A is within `tolerance` of the projection of Y − GA, which is the KKT condition,
-    or as close as rounding in GA allows.
+    or as close as rounding in GA allows, provided that this leaves A about six digits.
     """
     dtype = gram.dtype
     gram, y, cost = precise(gram), precise(targets), precise(cost)[..., None]
@@ -73,8 +73,8 @@ def solve_svm(
         usable = classes[:, None] & (cost > 0)
         ranks = torch.arange(1, y.shape[2] + 1, dtype=y.dtype, device=y.device)
         base = (bounds - y).masked_fill(~usable, -1e30)
-        rounding = 64 * torch.finfo(y.dtype).eps * (gram.abs() @ cost).amax((1, 2))
-        tolerance_of_task = rounding.clamp_min(tolerance)
+        eps = torch.finfo(y.dtype).eps
+        goal = (64 * eps * (gram.abs() @ cost).amax((1, 2))).clamp_min(tolerance)
 
         def objective(u: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor]]:
             # The slack `bounds − A` lies on a simplex of size `cost`; projecting there takes one sort.
@@ -94,7 +94,8 @@ def solve_svm(
             solve = _equality_solver(hessian, free)
             newton = a + solve(y - hessian @ a)
             u, value, (a, slack) = backtrack(objective, u, newton - u, value)
-            converged = (a - u).abs().amax((1, 2)) <= tolerance_of_task
+            six_digits = 100 * eps**0.5 * u.abs().amax((1, 2)) + 64 * eps
+            converged = (a - u).abs().amax((1, 2)) <= goal.minimum(six_digits)
             if bool(converged.all()):
                 break
 

@@ -13,6 +13,7 @@ import pandas as pd
 from taskwise.errors import TaskwiseError, listing, warn
 
 _SEPARATORS = ",;\t|"
+_TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
 _HEAD = 200  # lines that the layout is read from
 _MOST_XLSX_BYTES = 2**31
 
@@ -112,11 +113,23 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     return frame.reset_index(drop=not any(frame.index.names))
 
 
+def _without_total(path: Path, body: pd.DataFrame) -> pd.DataFrame:
+    """A word such as Total marks a summary only in the last row, and if no other row has it there."""
+    for _, column in body.items() if len(body) > 1 else ():
+        word = column.iloc[-1]
+        if word.strip(" :").lower() in _TOTALS and (column == word).sum() == 1:
+            warn(
+                f"Left out line {body.index[-1]} of {path}, which says {word!r} and so looks like a summary."
+            )
+            return body.iloc[:-1]
+    return body
+
+
 def _below_header(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
     """Drop title rows, empty rows and columns, and repeats of the header; name the columns."""
     cells = cells.set_axis(cells.index + 1)
     filled = cells.apply(lambda column: column.str.strip() != "")
-    counts = filled.sum(axis=1)
+    counts = filled.sum(axis=1).mask(cells.iloc[:, 0].str.fullmatch(r"```\w*"), 0)  # pasted from a chat
     cells, filled, counts = cells[counts > 0], filled[counts > 0], counts[counts > 0]
     if cells.empty:
         raise TaskwiseError(f"{path} is empty.")
@@ -125,7 +138,7 @@ def _below_header(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
     line = counts.index[(counts >= usual - (usual > 3)).argmax()]
     names = cells.loc[line].str.strip()
     body = cells.loc[line + 1 :]
-    body = body[~(body == cells.loc[line]).all(axis=1)]
+    body = _without_total(path, body[~(body == cells.loc[line]).all(axis=1)])
     for column in names.index[names == ""]:
         lines = body.index[filled.loc[body.index, column]]
         if len(lines) and column > names.index[names != ""].max():

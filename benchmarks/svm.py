@@ -39,7 +39,7 @@ def compare(shots: int) -> None:
     race(
         f"{shots} shots; solutions differ by {dual:.0e} and gradients by {slope:.0e} of their largest entry",
         {"taskwise": lambda: both_ways(with_taskwise), "qpth": lambda: both_ways(with_qpth)},
-        rounds=5 if shots > 5 else 11,
+        rounds=75 // shots,
     )
 
 

@@ -1,5 +1,6 @@
 """Encoders, policies and regularizers."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -249,3 +250,22 @@ def test_all_regularizers_combine_and_each_has_an_effect(learner):
     names = {"tanh", "norm", "diverse", "l2sp"}
     together = weights(sorted(names))
     assert not any(torch.equal(together, weights(sorted(names - {name}))) for name in names)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_conv4s_folded_first_block_equals_its_layers_in_turn(channels):
+    folded = Conv4((channels, 16, 16), 5).block1.double()
+    nn.init.normal_(folded[1].weight)
+    plain, images = nn.Sequential(*copy.deepcopy(folded)), (torch.randn(4, channels, 16, 16) + 1).double()
+    found = []
+    for block in (folded, plain):
+        outputs = block(images.requires_grad_())
+        slopes = torch.autograd.grad(outputs.sin().sum(), [images, *block.parameters()])
+        found.append((outputs, slopes, block.state_dict()))
+    torch.testing.assert_close(*found)
+
+
+def test_joined_turns_are_as_wide_in_training_and_differ_only_in_evaluation():
+    encoder, image = Embedding(nn.Flatten(), turns=True), torch.arange(4.0).view(1, 1, 2, 2)
+    assert encoder(image).tolist() == [[0, 1, 2, 3] * 4]
+    assert encoder.eval()(image).tolist() == [[0, 1, 2, 3, 1, 3, 0, 2, 3, 2, 1, 0, 2, 0, 3, 1]]

@@ -2,10 +2,41 @@
 
 from typing import final
 
+import torch
 from pydantic import PositiveInt
-from torch import nn
+from torch import Tensor, nn
 
 from taskwise.encoders.convolution import normalised_convolution, require_images
+
+
+@final
+class _FirstBlock(nn.Sequential):
+    """The same function as its layers in turn, without normalising the network's largest tensor.
+
+    The convolution is linear, so its outputs' mean and variance follow from those of the few numbers in an
+    input patch. The normalisation is then folded into its weights.
+    """
+
+    def forward(self, images: Tensor) -> Tensor:  # type: ignore[override]
+        convolution, norm, pool, activation = self
+        if not (norm.training and type(norm) is nn.BatchNorm2d and images.is_cpu):
+            return super().forward(images)
+        assert isinstance(convolution, nn.Conv2d)
+        assert norm.running_mean is not None and norm.running_var is not None
+        assert norm.num_batches_tracked is not None and norm.momentum is not None
+        weight = convolution.weight
+        patches = nn.functional.pad(images, (1, 1, 1, 1)).unfold(2, 3, 1).unfold(3, 3, 1)
+        patches, rows = patches.permute(1, 4, 5, 0, 2, 3).reshape(weight[0].numel(), -1), weight.flatten(1)
+        centre, count = patches.mean(1), patches.shape[1]
+        patches = patches - centre[:, None]
+        mean, variance = rows @ centre, (rows @ (patches @ patches.T / count) * rows).sum(1).clamp_min(0)
+        with torch.no_grad():
+            norm.running_mean.lerp_(mean, norm.momentum)
+            norm.running_var.lerp_(variance * count / (count - 1), norm.momentum)
+            norm.num_batches_tracked.add_(1)
+        scale = norm.weight * (variance + norm.eps).rsqrt()
+        scaled = nn.functional.conv2d(images, weight * scale[:, None, None, None], padding=1)
+        return activation(pool(scaled) + (norm.bias - mean * scale)[:, None, None])
 
 
 @final
@@ -21,7 +52,8 @@ class Conv4(nn.Sequential):
         require_images("conv4", shape)
         self.activations = []
         for number, inputs in enumerate([shape[0], width, width, width], 1):
-            block = nn.Sequential(*normalised_convolution(inputs, width), nn.MaxPool2d(2), nn.ReLU())
+            kind = _FirstBlock if inputs <= 3 else nn.Sequential
+            block = kind(*normalised_convolution(inputs, width), nn.MaxPool2d(2), nn.ReLU())
             self.add_module(f"block{number}", block)
             self.activations.append(f"block{number}.3")
         self.add_module("flatten", nn.Flatten())

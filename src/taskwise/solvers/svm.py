@@ -9,7 +9,7 @@ With W = SᵀU and G = SSᵀ, this is the dual of the smooth, strongly convex pr
 whose inner maximiser is the projection of Y − GU onto the feasible set, row by row. Newton's step on φ
 solves the dual with the projection's active set held fixed. Reading the active set off a projection
 leaves every row a free variable, and backtracking on φ rules out cycles. The method ends, exactly, as
-soon as it has the right set.
+soon as it has the right set, and a few cheap sweeps of ADMM nearly always find that set first.
 """
 
 from collections.abc import Callable
@@ -20,6 +20,9 @@ from torch import Tensor
 from taskwise.devices import precise
 from taskwise.solvers.implicit import implicit
 from taskwise.solvers.line_search import backtrack
+
+Projection = Callable[[Tensor], tuple[Tensor, Tensor]]
+"""Maps a point to the nearest feasible A, and to that A's slack under its bounds."""
 
 
 def _equality_solver(hessian: Tensor, free: Tensor) -> Callable[[Tensor], Tensor]:
@@ -50,6 +53,33 @@ def _equality_solver(hessian: Tensor, free: Tensor) -> Callable[[Tensor], Tensor
     return solve
 
 
+def _projection(bounds: Tensor, usable: Tensor) -> Projection:
+    """The slack `bounds − A` of a row lies on a simplex as large as its cost; projecting takes one sort."""
+    cost, base = bounds.sum(2, keepdim=True), bounds.masked_fill(~usable, -1e30)
+    ranks = torch.arange(1, bounds.shape[2] + 1, dtype=bounds.dtype, device=bounds.device)
+
+    def project(point: Tensor) -> tuple[Tensor, Tensor]:
+        wanted = base - point
+        level = wanted.sort(2, descending=True).values.cumsum_(2).sub_(cost).div_(ranks).amax(2, keepdim=True)
+        slack = wanted.sub_(level).clamp_min_(0).mul_(usable)
+        return bounds - slack, slack
+
+    return project
+
+
+def _guess(hessian: Tensor, centred: Tensor, start: Tensor, project: Projection) -> tuple[Tensor, Tensor]:
+    """Over-relaxed ADMM. Its step ρ is the geometric mean of two typical eigenvalues, a large and a small."""
+    identity = torch.eye(hessian.shape[1], dtype=hessian.dtype, device=hessian.device)
+    diagonal = (hessian.diagonal(dim1=1, dim2=2) * centred.square().sum(2)).sum(1)
+    rho = (diagonal / (centred * start).sum((1, 2))).sqrt().nan_to_num(1.0, 1.0)[:, None, None]
+    inverse = torch.cholesky_solve(identity, torch.linalg.cholesky_ex(hessian + rho * identity).L)
+    fixed, inverse, point = inverse @ centred, rho * inverse, start
+    for _ in range(min(hessian.shape[1] // 5 + 2, 60)):
+        a = project(point)[0]
+        point = torch.add(point, torch.baddbmm(fixed - a, inverse, torch.lerp(point, a, 2)), alpha=1.7)
+    return project(point)
+
+
 def solve_svm(
     gram: Tensor,
     targets: Tensor,
@@ -66,29 +96,29 @@ def solve_svm(
     """
     dtype = gram.dtype
     gram, y, cost = precise(gram), precise(targets), precise(cost)[..., None]
-    bounds = cost * y
+    bounds, usable = cost * y, classes[:, None] & (cost > 0)
     hessian = gram + torch.eye(gram.shape[1], dtype=gram.dtype, device=gram.device)
 
     with torch.no_grad():
-        usable = classes[:, None] & (cost > 0)
-        ranks = torch.arange(1, y.shape[2] + 1, dtype=y.dtype, device=y.device)
-        base = (bounds - y).masked_fill(~usable, -1e30)
-        eps = torch.finfo(y.dtype).eps
+        # Without the bounds this is ridge regression on centred labels. With one shot they seldom bind.
+        centred = (y - 1 / classes.sum(1, dtype=y.dtype)[:, None, None]) * usable
+        factor, failed = torch.linalg.cholesky_ex(hessian)
+        u = torch.cholesky_solve(centred, factor)
+    if bool((converged := (u <= bounds).all((1, 2)) & (failed == 0)).all()):
+        residual = torch.baddbmm(bounds, hessian, u, beta=0)  # up to a constant; the costs' gradient is 0
+        return implicit(u, residual, lambda right: torch.cholesky_solve(right, factor)).to(dtype), converged
+
+    with torch.no_grad():
+        project, eps = _projection(bounds, usable), torch.finfo(y.dtype).eps
         goal = (64 * eps * (gram.abs() @ cost).amax((1, 2))).clamp_min(tolerance)
 
         def objective(u: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-            # The slack `bounds − A` lies on a simplex of size `cost`; projecting there takes one sort.
             scores = gram @ u
-            wanted = base + scores
-            level = ((wanted.sort(2, descending=True).values.cumsum(2) - cost) / ranks).amax(2, keepdim=True)
-            slack = (wanted - level).clamp_min_(0).mul_(usable)
-            a = bounds - slack
+            a, slack = project(y - scores)
             return (0.5 * u * scores + a * (y - scores - 0.5 * a)).sum((1, 2)), (a, slack)
 
-        # Start from the solution without the bounds, which is ridge regression on centred labels.
-        centred = (y - 1 / classes.sum(1)[:, None, None]) * usable
-        u = torch.cholesky_solve(centred, torch.linalg.cholesky_ex(hessian).L)
-        value, (a, slack) = objective(u)
+        a, slack = _guess(hessian, centred, u, project)
+        value = objective(u)[0]  # the step from the guess must improve on the ridge solution
         for _ in range(iterations):
             free = (slack > 0).to(slack.dtype)
             solve = _equality_solver(hessian, free)

@@ -18,7 +18,7 @@ regularizers() { study regularizers regularizers-sine; }
 gap_tasks() { study gap-tasks gap-vs-tasks; }
 gap_shots() { study gap-shots gap-vs-shots; }
 
-long=(--budget paper --seeds 5 --set study.checks=10)
+long=(--budget paper --seeds 5 --set study.checks=10 --set study.test_tasks=5000)
 one_cell=(--set 'study.tasks=[1000]' --set 'study.sizes=[[5,5]]')
 regularizers_long() {
     study regularizers-long regularizers-sine "${long[@]}" "${one_cell[@]}" --set 'study.solvers=["five-step"]'
@@ -58,7 +58,8 @@ dino() {
 }
 
 few_shot() { study few-shot few-shot --data cifar-fs --set study.steps=300 --set data.max_per_class=100; }
-policies() { study policies policies --data cifar-fs --set data.max_per_class=60; }
+policies() { study policies policies; }
+wrong_labels() { study wrong-labels policies --data cifar-fs --set data.max_per_class=60 --set 'study.families=[]'; }
 tables() { python "$here/five_tables.py"; }
 recipes() { python "$here/recipes.py"; }
 shortcut() { python "$here/shortcut.py"; }

@@ -20,6 +20,18 @@ _ON_UNIT_LENGTH: dict[str, Settings] = {
     "bilevel": {"learner.rate": 10.0, "learner.bias": False},
 }
 _MIXED_MODEL: Settings = {"learner.intercept": True, "learner.prior": True, "learner.gate": 0.1}
+_FAMILY: Settings = {
+    "encoder.name": "mlp",
+    "encoder.width": 64,
+    "encoder.activation": "silu",
+    "encoder.span": 5.0,
+    "training.steps": 3000,
+    "training.batch": 32,
+    "training.rate": 0.01,
+    "training.schedule": "linear",
+    "training.clip": 1.0,
+    "validation.episodes": 1000,
+}
 _MUON: Settings = {
     "training.optimizer": "muon",
     "training.rate": 0.03,
@@ -58,7 +70,7 @@ def candidates(data: Collection | None, given: Settings, recipe: str | None = No
         size = given.get("data.image_size", images.get("data.image_size"))
         layers = [recipe_settings(recipe, size, given.get("episodes.ways", 5)), images]
     elif data is None:
-        layers = [_for_a_family(given)]
+        layers = [_FAMILY]
     elif data.tasks is None:
         layers = [images, _for_classes(data, seen, given)]
     else:
@@ -91,20 +103,6 @@ def frozen_settings(name: str, learner: str = "prototype") -> Settings:
 
 def _is_flat(data: Collection) -> bool:
     return data.kind == "table" or (data.kind == "arrays" and data.inputs.ndim == 2)
-
-
-def _for_a_family(given: Settings) -> Settings:
-    settings: Settings = {
-        "encoder.name": "mlp",
-        "learner.name": given.get("learner.name", "ridge"),
-        "training.steps": 3000,
-        "training.batch": 32,
-        "training.rate": 0.01,
-        "training.schedule": "linear",
-        "training.clip": 1.0,
-        "validation.episodes": 1000,
-    }
-    return settings | {"encoder.width": 64, "encoder.activation": "silu"}
 
 
 def _for_tasks(data: Collection, given: Settings) -> Settings:

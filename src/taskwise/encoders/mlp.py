@@ -5,13 +5,18 @@ from collections import OrderedDict
 from typing import Literal, final
 
 import torch
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 
 @final
 class Mlp(nn.Sequential):
-    """`depth` linear layers of `width` units, each followed by the activation. Both papers use 2 of 40."""
+    """`depth` linear layers of `width` units, each followed by the activation. Both papers use 2 of 40.
+
+    Args:
+        span: For inputs within ±span: start the first layer as tanh steps that are spread over that range.
+            PyTorch's start puts every bend near 0, and takes long to learn a wiggle elsewhere.
+    """
 
     def __init__(
         self,
@@ -19,12 +24,17 @@ class Mlp(nn.Sequential):
         width: PositiveInt = 40,
         depth: PositiveInt = 2,
         activation: Literal["relu", "leaky", "silu", "tanh"] = "relu",
+        span: PositiveFloat | None = None,
     ) -> None:
         kind = {"relu": nn.ReLU, "leaky": nn.LeakyReLU, "silu": nn.SiLU, "tanh": nn.Tanh}[activation]
         layers: OrderedDict[str, nn.Module] = OrderedDict({"flatten": nn.Flatten()} if len(shape) > 1 else {})
         for number in range(1, depth + 1):
             layers[f"linear{number}"] = nn.Linear(math.prod(shape) if number == 1 else width, width)
             layers[f"activation{number}"] = kind()
+        if span is not None:
+            weight, bias = (parameter.data for parameter in layers["linear1"].parameters())
+            bias.copy_((weight.mul_(10 / span) * torch.empty_like(weight).uniform_(-span, span)).sum(1))
+            layers["activation1"] = nn.Tanh()
         super().__init__(layers)
         self.activations = [name for name in layers if name.startswith("activation")]
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from taskwise.episodes import Examples
 from taskwise.learners import Problem
-from taskwise.solvers.ridge import held_out_residuals
+from taskwise.solvers.ridge import held_out_residuals, solve_ridge
 
 
 @final
@@ -17,7 +17,7 @@ class Probes(nn.Module):
     def __init__(self, problem: Problem, count: int) -> None:
         super().__init__()
         self.example_width = 4 * count + 1 if problem.classification else 2 * count + 2
-        self.task_width = count + 1
+        self.task_width = count + 1 + problem.features * (not problem.classification)
         self.log_scales = nn.Parameter(0.3 * torch.randn(count, problem.features))
         self.log_penalties = nn.Parameter(torch.linspace(-4.0, 0.0, count))
 
@@ -44,6 +44,12 @@ class Probes(nn.Module):
         count = support.mask.sum(1, keepdim=True).to(x.dtype)
         of_task = torch.cat([(squares.sum(1) / count.clamp_min(1) + 1e-3).log() / 2, count.log1p()], 1)
         if support.classes is None:
+            fitted = solve_ridge(x, y, support.mask.to(x.dtype), self.log_penalties[0].exp().expand(tasks))[
+                ..., 0
+            ]
+            of_task = torch.cat(
+                [of_task, (fitted / (fitted.square().mean(1, keepdim=True) + 1e-8).sqrt()).abs()], 1
+            )
             parts = [residuals[..., 0].asinh(), (squares + 1e-3).log() / 2, y.asinh(), y.abs().asinh()]
         else:
             parts = _class_descriptions(

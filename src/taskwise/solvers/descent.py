@@ -30,7 +30,7 @@ def descend(
     steps: int,
     optimizer: Literal["sgd", "adam"],
 ) -> Tensor:
-    """Take `steps` full-batch steps from `start` (B, P), at `rate` (B, 1). Under `no_grad` no graph is kept."""
+    """Take full-batch steps from `start` (B, P), at `rate` (B, 1). Under `no_grad` no graph is kept."""
     weights = start
     mean = square = start.new_zeros(())
     for step in range(1, steps + 1):

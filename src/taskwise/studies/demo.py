@@ -28,7 +28,7 @@ def run_demo(out: Path | None = None) -> Iterator[str]:
     else:
         with atomic_file(out / "fertility.csv") as partial:
             table.to_csv(partial, index=False)
-        settings = {"data.folds": 0, "encoder.activation": "tanh"}
+        settings = {"data.folds": 0, "encoder.activation": "tanh", "encoder.span": 2.0}
         run = fit(
             out / "fertility.csv",
             out=out / "fertility",

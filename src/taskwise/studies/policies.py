@@ -37,7 +37,7 @@ class Policies(Study[PolicyOptions]):
     schema = PolicyOptions
     budgets: ClassVar = {
         "smoke": {"seeds": 1, "steps": 5, "image_steps": 3, "episodes": 20},
-        "laptop": {"seeds": 3, "steps": 3000, "image_steps": 500},
+        "laptop": {"seeds": 3, "steps": 1500, "image_steps": 500},
         "paper": {"seeds": 10, "steps": 20_000, "image_steps": 5000},
     }
 

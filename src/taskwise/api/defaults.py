@@ -75,7 +75,7 @@ def candidates(data: Collection | None, given: Settings, recipe: str | None = No
         layers = [images, _for_classes(data, seen, given)]
     else:
         layers = [_for_tasks(data, given), images]
-        chosen = any(key.startswith(("encoder.", "learner.", "regularizers.")) for key in given)
+        chosen = any(key.startswith(("encoder.", "learner.", "policy.", "regularizers.")) for key in given)
         if not chosen and _is_flat(data):
             return {name: _config(*layers, own, given) for name, own in _TABLE_CANDIDATES.items()}
     return {"only": _config(*layers, given)}
@@ -128,7 +128,7 @@ def _for_tasks(data: Collection, given: Settings) -> Settings:
     if given.get("strategy", "sq") == "sq":
         settings["episodes.fewest_shots"] = 0
     if learner in ("ridge", "logistic"):
-        settings |= _MIXED_MODEL | {"learner.temperature": 1.0 if learner == "logistic" else 5.0}
+        settings |= _MIXED_MODEL
     return settings | ({"learner.tolerance": 1e-3} if learner == "logistic" else {})
 
 

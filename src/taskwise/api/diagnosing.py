@@ -191,7 +191,7 @@ def _held_out(parts: list[Part], request: Request, clip: float) -> dict[str, Any
     """Each fold's model is bounded from its own tasks, at its share of δ, and the bounds are averaged."""
     classes = parts[0].fitted.meta.problem.classification
     found = [
-        _bound(part, request.shape, request.episodes // len(parts) + 1, clip, 0.05 / len(parts))
+        _bound(part, request.shape, math.ceil(request.episodes / len(parts)), clip, 0.05 / len(parts))
         for part in parts
     ]
     bounds, counts = zip(*found, strict=True)
@@ -240,7 +240,7 @@ def _lines(found: dict[str, Any]) -> list[str]:
         f"Stability, estimated from below: {', '.join(stabilities)}.",
         judged("Chen's bound on the gap, at those estimates", "chen_bound")
         if "chen_bound" in found
-        else "Chen's bound needs outer stability, which takes two more trainings: pass --retrain.",
+        else "Chen's bound needs outer stability, and so two more trainings: evaluate --diagnose --retrain.",
         judged("Shu's bound on the excess risk", "shu_bound")
         if "shu_bound" in found
         else "Shu's bound needs a linear head on a built-in encoder, which this run lacks.",

@@ -94,11 +94,15 @@ class Inspection:
     def curves(self, names: list[str]) -> list[Curve]:
         """Those tasks' fits from a few shots; for a family, as many new tasks'."""
         if not isinstance(self._parts[0].test, Pool):
-            return [self._curve(self._parts[0], name, number) for number, name in enumerate(names)]
+            return [self._curve(self._parts[0], name, number) for number, name in enumerate(names, 1)]
         homes = {
-            name: part for part in self._parts if isinstance(part.test, Pool) for name in part.test.members
+            name: replace(part, test=part.test.only([name]))
+            for part in self._parts
+            if isinstance(part.test, Pool)
+            for name in names
+            if name in part.test.members
         }
-        return [self._curve(replace(homes[n], test=homes[n].test.only([n])), n, 0) for n in names]  # type: ignore[union-attr]
+        return [self._curve(homes[name], name, number) for number, name in enumerate(names)]
 
     def _curve(self, part: Part, name: str, number: int) -> Curve:
         scorer, fitted = Scorer.of(part.fitted.meta, part.test), part.fitted

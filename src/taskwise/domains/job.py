@@ -66,9 +66,9 @@ class DomainJob(Job):
     def step(self, index: int) -> Tensor:
         device = self.phase.sources.device
         self.classifier.train()
-        with seeded(self.phase.config.seed, "dropout", index, self.ranks.rank, device=device):  # noqa: SIM117
-            with in_precision(self.training, device):
-                loss = self.learn(index)
+        dropout = seeded(self.phase.config.seed, "dropout", index, self.ranks.rank, device=device)
+        with dropout, in_precision(self.training, device):
+            loss = self.learn(index)
         modules = [self.model, *(part for part in self.parts.values() if isinstance(part, nn.Module))]
         self.ranks.average(buffer for module in modules for buffer in module.buffers())
         return loss.detach()

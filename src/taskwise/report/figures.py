@@ -14,16 +14,8 @@ from matplotlib.ticker import NullFormatter, ScalarFormatter
 
 from taskwise.api.inspecting import Curve
 
-COLOURS = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#000000",
-    "#999999",
-)  # Okabe-Ito
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
+"""Okabe and Ito's, which colour-blind readers can tell apart."""
 
 
 def canvas(

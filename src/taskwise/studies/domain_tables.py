@@ -12,14 +12,14 @@ from taskwise.api.domains import DomainTrainer, held_out_domains
 from taskwise.api.options import data_config, from_flags
 from taskwise.config import Settings, merge
 from taskwise.domains.reading import Domains, read_domains
+from taskwise.encoders.pretrained import is_pretrained
 from taskwise.evaluation import estimate
 from taskwise.report.figures import dots, lines
 from taskwise.studies.base import Findings, Options, Piece, Rows, Study, crossed, curve_rows, over_seeds
 from taskwise.training.workspace import Workspace
 
 _CRITICS = ["feature-critic", "feature-critic+tanh", "feature-critic+l2sp", "feature-critic+tanh+l2sp"]
-_NECK: Settings = {"encoder.tune": "none", "protocol.probe": False}
-_PAPER: Settings = {"training.schedule": "constant", "training.head_rate": 1.0, "protocol.probe": False}
+_PAPER: Settings = {"training.schedule": "constant", "training.head_rate": 1.0}
 
 
 class DomainOptions(Options):
@@ -61,16 +61,10 @@ class _DomainTable(Study[DomainOptions]):
     def _run(self, encoder: str | None, name: str, targets: list[str], seed: int, space: Workspace) -> Rows:
         method, *regularizers = name.split("+")
         flags = from_flags(regularizers, method=method, seed=seed, steps=self.options.steps)
-        scratch = encoder is not None and ":" not in encoder and encoder != "alexnet"
-        base = (
-            self.paper(method)
-            if self.request.budget == "paper"
-            else {"protocol.probe": False}
-            if scratch
-            else _NECK
-        )
+        reduced = {"encoder.tune": "none"} if encoder is None or is_pretrained(encoder) else {}
+        base = self.paper(method) if self.request.budget == "paper" else reduced
         named = {"encoder.name": encoder} if encoder else {}
-        given = merge(base | named, flags, self.request.settings)
+        given = merge(base | named | {"protocol.probe": False}, flags, self.request.settings)
         run = DomainTrainer(self.domains, given, self.request.device).run(targets, space)
         record, results = run._selected.domains or {}, []
         labels = {"method": name, "encoder": run.config.encoder.name, "seed": seed}

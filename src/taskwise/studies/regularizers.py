@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 import pandas as pd
 from pydantic import PositiveInt
 
+from taskwise.api.options import from_flags
 from taskwise.api.preparing import Prepared
 from taskwise.api.recipes import recipe_settings
 from taskwise.config import Settings
@@ -54,7 +55,7 @@ class RegularizersSine(Study[Figure3]):
             if method == "MAML":
                 layers = [recipe_settings("maml")]
             else:
-                names = {f"regularizers.{name}": {} for name in method.lower().split("+") if name != "relu"}  # type: ignore[var-annotated]
+                names = from_flags(name for name in method.lower().split("+") if name != "relu")
                 layers = [recipe_settings("shu-bilevel"), _SOLVERS[solver], names]
             if method == "MAML" and solver != options.solvers[0]:  # it has no head solver to vary
                 continue
@@ -66,13 +67,8 @@ class RegularizersSine(Study[Figure3]):
 
     def findings(self, results: pd.DataFrame, curves: pd.DataFrame) -> Findings:
         def named(rows: pd.DataFrame) -> pd.DataFrame:
-            return rows.assign(
-                setting=rows["solver"]
-                + ", m="
-                + rows["shots"].astype(str)
-                + ", n="
-                + rows["queries"].astype(str)
-            )
+            cells = rows[["solver", "shots", "queries"]].to_numpy()
+            return rows.assign(setting=[f"{solver}, m={m}, n={n}" for solver, m, n in cells])
 
         results, curves = named(results), named(curves)
         summary = over_seeds(results, ["setting", "method", "tasks"], "test_error")

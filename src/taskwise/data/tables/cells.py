@@ -8,24 +8,8 @@ import pandas as pd
 
 from taskwise.errors import TaskwiseError
 
-_MISSING = [
-    "",
-    "na",
-    "n/a",
-    "n.a.",
-    "nan",
-    "null",
-    "nil",
-    "none",
-    "missing",
-    "<na>",
-    "nat",
-    "-",
-    "--",
-    "–",
-    "—",
-]
-_MISSING += ["?", ".", "#n/a", "#na", "#div/0!", "#value!", "#num!", "#ref!", "#null!", "\\n"]
+_MISSING = ["", "na", "n/a", "n.a.", "nan", "null", "nil", "none", "missing", "<na>", "nat", "\\n"]
+_MISSING += ["-", "--", "–", "—", "?", ".", "#n/a", "#na", "#div/0!", "#value!", "#num!", "#ref!", "#null!"]
 _PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _NUMBER = {
     ".": rf"{_PLAIN}|[+-]?[1-9]\d{{0,2}}(?:,\d{{2,3}})*,\d{{3}}(?:\.\d*)?",

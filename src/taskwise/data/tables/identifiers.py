@@ -16,7 +16,7 @@ def warn_of_identifiers(data: Collection, order: str | None) -> None:
         if name == order or dialect.numeric_share(cells) < 1:
             continue
         values = pd.Series(dialect.numbers(cells))
-        if values.isna().any() or (values % 1 != 0).any():
+        if values.isna().any() or (values % 1 != 0).any() or values.between(1900, 2100).all():  # years
             continue
         by_task = values.groupby(data.tasks[rows])
         unrepeated = by_task.nunique().sum() > 0.95 * len(values)

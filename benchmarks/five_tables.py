@@ -9,6 +9,7 @@ import warnings
 
 import numpy as np
 import scipy.linalg
+import scipy.optimize
 import scipy.sparse
 import torch
 from statsmodels.genmod.bayes_mixed_glm import BinomialBayesMixedGLM
@@ -34,6 +35,23 @@ TABLES = {
 }
 
 
+def reml(model: MixedLM) -> tuple[np.ndarray, np.ndarray]:
+    """The fixed effects, and the random effects' deviations in units of the noise's.
+
+    `model.fit` stops far from the optimum on these tables, or fails once a variance is zero, which would
+    make the baseline weak. Its likelihood is maximised over log deviations instead.
+    """
+    model.reml, model.cov_pen, model.fe_pen, model._freepat, model._cov_sing = True, None, None, None, 0
+    found = scipy.optimize.minimize(
+        lambda logs: (-model.loglike(np.exp(logs)), -model.score(np.exp(logs)) * np.exp(logs)),
+        np.full(model.k_vc, -1.5),
+        jac=True,
+        bounds=[(-6, 4)] * model.k_vc,
+        tol=1e-6,
+    )
+    return model.get_fe_params(np.zeros((0, 0)), np.exp(2 * found.x))[0], np.exp(found.x)
+
+
 def mixed_model(train: Pool, test: Pool) -> Baseline:
     """A random intercept and an independent random slope for each column that varies within tasks."""
     train, test = compact(train), compact(test)
@@ -54,8 +72,8 @@ def mixed_model(train: Pool, test: Pool) -> Baseline:
     else:
         matrices = [[x[rows][:, [column]] for rows in tasks] for column in random]
         parts = VCSpec([str(column) for column in random], [[["x"]] * len(tasks)] * len(random), matrices)
-        found = MixedLM(train.targets, x[:, fixed], groups, exog_vc=parts).fit(method="lbfgs")
-        mean, scales = (asked[:, fixed] @ found.fe_params)[:, None], np.sqrt(found.vcomp / found.scale)
+        slopes, scales = reml(MixedLM(train.targets, x[:, fixed], groups, exog_vc=parts))
+        mean = (asked[:, fixed] @ slopes)[:, None]
     mean, z = torch.tensor(mean).float(), torch.tensor(asked[:, random] * scales).float()
 
     def predict(episodes: taskwise.Episodes) -> torch.Tensor:

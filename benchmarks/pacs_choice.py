@@ -12,7 +12,7 @@ from taskwise.training.workspace import Workspace
 
 if __name__ == "__main__":
     domains = read_domains(DATA / "pacs", DataConfig())
-    for rate in (3e-4, 1e-3, 3e-3):
+    for rate in (3e-4, 1e-3, 3e-3, 1e-2):
         config = domain_config(
             domains.data, {"training.rate": rate, "training.steps": 80, "protocol.checks": 1}
         )

@@ -96,6 +96,23 @@ def test_timm_weights_from_a_local_file_label_photos_without_training(tmp_path, 
     )
 
 
+@pytest.mark.parametrize("tune", ["none", "layer4"])
+def test_a_run_is_scored_beside_its_encoder_untrained(tmp_path, photos, tune):
+    torch.manual_seed(0)
+    name, weights = "timm:resnet10t.c3_in1k", tmp_path / "weights.safetensors"
+    save_file(timm.create_model("resnet10t.c3_in1k").state_dict(), weights)
+    local = QUICK | {"encoder.weights": str(weights), "data.image_size": 32}
+    run = taskwise.fit(photos, encoder=name, steps=3, set=local | {"encoder.tune": tune, "training.batch": 1})
+    asked = {"ways": 5, "shots": 1, "queries": 2, "episodes": 30}
+    new = make_photos(tmp_path / "new", 30, each=6, seed=1)
+    alone = taskwise.evaluate(name, new, set=local, **asked)
+    assert "untrained encoder" not in alone.baselines
+    assert alone.mean < 1
+    assert run.evaluate(new, **asked).baselines["untrained encoder"].mean == pytest.approx(
+        alone.mean, abs=0.01
+    )
+
+
 def test_a_transformers_model_is_tuned_from_a_stage_and_reopens_offline(tmp_path, photos):
     import transformers
 
@@ -207,9 +224,8 @@ def test_diverse_raises_the_smallest_singular_value():
         for _ in range(96):
             wanted, setting = torch.randn(1, 4) * torch.tensor([1, 1, 1, 0.05]), diverse.setting(1)
             objective = lambda w: (w - wanted).square().sum() - reward(w[..., None], setting).sum()  # noqa: B023, E731
-            diverse.remember(
-                descend(objective, torch.zeros(1, 4), torch.tensor([[0.3]]), 20, "sgd", False)[..., None]
-            )
+            head = descend(torch.func.grad(objective), torch.zeros(1, 4), torch.tensor([[0.3]]), 20, "sgd")
+            diverse.remember(head[..., None])
         return torch.linalg.svdvals(diverse.heads)[-1]
 
     assert smallest(12.0) > 2 * smallest(0.0)

@@ -1,4 +1,5 @@
 import errno
+import itertools
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ from taskwise import TaskwiseError
 from taskwise.api.preparing import Prepared
 from taskwise.api.recipes import recipe_settings
 from taskwise.domains.job import DomainJob
+from taskwise.evaluation.episodes import Scorer
 from taskwise.storage import exclusive, read_tensors
 from taskwise.studies.frozen_tasks import Batch, FrozenOptions, frozen_config
 from taskwise.training import Episodic, Plan, train
@@ -133,14 +135,14 @@ def test_accumulating_gives_the_same_step():
     torch.testing.assert_close(*(run.metalearner.state_dict() for run in runs))
 
 
-def test_the_best_check_is_kept_and_metrics_stream(tmp_path):
+def test_the_best_check_is_kept_and_metrics_stream(tmp_path, monkeypatch):
+    errors = itertools.cycle([5.0, 4.0, 1.0, 2.0, 3.0])
+    monkeypatch.setattr(Scorer, "error", lambda *_: np.array([next(errors)]))
     settings = {"training.batch": 2, "training.schedule": "constant", "training.tensorboard": True}
-    run = taskwise.fit(
-        "sine", out=tmp_path, tasks=2, steps=100, set=QUICK | settings | {"validation.checks": 10}
-    )
+    run = taskwise.fit("sine", out=tmp_path, steps=20, set=QUICK | settings | {"validation.checks": 4})
     best = int(run.history["step"][run.history["validation_error"].idxmin()])
-    again = taskwise.fit("sine", tasks=2, steps=best, set=QUICK | settings | {"validation.select": "last"})
-    assert best < 100
+    again = taskwise.fit("sine", steps=best, set=QUICK | settings | {"validation.select": "last"})
+    assert 0 < best < 20
     torch.testing.assert_close(run.metalearner.state_dict(), again.metalearner.state_dict())
     assert list((tmp_path / "tensorboard").iterdir())
 

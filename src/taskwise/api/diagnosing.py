@@ -121,7 +121,7 @@ class _Probe:
         if "weight" not in tensors or "hidden_weight" in tensors:
             return found
         heads = tensors["weight"].cpu()
-        sizes = {
+        sizes: dict[str, Any] = {
             "feature_norm": float(support.inputs.norm(dim=2).max()),
             "head_norm": float(heads.norm(dim=1).max()),
             "diversity": shu.diversity(heads.numpy()),
@@ -131,12 +131,10 @@ class _Probe:
         }
         if layers:
             parts = shu.Ingredients(
-                *(
-                    self.tasks,
-                    support.mask.shape[1],
-                    max(1, self._sample.query.mask.shape[1]),
-                    support.outputs,
-                ),
+                tasks=self.tasks,
+                shots=support.mask.shape[1],
+                queries=max(1, self._sample.query.mask.shape[1]),
+                ways=support.outputs,
                 radius=_radius(pool),
                 features=meta.problem.features,
                 **measures.layer_sizes(meta.encoder, self._initial().encoder) | sizes,

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import torch
 
 from taskwise.api.adapting import leave_one_out_evaluation
 from taskwise.api.fitted import Fitted
@@ -17,8 +18,9 @@ from taskwise.data.splits import usable
 from taskwise.episodes import FAMILIES
 from taskwise.errors import TaskwiseError, listing, quietly, warn
 from taskwise.evaluation import Evaluation
-from taskwise.evaluation.baselines import simple_baselines, support_mean
+from taskwise.evaluation.baselines import nearest_mean, simple_baselines, support_mean
 from taskwise.evaluation.episodes import Scorer
+from taskwise.evaluation.features import embedded
 from taskwise.evaluation.result import BaselineScore
 from taskwise.evaluation.tally import OURS, Baseline, Tally, Trial
 
@@ -154,10 +156,25 @@ def scored(parts: list[Part], request: Request, adjective: str) -> Evaluation:
 
 def _baselines(part: Part, shape: EpisodeConfig) -> dict[str, Baseline]:
     test = part.test
-    if not isinstance(test, Pool) or test.targets is None:
+    if not isinstance(test, Pool):
         return simple_baselines(test)
+    if test.targets is None:
+        return simple_baselines(test) | _without_training(part.fitted, test)
     if len(test.format.shape) > 1:
         return {"support mean": support_mean}
     from taskwise.evaluation.table_baselines import TableBaselines  # scikit-learn takes a second to import
 
     return TableBaselines(part.train if isinstance(part.train, Pool) else None).on(test, shape)
+
+
+def _without_training(fitted: Fitted, test: Pool) -> dict[str, Baseline]:
+    """What a run on a pretrained encoder has to beat, as that much can be had with no run at all."""
+    try:
+        encoder = fitted.untrained_encoder()
+    except TaskwiseError as error:
+        warn(f"The untrained encoder is left out of the baselines. {error}")
+        return {}
+    if encoder is None:
+        return {}
+    features = embedded(test, encoder, fitted.meta.device).rows
+    return {"untrained encoder": nearest_mean(torch.from_numpy(features))}

@@ -11,6 +11,9 @@ from taskwise.assembly import assemble, imported_parts
 from taskwise.config import Config, DataConfig
 from taskwise.data.pool import Preprocessing
 from taskwise.data.splits import Split
+from taskwise.encoders.catalogue import build_network
+from taskwise.encoders.embedding import Embedding
+from taskwise.encoders.pretrained import is_pretrained
 from taskwise.errors import TaskwiseError, listing
 from taskwise.evaluation import Calibration
 from taskwise.metalearner import MetaLearner
@@ -37,6 +40,17 @@ class Fitted:
         """How new data is read: all of it, with ambiguous dates in the training table's order."""
         day_first = getattr(self.preprocessing.inputs, "day_first", None)
         return self.config.data.model_copy(update={"max_per_class": None, "day_first": day_first} | changes)
+
+    def untrained_encoder(self) -> Embedding | None:
+        """The pretrained encoder as it came, or None if there is none or the run has left it so."""
+        settings, encoder = self.config.encoder, self.meta.encoder
+        if not is_pretrained(settings.name) or (settings.tune == "none" and not settings.neck):
+            return None
+        if isinstance(encoder, Embedding) and settings.tune == "none":
+            network = encoder.network
+        else:
+            network = build_network(settings, self.preprocessing.inputs.shape, load=True)
+        return Embedding(network, "none", unit_length=True, mirror=settings.mirror).to(self.meta.device)
 
     def manifest(self) -> dict[str, Any]:
         return {

@@ -17,7 +17,7 @@ class _FirstBlock(nn.Sequential):
     input patch. The normalisation is then folded into its weights.
     """
 
-    def forward(self, images: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, images: Tensor) -> Tensor:
         convolution, norm, pool, activation = self
         if not (norm.training and type(norm) is nn.BatchNorm2d and images.is_cpu):
             return super().forward(images)

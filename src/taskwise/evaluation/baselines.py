@@ -18,13 +18,18 @@ def simple_baselines(pool: AnyPool) -> dict[str, Baseline]:
     images = len(pool.format.shape) == 3
     shrink = nn.Sequential(nn.AdaptiveAvgPool2d(12) if images else nn.Identity(), nn.Flatten())
     inputs = torch.from_numpy(passed(pool, shrink, torch.device("cpu")))
+    return {"chance": _zeros, f"nearest mean of {'pixels' if images else 'inputs'}": nearest_mean(inputs)}
 
-    def nearest_mean(episodes: Episodes) -> Tensor:
+
+def nearest_mean(inputs: Tensor) -> Baseline:
+    """The class whose mean is nearest, given a row of `inputs` for each used row of the pool."""
+
+    def predict(episodes: Episodes) -> Tensor:
         centres = class_centres(episodes.support.map(lambda rows: inputs[rows]))
         distances = torch.cdist(inputs[episodes.query.inputs], centres.nan_to_num())
         return masked(-distances, episodes.query.classes).masked_fill(centres[:, None, :, 0].isnan(), ABSENT)
 
-    return {"chance": _zeros, f"nearest mean of {'pixels' if images else 'inputs'}": nearest_mean}
+    return predict
 
 
 def _zeros(episodes: Episodes) -> Tensor:

@@ -104,7 +104,7 @@ def test_a_run_is_scored_beside_its_encoder_untrained(tmp_path, photos, tune):
     local = QUICK | {"encoder.weights": str(weights), "data.image_size": 32}
     run = taskwise.fit(photos, encoder=name, steps=3, set=local | {"encoder.tune": tune, "training.batch": 1})
     asked = {"ways": 5, "shots": 1, "queries": 2, "episodes": 30}
-    new = make_photos(tmp_path / "new", 30, each=6, seed=1)
+    new = make_photos(tmp_path / "new", 30, each=6, seed=1, tint=190)  # washed out, so that errors occur
     alone = taskwise.evaluate(name, new, set=local, **asked)
     assert "untrained encoder" not in alone.baselines
     assert alone.mean < 1

@@ -51,13 +51,19 @@ _DRAWINGS: Settings = {
 _FINE_AND_NARROW: Settings = {"data.image_size": 48, "encoder.width": 40}  # strokes need pixels, not channels
 _TABLE_CANDIDATES: dict[str, Settings] = {
     "linear": {},
-    "linear, shrunk": {"training.weight_decay": 2.0},
     "boosted": {"encoder.name": "trees", "training.weight_decay": 0.1},
-    "neural": {
+    "neural, shrunk": {
         "encoder.name": "wide",
         "training.rate": 0.01,
         "training.head_rate": 10.0,
         "training.weight_decay": 1.0,
+    },
+    "neural": {
+        "encoder.name": "wide",
+        "training.steps": 250,
+        "training.rate": 0.02,
+        "training.head_rate": 5.0,
+        "training.weight_decay": 0.1,
     },
 }
 

@@ -14,7 +14,7 @@ _NECK |= {"training.rate": 3e-4, "training.head_rate": 3.0}
 _LAST_STAGES: Settings = {
     "training.steps": 240,
     "training.batch": 16,
-    "training.rate": 1e-3,
+    "training.rate": 3e-3,
     "training.head_rate": 3.0,
 }
 _DEAR = {"crossgrad": 0.5}  # a step of these costs several of AGG's, so they get this share of its steps

@@ -172,7 +172,7 @@ def test_pacs_lists_with_labels_from_0_or_1_and_a_missing_image(sites, tmp_path,
             ]
             (tmp_path / f"{domain}_{part}_kfold.txt").write_text("".join(lines))
     (tmp_path / "kfold" / "east" / "kind00" / "0.png").unlink()
-    with pytest.warns(TaskwiseWarning, match="1 listed but missing"):
+    with pytest.warns(TaskwiseWarning, match="listed but missing.*0.png"):
         domains = read_domains(tmp_path, DataConfig())
     assert [len(domains.rows("east", part)) for part in ("train", "val", "test")] == [17, 6, 23]
     assert (

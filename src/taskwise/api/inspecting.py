@@ -17,6 +17,7 @@ from taskwise.data.images.format import ImageFormat
 from taskwise.data.pool import Pool
 from taskwise.data.tables.format import TableFormat
 from taskwise.episodes import Episodes
+from taskwise.errors import quietly
 from taskwise.evaluation import Evaluation
 from taskwise.evaluation.episodes import Scorer, stream
 from taskwise.training.meta_training import thin
@@ -59,10 +60,11 @@ class Inspection:
         most = np.median([len(rows) for rows in pool.members.values()]) - 1 if isinstance(pool, Pool) else 20
         fewest = 1 if self.run.metalearner.problem.outputs is None else 0
         shapes = {n: self._shape(shots=n) for n in (0, 1, 2, 5, 10, 20) if fewest <= n <= max(most, 1)}
-        return {
-            n: scored(self._parts, Request(shape, self._count, baselines=False), "")
-            for n, shape in shapes.items()
-        }
+        with quietly():
+            return {
+                n: scored(self._parts, Request(shape, self._count, baselines=False), "")
+                for n, shape in shapes.items()
+            }
 
     def coverage(self) -> pd.DataFrame | None:
         """The share of held-out truths inside intervals of each nominal level."""

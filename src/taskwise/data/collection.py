@@ -83,6 +83,6 @@ class Collection:
 def warn_if_small(units: dict[str, np.ndarray], noun: str, shots: int) -> None:
     if small := [name for name, rows in units.items() if len(rows) <= shots]:
         warn(
-            f"{len(small)} {noun} have too few examples for {shots} shots and a query, and give what they "
+            f"Some {noun} have too few examples for {shots} shots and a query, and give what they "
             f"have: {listing(small)}."
         )

@@ -156,7 +156,7 @@ AnyPool = Pool | FamilyPool
 
 def warn_of_unreadable(data: Collection, unreadable: dict[int, str]) -> None:
     named = (f"{data.inputs.name(row)} ({cause})" for row, cause in unreadable.items())
-    warn(f"Skipped {len(unreadable)} unreadable images: {listing(named)}.")
+    warn(f"Skipped unreadable images: {listing(named)}.")
 
 
 def _with_a_future(members: dict[str, np.ndarray], times: np.ndarray) -> dict[str, np.ndarray]:

@@ -32,7 +32,7 @@ def usable(data: Collection) -> Collection:
         )
     if not single:
         return data
-    warn(f"Left out {len(single)} {data.noun} with a single example: {listing(single)}.")
+    warn(f"Left out {data.noun} with a single example: {listing(single)}.")
     return data.only([name for name, rows in data.units.items() if len(rows) > 1])
 
 

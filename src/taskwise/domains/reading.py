@@ -162,7 +162,7 @@ def _of_rows(rows: pd.DataFrame) -> Domains:
             f"None of the listed images is there, such as {rows['file'].iloc[0]}. Unpack them."
         )
     if not present.all():
-        warn(f"Left out {(~present).sum()} listed but missing images: {listing(rows['file'][~present], 3)}.")
+        warn(f"Left out listed but missing images: {listing(rows['file'][~present], 3)}.")
     rows = rows[present].sort_values("file")
     labels, domains, parts = (rows[name].to_numpy(str) for name in ("label", "domain", "part"))
     data = Collection("images", ImageList.of(list(rows["file"])), labels, domains, parts=parts)

@@ -52,11 +52,13 @@ def gaussian_complexity(support: Examples, head_norm: float, draws: int = 200) -
 
 
 def layer_sizes(trained: nn.Module, initial: nn.Module) -> dict[str, Any]:
-    """Each weight matrix's Frobenius norm, distance from its start, and number of columns."""
+    """Each weight matrix's Frobenius norm, distance from its start, and number of columns.
+
+    One that is all zeros, such as an unused mask token, is no layer, and would zero a product of norms.
+    """
     start = dict(initial.named_parameters())
-    pairs = [
-        (w.detach().cpu(), start[name].detach().cpu()) for name, w in trained.named_parameters() if w.ndim > 1
-    ]
+    matrices = {name: w for name, w in trained.named_parameters() if w.ndim > 1 and w.any()}
+    pairs = [(w.detach().cpu(), start[name].detach().cpu()) for name, w in matrices.items()]
     return {
         "norms": [float(weight.norm()) for weight, _ in pairs],
         "distances": [float((weight - before).norm()) for weight, before in pairs],

@@ -19,4 +19,4 @@ def warn_of_duplicates(data: Collection, pixels: np.ndarray, split: Split) -> No
             if where != part and pixels[row].any() and np.array_equal(pixels[row], pixels[other]):
                 pairs.append(f"{data.inputs.name(row)} ({part}) = {data.inputs.name(other)} ({where})")
     if pairs:
-        warn(f"{len(pairs)} held-out images are exact copies of images in another part: {listing(pairs, 3)}.")
+        warn(f"Some held-out images are exact copies of images in another part: {listing(pairs, 3)}.")

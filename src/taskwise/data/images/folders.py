@@ -63,7 +63,7 @@ def read_image_folder(folder: Path) -> Collection:
         )
     if not all(kept):
         strays = [file for file, keep in zip(files, kept, strict=True) if not keep]
-        warn(f"Left out {len(strays)} images that are in no class folder: {listing(strays, 3)}.")
+        warn(f"Left out images that are in no class folder: {listing(strays, 3)}.")
     paths = [places[parent] for parent, keep in zip(parents, kept, strict=True) if keep]
     names = {path: unicodedata.normalize("NFC", "/".join(path[is_split:])) for path in set(paths)}
     labels = np.array([names[path] for path in paths])

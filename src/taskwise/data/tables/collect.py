@@ -64,7 +64,7 @@ def from_table(
         raise TaskwiseError(f"No row has both a task and a value in {config.target!r}. Fill that column.")
     if not complete.all():
         rows = frame.index[~complete]
-        warn(f"Left out {len(rows)} rows that lack their task, target or order: rows {listing(rows)}.")
+        warn(f"Left out rows that lack their task, target or order: {listing(rows)}.")
     inputs = frame.drop(columns=[target, *excluded], errors="ignore")[complete]
     inputs.attrs["dialect"] = dialect
     return Collection(

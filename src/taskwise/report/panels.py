@@ -65,7 +65,8 @@ def _worst(seen: Inspection, result: Evaluation) -> Panel:
     captions = {name: f"{name}: {shown(result.metric, score)}" for name, score in ranked[:4]}
     if result.metric != "accuracy":
         curves = seen.curves(list(captions) or [f"new task {number}" for number in range(1, 5)])
-        text = [f"By {result.metric}: {'; '.join(captions.values())}."] if captions else []
+        scores = ", ".join(f"{shown(result.metric, score)} for {name}" for name, score in ranked[:4])
+        text = [f"The {result.metric} is {scores}."] if captions else []
         return Panel("The worst tasks" if captions else "Fitted curves", text, figures.fitted_curves(curves))
     pictures = {
         caption: own for name, caption in captions.items() if (own := seen.thumbnails(name)) is not None

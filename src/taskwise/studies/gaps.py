@@ -161,15 +161,12 @@ class _Gap(Study[GapOptions]):
 
 
 def _trend(name: str, rows: pd.DataFrame, axis: str) -> str:
-    ends = [
-        (size, estimate(rows["gap"][rows[axis] == size].to_numpy()))
-        for size in (rows[axis].min(), rows[axis].max())
-    ]
-    return (
-        f"{name}: the gap is "
-        + " and ".join(f"{shown('', gap.mean, gap.ci95)} at {size:,} {axis}" for size, gap in ends)
-        + "."
-    )
+    def at(size: int) -> str:
+        gap = estimate(rows["gap"][rows[axis] == size].to_numpy())
+        figure = "unknown, as a run diverged," if np.isnan(gap.mean) else shown("", gap.mean, gap.ci95)
+        return f"{figure} at {size:,} {axis}"
+
+    return f"{name}: the gap is {at(rows[axis].min())} and {at(rows[axis].max())}."
 
 
 def _slope(name: str, rows: pd.DataFrame, axis: str, column: str) -> str:

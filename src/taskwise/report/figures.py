@@ -34,7 +34,7 @@ def canvas(
 
 def rendered(figure: Figure, kind: str) -> bytes:
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of glyphs that the font lacks
-        figure.savefig(buffer := io.BytesIO(), format=kind, dpi=160)
+        figure.savefig(buffer := io.BytesIO(), format=kind, dpi=160, bbox_inches="tight")
     return buffer.getvalue()
 
 

@@ -1,4 +1,6 @@
-"""The learning rate of the default ResNet-18, by accuracy on the sources of PACS. No target is scored."""
+"""The defaults of domain training, by validation accuracy on three sources of PACS. No target is scored."""
+
+import sys
 
 from timing import CPU, DATA
 
@@ -10,11 +12,21 @@ from taskwise.domains.training import train_method
 from taskwise.training import ALONE
 from taskwise.training.workspace import Workspace
 
+RESNET = {"training.steps": 80, "protocol.checks": 1}
+DINO = {"encoder.name": "hf:facebook/dinov2-small", "data.max_per_class": 50}
+TRIALS = {
+    "rate": (RESNET, [{"training.rate": rate, "protocol.head_gain": 1} for rate in (3e-4, 1e-3, 3e-3, 1e-2)]),
+    "head": (RESNET, [{"protocol.head_gain": 0}]),
+    "dino": (
+        DINO,
+        [{"data.image_size": size, "protocol.head_gain": gain} for size in (112, 140) for gain in (1, 0)],
+    ),
+}
+
 if __name__ == "__main__":
-    domains = read_domains(DATA / "pacs", DataConfig())
-    for rate in (3e-4, 1e-3, 3e-3, 1e-2):
-        config = domain_config(
-            domains.data, {"training.rate": rate, "training.steps": 80, "protocol.checks": 1}
-        )
-        setup = DomainTrainer(domains, {}, CPU).prepared(config, domains.names[:3], ALONE)[2]
-        print(f"rate {rate:g}: {1 - train_method(setup.phase, Workspace()).lowest[0]:.1%}", flush=True)
+    for shared, trials in (TRIALS[name] for name in sys.argv[1:] or TRIALS):
+        domains = read_domains(DATA / "pacs", DataConfig(max_per_class=shared.get("data.max_per_class")))
+        for own in trials:
+            config = domain_config(domains.data, shared | own)
+            setup = DomainTrainer(domains, {}, CPU).prepared(config, domains.names[:3], ALONE)[2]
+            print(f"{own}: {1 - train_method(setup.phase, Workspace()).lowest[0]:.1%}", flush=True)

@@ -28,14 +28,16 @@ class Batch:
 
 @final
 class Classifier(nn.Module):
-    """One linear head for all domains, or one for each."""
+    """One linear head for all domains, or one for each. `gain` scales their random start."""
 
-    def __init__(self, extractor: nn.Module, features: int, classes: Sequence[int]) -> None:
+    def __init__(
+        self, extractor: nn.Module, features: int, classes: Sequence[int], gain: float = 1.0
+    ) -> None:
         super().__init__()
         self.extractor, self.features = extractor, features
         heads = [nn.Linear(features, count) for count in classes]
         for head in heads:
-            nn.init.xavier_uniform_(head.weight)
+            nn.init.xavier_uniform_(head.weight, gain)
             nn.init.constant_(head.bias, 0.01)
         self.heads = nn.ModuleList(heads)
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from taskwise.config import DataConfig, EncoderConfig, Part, Section, TrainingConfig
 
@@ -10,6 +10,7 @@ from taskwise.config import DataConfig, EncoderConfig, Part, Section, TrainingCo
 class ProtocolConfig(Section):
     """Attributes:
     heads: One `shared` head, one head for each `domain`, or `auto`: shared if the sources share classes.
+    head_gain: Scales the heads' random start. At 0, no gradient of a random head disturbs pretrained features.
     checks: How many times each phase is validated on the sources.
     cache: Compute a frozen prefix once. Augmentation turns this off.
     views: Fixed extra views of each image to cache and train on.
@@ -19,6 +20,7 @@ class ProtocolConfig(Section):
     """
 
     heads: Literal["auto", "shared", "domain"] = "auto"
+    head_gain: NonNegativeFloat = 1.0
     checks: PositiveInt = 4
     cache: bool = True
     views: list[Literal["flip", "grey"]] = []

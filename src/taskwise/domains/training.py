@@ -94,7 +94,10 @@ class Setup:
             )
         with seeded(config.seed, "heads"):
             classifier = Classifier(
-                extractor, feature_width(encoder, pool.format.shape), list(map(len, classes))
+                extractor,
+                feature_width(encoder, pool.format.shape),
+                list(map(len, classes)),
+                protocol.head_gain,
             )
         return cls(Phase(classifier.to(device), sources, config), places, classes)
 

@@ -64,7 +64,9 @@ class _DomainTable(Study[DomainOptions]):
         reduced = {"encoder.tune": "none"} if encoder is None or is_pretrained(encoder) else {}
         base = self.paper(method) if self.request.budget == "paper" else reduced
         named = {"encoder.name": encoder} if encoder else {}
-        given = merge(base | named | {"protocol.probe": False}, flags, self.request.settings)
+        given = merge(
+            base | named | {"protocol.probe": False, "protocol.head_gain": 1.0}, flags, self.request.settings
+        )
         run = DomainTrainer(self.domains, given, self.request.device).run(targets, space)
         record, results = run._selected.domains or {}, []
         labels = {"method": name, "encoder": run.config.encoder.name, "seed": seed}

@@ -10,7 +10,7 @@ from taskwise.config import DataConfig, EncoderConfig, Part, Section, TrainingCo
 class ProtocolConfig(Section):
     """Attributes:
     heads: One `shared` head, one head for each `domain`, or `auto`: shared if the sources share classes.
-    head_gain: Scales the heads' random start. At 0, no gradient of a random head disturbs pretrained features.
+    head_gain: Scales the heads' random start. At 0, a random head cannot disturb pretrained features.
     checks: How many times each phase is validated on the sources.
     cache: Compute a frozen prefix once. Augmentation turns this off.
     views: Fixed extra views of each image to cache and train on.

@@ -1,4 +1,4 @@
-"""Steps of ResNet-18 from `layer3` on PACS: with and without the cached prefix, and under each method."""
+"""Steps of ResNet-18 on PACS: with and without the cached prefix, and under each method."""
 
 from collections.abc import Callable
 from itertools import count
@@ -20,17 +20,18 @@ def step(method: str, **given: object) -> Callable[[], torch.Tensor]:
     """A step of the method's phase that is its own: MetaReg's first, and any other's last."""
     config = domain_config(domains.data, {"method.name": method} | given)
     phase = DomainTrainer(domains, {}, CPU).prepared(config, domains.names[:3], ALONE)[2].phase
-    job, steps = list(METHODS[method](phase))[0 if method.startswith("metareg") else -1], count(10)
+    jobs, steps = METHODS[method](phase), count(10)
+    job = next(jobs) if method.startswith("metareg") else list(jobs)[-1]
     return lambda: job.step(next(steps))
 
 
 if __name__ == "__main__":
-    for stage in ("layer3", "layer4"):
+    for stage in ("layer3", "layer4", "none"):
         both = {
             name: step("agg", **{"protocol.cache": name == "cached", "encoder.tune": stage})
             for name in ("cached", "uncached")
         }
         for _ in range(2):
             torch.testing.assert_close(both["cached"](), both["uncached"](), rtol=1e-3, atol=1e-3)
-        race(f"AGG from {stage}, equal losses", both)
+        race(f"AGG with tune={stage}, equal losses", both)
     race("A step of each method", {method: step(method) for method in METHODS}, rounds=3)

@@ -1,5 +1,6 @@
 """Tables as people save them give the clean file's result, or a message that names the cause."""
 
+import csv
 import io
 
 import numpy as np
@@ -10,6 +11,7 @@ from made import QUICK, make_table
 import taskwise
 from taskwise import TaskwiseError, TaskwiseWarning
 from taskwise.data.tables.files import read_table
+from taskwise.data.tables.output import to_csv
 
 NEW = make_table(tasks=2, rows=6, seed=2, first=7)
 TEXT = NEW.to_csv(index=False)
@@ -89,6 +91,15 @@ def test_text_stays_text_in_the_csv(run, cli, tmp_path):
     )
     assert list(written.columns) == ["shop", "price", "day", "note", "prediction", "lower", "upper"]
     assert written.iloc[0, [0, 1, 3]].tolist() == ["007", "-1.5", "'=SUM(A1)"]
+
+
+def test_awkward_cells_read_back_as_written():
+    texts = ['say "a, b"', "two\nlines", "-", "-1,5", "é", " =1+1", "@home", "-2+3", None]
+    written = to_csv(pd.DataFrame({"=name": texts, "number": [1e-9, *[0.1] * 7, np.nan]}))
+    header, *rows = csv.reader(io.StringIO(written))
+    assert header == ["'=name", "number"]
+    assert [row[0] for row in rows] == [*texts[:5], "' =1+1", "'@home", "'-2+3", ""]
+    assert (float(rows[0][1]), rows[1][1], rows[-1][1]) == (1e-9, "0.1", "")
 
 
 def test_preprocessing_is_measured_on_training_tasks_only():

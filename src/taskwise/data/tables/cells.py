@@ -28,7 +28,9 @@ def as_text(column: pd.Series, keep_words: bool = False) -> pd.Series:
     """Stripped text, with missing cells as NA. With `keep_words` only empty cells are missing."""
     if pd.api.types.is_float_dtype(column) and (column.dropna().abs() < 2**53).all():
         column = column.astype("Int64") if (column.dropna() % 1 == 0).all() else column
-    text = column.astype("str").str.replace("\u200b", "").str.strip().str.normalize("NFC")
+    text = column.astype("str").str.replace("\u200b", "").str.strip()
+    if text.str.contains(r"[^\x00-\x7f]").any():  # normalising is slow, and changes no ASCII
+        text = text.str.normalize("NFC")
     return text.mask(text == "" if keep_words else text.str.lower().isin(_MISSING))
 
 

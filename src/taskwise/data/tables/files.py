@@ -5,10 +5,13 @@ import csv
 import io
 import zipfile
 from collections import Counter
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from taskwise.errors import TaskwiseError, listing, warn
 
@@ -63,16 +66,7 @@ def _read_text(path: Path, text: str) -> pd.DataFrame:
         width = max((len(row) for row in heads[separator]), default=0)
         if not text.strip():
             raise TaskwiseError(f"{path} is empty.")
-        cells = pd.read_csv(
-            io.BytesIO(text.encode()),
-            sep=separator,
-            names=range(width),
-            dtype=str,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            index_col=False,
-        )
+        cells = _split(text.encode(), separator, width)
     except (csv.Error, pd.errors.ParserError) as error:
         cause = str(error).rpartition("error: ")[2].strip()
         raise TaskwiseError(
@@ -81,6 +75,30 @@ def _read_text(path: Path, text: str) -> pd.DataFrame:
     frame = _below_header(path, cells)
     frame.attrs["separator"] = separator
     return frame
+
+
+def _split(content: bytes, separator: str, width: int) -> pd.DataFrame:
+    """Arrow is several times as fast as pandas, which is kept for its way with quotes and short lines."""
+    if b'"' not in content:
+        names = [str(number) for number in range(width)]
+        with suppress(pa.ArrowInvalid):
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(content),
+                pyarrow.csv.ReadOptions(column_names=names),
+                pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+            )
+            return pd.DataFrame({n: table[n].to_pandas().str.lstrip(" ") for n in range(width)})
+    return pd.read_csv(
+        io.BytesIO(content),
+        sep=separator,
+        names=range(width),
+        dtype=str,
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+        index_col=False,
+    )
 
 
 def _regularity(rows: list[list[str]]) -> tuple[int, int]:

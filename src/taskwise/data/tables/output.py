@@ -1,21 +1,25 @@
-"""CSV in which users' text stays text."""
+"""CSV in which users' text stays text. Arrow puts it together, as pandas is slow on a million rows."""
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-_FORMULA = r"\s*[=+\-@\t\r]"
-_NUMBER = r"\s*[+-]?[\d.,]+(?:[eE][+-]?\d+)?%?\s*|\s*-+\s*"
+_FORMULA = r"^[\s\p{Z}]*[=+\-@\t\r]"
+_NUMBER = r"^\s*(?:[+-]?[\d.,]+(?:[eE][+-]?\d+)?%?|-+)\s*$"
 
 
-def _inert(column: pd.Series) -> pd.Series:
+def _cells(column: pd.Series) -> pa.Array:
     """A leading apostrophe keeps a spreadsheet from running a cell as a formula. Numbers need none."""
-    if pd.api.types.is_numeric_dtype(column):
-        return column
-    text = column.astype("str")
-    risky = text.str.match(_FORMULA)
-    return text.mask(risky & ~text.str.fullmatch(_NUMBER), "'" + text) if risky.any() else text
+    if pd.api.types.is_float_dtype(column):
+        return pa.array(column).cast(pa.string()).fill_null("")
+    text = pa.array(column.astype("str")).cast(pa.string()).fill_null("")
+    risky = pc.and_not(pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER))
+    text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(text, '[",\r\n]'), quoted, text)
 
 
 def to_csv(frame: pd.DataFrame, header: bool = True) -> str:
-    safe = pd.concat([_inert(frame.iloc[:, n]) for n in range(frame.shape[1])], axis=1)
-    safe.columns = _inert(pd.Series([str(name) for name in frame.columns]))
-    return safe.to_csv(index=False, header=header, lineterminator="\n")
+    names = ",".join(_cells(pd.Series([str(name) for name in frame.columns])).to_pylist())
+    rows = pc.binary_join_element_wise(*(_cells(column) for _, column in frame.items()), ",")
+    return "".join(f"{line}\n" for line in [names] * header + rows.to_pylist())

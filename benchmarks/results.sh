@@ -23,7 +23,6 @@ one_cell=(--set 'study.tasks=[1000]' --set 'study.sizes=[[5,5]]')
 regularizers_long() {
     study regularizers-long regularizers-sine "${long[@]}" "${one_cell[@]}" --set 'study.solvers=["five-step"]'
 }
-gap_tasks_long() { study gap-tasks-long gap-vs-tasks "${long[@]}" --learner bilevel --set 'study.tasks=[10,100,1000]'; }
 gap_shots_long() {
     study gap-shots-long gap-vs-shots "${long[@]}" --learner bilevel \
         --set 'study.tasks=[333]' --set 'study.shots=[3,10]' --set 'study.many_shots=[]'

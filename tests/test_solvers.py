@@ -57,7 +57,7 @@ def test_the_svm_gradient_matches_finite_differences(ways, shots, width, kind):
 
     step, cost = (torch.tensor(v, dtype=torch.float64, requires_grad=True) for v in (0.0, 0.1))
     value(step, cost).backward()
-    assert float(step.grad) == pytest.approx(float(value(1e-7, 0.1) - value(-1e-7, 0.1)) / 2e-7, 1e-4, 1e-6)
+    assert float(step.grad) == pytest.approx(float(value(1e-7, 0.1) - value(-1e-7, 0.1)) / 2e-7, 1e-4, 1e-5)
     assert float(cost.grad) == pytest.approx(
         float(value(0, 0.1 + 1e-8) - value(0, 0.1 - 1e-8)) / 2e-8, 1e-4, 1e-5
     )

@@ -44,12 +44,10 @@ class Probes(nn.Module):
         count = support.mask.sum(1, keepdim=True).to(x.dtype)
         of_task = torch.cat([(squares.sum(1) / count.clamp_min(1) + 1e-3).log() / 2, count.log1p()], 1)
         if support.classes is None:
-            fitted = solve_ridge(x, y, support.mask.to(x.dtype), self.log_penalties[0].exp().expand(tasks))[
-                ..., 0
-            ]
-            of_task = torch.cat(
-                [of_task, (fitted / (fitted.square().mean(1, keepdim=True) + 1e-8).sqrt()).abs()], 1
-            )
+            penalty = self.log_penalties[0].exp().expand(tasks)
+            slopes = solve_ridge(x, y, support.mask.to(x.dtype), penalty)[..., 0]
+            typical = (slopes.square().mean(1, keepdim=True) + 1e-8).sqrt()
+            of_task = torch.cat([of_task, (slopes / typical).abs()], 1)
             parts = [residuals[..., 0].asinh(), (squares + 1e-3).log() / 2, y.asinh(), y.abs().asinh()]
         else:
             parts = _class_descriptions(

@@ -62,12 +62,13 @@ def _learning(history: pd.DataFrame) -> Iterator[Panel]:
 
 def _worst(seen: Inspection, result: Evaluation) -> Panel:
     ranked = sorted(result.by_unit.items(), key=lambda item: item[1], reverse=result.metric != "accuracy")
-    captions = {name: f"{name}: {shown(result.metric, score)}" for name, score in ranked[:4]}
+    worst = {name: shown(result.metric, score) for name, score in ranked[:4]}
     if result.metric != "accuracy":
-        curves = seen.curves(list(captions) or [f"new task {number}" for number in range(1, 5)])
-        scores = ", ".join(f"{shown(result.metric, score)} for {name}" for name, score in ranked[:4])
-        text = [f"The {result.metric} is {scores}."] if captions else []
-        return Panel("The worst tasks" if captions else "Fitted curves", text, figures.fitted_curves(curves))
+        curves = seen.curves(list(worst) or [f"new task {number}" for number in range(1, 5)])
+        scores = ", ".join(f"{score} for {name}" for name, score in worst.items())
+        text = [f"The {result.metric} is {scores}."] if worst else []
+        return Panel("The worst tasks" if worst else "Fitted curves", text, figures.fitted_curves(curves))
+    captions = {name: f"{name}: {score}" for name, score in worst.items()}
     pictures = {
         caption: own for name, caption in captions.items() if (own := seen.thumbnails(name)) is not None
     }

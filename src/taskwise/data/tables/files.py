@@ -133,7 +133,9 @@ def _read_parquet(path: Path) -> pd.DataFrame:
 
 def _without_total(path: Path, body: pd.DataFrame) -> pd.DataFrame:
     """A word such as Total marks a summary only in the last row, and if no other row has it there."""
-    for _, column in body.items() if len(body) > 1 else ():
+    if len(body) < 2:
+        return body
+    for _, column in body.items():
         word = column.iloc[-1]
         if word.strip(" :").lower() in _TOTALS and (column == word).sum() == 1:
             warn(

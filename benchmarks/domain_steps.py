@@ -6,9 +6,9 @@ from itertools import count
 import torch
 from timing import CPU, DATA, race
 
-from taskwise.api.domain_defaults import domain_config
 from taskwise.api.domains import DomainTrainer
 from taskwise.config import DataConfig
+from taskwise.defaults.domains import domain_config
 from taskwise.domains.methods import METHODS
 from taskwise.domains.reading import read_domains
 from taskwise.training import ALONE

@@ -92,8 +92,8 @@ def compare(name: str) -> None:
     for part in held_out_parts(run._selected, run._training_data()):
         baselines = TableBaselines(part.train).on(part.test, shape)
         baselines["mixed model"] = mixed_model(part.train, part.test)
-        fitted, scale = part.fitted, part.fitted.preprocessing.targets.scale
-        trial = Trial(Scorer.of(fitted.meta, part.test), baselines, fitted.calibration, scale)
+        trained, scale = part.trained, part.trained.preprocessing.targets.scale
+        trial = Trial(Scorer.of(trained.meta, part.test), baselines, trained.calibration, scale)
         tally.add(trial, shape, 40 * len(part.test.members), seed=0)
     classes = run.metalearner.problem.classification
     result = Evaluation.of(tally, "accuracy" if classes else "rmse", "out-of-fold tasks", classes)

@@ -4,9 +4,9 @@ import sys
 
 from timing import CPU, DATA
 
-from taskwise.api.domain_defaults import domain_config
 from taskwise.api.domains import DomainTrainer
 from taskwise.config import DataConfig
+from taskwise.defaults.domains import domain_config
 from taskwise.domains.reading import read_domains
 from taskwise.domains.training import train_method
 from taskwise.training import ALONE

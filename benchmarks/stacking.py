@@ -7,8 +7,8 @@ from timing import CPU, race
 from torch import nn
 from torch.nn.functional import mse_loss
 
-from taskwise.api.preparing import Prepared
-from taskwise.api.recipes import recipe_settings
+from taskwise.defaults.recipes import recipe_settings
+from taskwise.fitting.preparing import Prepared
 from taskwise.studies.frozen_tasks import Batch, FrozenOptions, frozen_config
 
 STEPS, PLAIN_STEPS = 320, 4

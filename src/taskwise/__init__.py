@@ -11,12 +11,12 @@ if TYPE_CHECKING:
     from taskwise.api.estimators import FewShotClassifier, FewShotRegressor
     from taskwise.api.fitting import fit
     from taskwise.api.loading import adapt, evaluate, load
-    from taskwise.api.model import Model
     from taskwise.api.run import Run
     from taskwise.episodes import Episodes, Examples
     from taskwise.errors import TaskwiseError, TaskwiseWarning
     from taskwise.evaluation import Evaluation
     from taskwise.hyperparameters import Hyperparameter
+    from taskwise.inference.model import Model
     from taskwise.metalearner import MetaLearner
     from taskwise.report.runs import write_report
     from taskwise.studies.running import study
@@ -29,7 +29,7 @@ _HOMES = {
     "FewShotRegressor": "api.estimators",
     "Hyperparameter": "hyperparameters",
     "MetaLearner": "metalearner",
-    "Model": "api.model",
+    "Model": "inference.model",
     "Run": "api.run",
     "TaskwiseError": "errors",
     "TaskwiseWarning": "errors",

@@ -5,9 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from taskwise.api.defaults import candidates
 from taskwise.api.options import Overrides, data_config, from_flags, overrides
-from taskwise.api.preparing import input_format
 from taskwise.config import Settings
 from taskwise.data.collection import Collection, warn_if_small
 from taskwise.data.images.decode import description
@@ -18,7 +16,9 @@ from taskwise.data.reading import is_family, read
 from taskwise.data.splits import hold_out, usable
 from taskwise.data.tables.format import TableFormat
 from taskwise.data.tables.identifiers import warn_of_identifiers
+from taskwise.defaults.candidates import candidates
 from taskwise.errors import TaskwiseError, TaskwiseWarning, listing, warn
+from taskwise.fitting.preparing import input_format
 
 
 def check(data: str, task: str | None = None, target: str | None = None, set: Overrides = ()) -> list[str]:

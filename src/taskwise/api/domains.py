@@ -11,19 +11,16 @@ import numpy as np
 import pandas as pd
 import torch
 
-from taskwise.api.domain_defaults import domain_config
 from taskwise.api.domain_results import DomainResults
-from taskwise.api.fitted import Fitted, Loading
 from taskwise.api.options import Overrides, data_config, from_flags, overrides, require_one_budget
-from taskwise.api.preparing import input_format
 from taskwise.api.run import Origin, Run
-from taskwise.api.selection import Selected
 from taskwise.assembly import assemble
 from taskwise.config import Config, Part, Settings, merge
 from taskwise.console import note
 from taskwise.data.pool import Pool, Preprocessing, warn_of_unreadable
 from taskwise.data.splits import Split
 from taskwise.data.targets import Targets
+from taskwise.defaults.domains import domain_config
 from taskwise.devices import pick_device
 from taskwise.domains.config import DomainConfig
 from taskwise.domains.methods import METHODS
@@ -34,9 +31,12 @@ from taskwise.encoders import Embedding
 from taskwise.episodes import Examples
 from taskwise.errors import TaskwiseError, choose, unknown, warn
 from taskwise.evaluation import Calibration, Evaluation
-from taskwise.evaluation.calibration import Errors, class_centres, held_out_strangeness
+from taskwise.fitting.choosing import Selected
+from taskwise.fitting.preparing import input_format
+from taskwise.trained import Loading, Trained
 from taskwise.training import Ranks
 from taskwise.training.workspace import Workspace, workspace
+from taskwise.uncertainty.calibration import Errors, class_centres, held_out_strangeness
 
 
 def fit_domains(
@@ -107,7 +107,7 @@ class DomainTrainer:
         started, data = time.monotonic(), self.domains.data
         sources = [name for name in self.domains.names if name not in targets]
         config = domain_config(data[np.flatnonzero(np.isin(data.tasks, sources))], self.given)  # type: ignore[arg-type]
-        fitted, domains, setup = self.prepared(config, sources, space.ranks)
+        trained, domains, setup = self.prepared(config, sources, space.ranks)
         if (minutes := self.minutes) is not None:
             steps = space.decided("steps", lambda: steps_by(started + 60 * minutes, setup.phase))
             config = config.model_copy(
@@ -128,10 +128,10 @@ class DomainTrainer:
         if len(setup.classes) == 1:
             record["head"], head = _head(examiner)
             tensors |= head
-        fitted = replace(fitted, split=Split(sources, [], targets))
+        trained = replace(trained, split=Split(sources, [], targets))
         request = {**self.given, "holdout": ",".join(targets)}
         run = Run(
-            Selected(fitted, outcome, domains=record, head=tensors),
+            Selected(trained, outcome, domains=record, head=tensors),
             Origin(data.origin, data.fingerprint),
             request,
         )
@@ -140,7 +140,7 @@ class DomainTrainer:
 
     def prepared(
         self, config: DomainConfig, sources: list[str], ranks: Ranks
-    ) -> tuple[Fitted, Domains, Setup]:
+    ) -> tuple[Trained, Domains, Setup]:
         """The metalearner whose encoder is trained, the readable examples, and the phase to train."""
         data = self.domains.data
         preprocessing = Preprocessing(inputs=input_format(data, config.data), targets=Targets(classes=[]))
@@ -154,7 +154,7 @@ class DomainTrainer:
         assert isinstance(meta.encoder, Embedding)
         domains, pool = self.domains[readable], Pool(rows, preprocessing.inputs, {"": readable})
         setup = Setup.of(domains, sources, pool, meta.encoder, config, ranks)
-        return Fitted(own, preprocessing, meta, Split([], [], [])), domains, setup
+        return Trained(own, preprocessing, meta, Split([], [], [])), domains, setup
 
 
 def _examined(examiner: Examiner, targets: list[str]) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:

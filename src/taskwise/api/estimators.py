@@ -9,17 +9,17 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from taskwise.api.adapting import adapt_to
-from taskwise.api.fitted import Fitted
 from taskwise.api.loading import as_run
-from taskwise.api.model import Model
 from taskwise.assembly import assemble
 from taskwise.config import Config, EncoderConfig, Part
-from taskwise.data.arrays import ArrayFormat
+from taskwise.data.arrays.reading import ArrayFormat
 from taskwise.data.pool import Preprocessing
 from taskwise.data.splits import Split
 from taskwise.data.targets import Targets
 from taskwise.errors import TaskwiseError
+from taskwise.inference.adapting import adapt_to
+from taskwise.inference.model import Model
+from taskwise.trained import Trained
 
 
 class _FewShot(BaseEstimator):
@@ -91,9 +91,9 @@ class FewShotRegressor(RegressorMixin, _FewShot):
         return self.model_.predict_interval(inputs, level)
 
 
-def _untrained(features: int, numbers: np.ndarray | None) -> Fitted:
+def _untrained(features: int, numbers: np.ndarray | None) -> Trained:
     learner = Part.model_validate({"name": "ridge", "intercept": True})
     config = Config(encoder=EncoderConfig(name="identity"), learner=learner)
     targets = Targets(classes=[]) if numbers is None else Targets.of_numbers(numbers.astype(float))
     preprocessing = Preprocessing(inputs=ArrayFormat(shape=(features,)), targets=targets)
-    return Fitted(config, preprocessing, assemble(config, (features,), targets.outputs), Split([], [], []))
+    return Trained(config, preprocessing, assemble(config, (features,), targets.outputs), Split([], [], []))

@@ -8,9 +8,6 @@ import numpy as np
 import pandas as pd
 import torch
 
-from taskwise.api.adapting import leave_one_out_evaluation
-from taskwise.api.fitted import Fitted
-from taskwise.api.selection import Selected
 from taskwise.config import Config, EpisodeConfig, validated
 from taskwise.data.collection import Collection
 from taskwise.data.pool import AnyPool, FamilyPool, Pool
@@ -23,6 +20,9 @@ from taskwise.evaluation.episodes import Scorer
 from taskwise.evaluation.features import embedded
 from taskwise.evaluation.result import BaselineScore
 from taskwise.evaluation.tally import OURS, Baseline, Tally, Trial
+from taskwise.fitting.choosing import Selected
+from taskwise.inference.adapting import leave_one_out_evaluation
+from taskwise.trained import Trained
 
 _MOST_CLASSES_AT_ONCE = 50
 
@@ -52,44 +52,44 @@ class Request:
 class Part:
     """A model, tasks that it never saw, and those that it was trained on if they are at hand."""
 
-    fitted: Fitted
+    trained: Trained
     test: AnyPool
     train: AnyPool | None = None
 
 
 def held_out_parts(selected: Selected, data: Collection | str) -> list[Part]:
     if isinstance(data, str):
-        return [Part(selected.fitted, FamilyPool(FAMILIES[data]), FamilyPool(FAMILIES[data]))]
+        return [Part(selected.trained, FamilyPool(FAMILIES[data]), FamilyPool(FAMILIES[data]))]
     parts = []
-    for fitted in selected.folds or [selected.fitted]:
+    for trained in selected.folds or [selected.trained]:
         with quietly():
-            pool = Pool.of(data, fitted.preprocessing)
-        parts.append(Part(fitted, pool.only(fitted.split.test), pool.only(fitted.split.train)))
+            pool = Pool.of(data, trained.preprocessing)
+        parts.append(Part(trained, pool.only(trained.split.test), pool.only(trained.split.train)))
     if not parts[0].test.members:  # type: ignore[union-attr]
         raise TaskwiseError("This run held out nothing to test on. Pass new data as DATA.")
     return parts
 
 
-def new_part(fitted: Fitted, data: Collection | str, trained_on: Collection | None) -> Part:
+def new_part(trained: Trained, data: Collection | str, trained_on: Collection | None) -> Part:
     if isinstance(data, str):
-        if fitted.preprocessing.inputs.shape != (1,) or fitted.meta.problem.classification:
+        if trained.preprocessing.inputs.shape != (1,) or trained.meta.problem.classification:
             raise TaskwiseError(
                 f"{data} is regression on one number, and this run is not. Pass data like its own."
             )
-        return Part(fitted, FamilyPool(FAMILIES[data]))
-    if fitted.meta.problem.outputs is None:
+        return Part(trained, FamilyPool(FAMILIES[data]))
+    if trained.meta.problem.outputs is None:
         data = replace(data, tasks=None)
     elif data.tasks is None:
         data = replace(data, tasks=np.full(len(data), ""))
     data = usable(data)
     names = [name for name in data.units if name.startswith("test/")] if data.parts is not None else []
-    pool = Pool.of(data, fitted.preprocessing).only(names or list(data.units))
+    pool = Pool.of(data, trained.preprocessing).only(names or list(data.units))
     if trained_on is None:
-        return Part(fitted, pool)
-    if seen := sorted(set(pool.members) & set(fitted.split.train)):
+        return Part(trained, pool)
+    if seen := sorted(set(pool.members) & set(trained.split.train)):
         warn(f"The run was trained on tasks named {listing(seen)}. If these are they, the score is too good.")
     with quietly():
-        return Part(fitted, pool, Pool.of(trained_on, fitted.preprocessing).only(fitted.split.train))
+        return Part(trained, pool, Pool.of(trained_on, trained.preprocessing).only(trained.split.train))
 
 
 def held_out(selected: Selected, data: Collection | str, request: Request) -> Evaluation:
@@ -112,19 +112,19 @@ def on_targets(selected: Selected) -> Evaluation:
 
 
 def evaluate_on(
-    fitted: Fitted, data: Collection | str, trained_on: Collection | None, request: Request
+    trained: Trained, data: Collection | str, trained_on: Collection | None, request: Request
 ) -> Evaluation:
-    if isinstance(data, Collection) and fitted.meta.problem.outputs is None:
+    if isinstance(data, Collection) and trained.meta.problem.outputs is None:
         sizes, shape = pd.Series(data.labels).value_counts(), request.shape
         if sizes.median() < shape.shots + min(shape.queries, 5) and len(sizes) <= _MOST_CLASSES_AT_ONCE:
-            return leave_one_out_evaluation(fitted, data)
-    return scored([new_part(fitted, data, trained_on)], request, "new")
+            return leave_one_out_evaluation(trained, data)
+    return scored([new_part(trained, data, trained_on)], request, "new")
 
 
 def scored(parts: list[Part], request: Request, adjective: str) -> Evaluation:
     tally, shape = Tally(), request.shape
     sizes = [len(part.test.members) if isinstance(part.test, Pool) else 1 for part in parts]
-    first, outputs = parts[0].test, parts[0].fitted.meta.problem.outputs
+    first, outputs = parts[0].test, parts[0].trained.meta.problem.outputs
     if outputs is None and shape.shots < 1:
         raise TaskwiseError(
             "New classes cannot be told apart without an example of each. Use --shots 1 or more."
@@ -132,13 +132,13 @@ def scored(parts: list[Part], request: Request, adjective: str) -> Evaluation:
     for part, size in zip(parts, sizes, strict=True):
         if isinstance(part.test, Pool):
             part.test.warn_if_small(shape)
-        fitted, count = part.fitted, max(1, round(request.episodes * size / sum(sizes)))
+        trained, count = part.trained, max(1, round(request.episodes * size / sum(sizes)))
         baselines = _baselines(part, shape) if request.baselines else {}
         trial = Trial(
-            Scorer.of(fitted.meta, part.test),
+            Scorer.of(trained.meta, part.test),
             baselines,
-            fitted.calibration,
-            fitted.preprocessing.targets.scale,
+            trained.calibration,
+            trained.preprocessing.targets.scale,
         )
         tally.add(trial, shape, count, request.seed)
     setting = f"{request.episodes:,} {shape.shots}-shot episodes"
@@ -159,7 +159,7 @@ def _baselines(part: Part, shape: EpisodeConfig) -> dict[str, Baseline]:
     if not isinstance(test, Pool):
         return simple_baselines(test)
     if test.targets is None:
-        return simple_baselines(test) | _without_training(part.fitted, test)
+        return simple_baselines(test) | _without_training(part.trained, test)
     if len(test.format.shape) > 1:
         return {"support mean": support_mean}
     from taskwise.evaluation.table_baselines import TableBaselines  # scikit-learn takes a second to import
@@ -167,14 +167,14 @@ def _baselines(part: Part, shape: EpisodeConfig) -> dict[str, Baseline]:
     return TableBaselines(part.train if isinstance(part.train, Pool) else None).on(test, shape)
 
 
-def _without_training(fitted: Fitted, test: Pool) -> dict[str, Baseline]:
+def _without_training(trained: Trained, test: Pool) -> dict[str, Baseline]:
     """What a run on a pretrained encoder has to beat, as that much can be had with no run at all."""
     try:
-        encoder = fitted.untrained_encoder()
+        encoder = trained.untrained_encoder()
     except TaskwiseError as error:
         warn(f"The untrained encoder is left out of the baselines. {error}")
         return {}
     if encoder is None:
         return {}
-    features = embedded(test, encoder, fitted.meta.device).rows
+    features = embedded(test, encoder, trained.meta.device).rows
     return {"untrained encoder": nearest_mean(torch.from_numpy(features))}

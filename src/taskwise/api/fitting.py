@@ -7,12 +7,8 @@ from typing import Any
 
 from torch import nn
 
-from taskwise.api.defaults import candidates
-from taskwise.api.fitted import Loading
 from taskwise.api.options import Overrides, data_config, from_flags, overrides, require_one_budget
-from taskwise.api.preparing import Prepared
 from taskwise.api.run import Origin, Run
-from taskwise.api.selection import Selected, Trainer
 from taskwise.assembly import OWN_MODULE
 from taskwise.config import Config, Settings, from_file, merge
 from taskwise.console import note
@@ -22,8 +18,12 @@ from taskwise.data.pool import Pool
 from taskwise.data.reading import is_family, read
 from taskwise.data.splits import FEWEST_CLASSES, hold_out, too_few, usable
 from taskwise.data.tables.identifiers import warn_of_identifiers
+from taskwise.defaults.candidates import candidates
 from taskwise.devices import pick_device
 from taskwise.errors import TaskwiseError, warn
+from taskwise.fitting.choosing import Selected, Trainer
+from taskwise.fitting.preparing import Prepared
+from taskwise.trained import Loading
 from taskwise.training import Ranks
 from taskwise.training.workspace import workspace
 

@@ -6,13 +6,8 @@ from typing import Any
 from pydantic import ValidationError
 from torch import nn
 
-from taskwise.api.adapting import adapt_to
-from taskwise.api.defaults import PARTS, frozen_settings, image_settings
 from taskwise.api.evaluating import Request, evaluate_on
-from taskwise.api.fitted import Fitted, Loading
-from taskwise.api.model import Model
 from taskwise.api.options import Overrides, data_config, overrides
-from taskwise.api.preparing import image_format
 from taskwise.api.run import Run
 from taskwise.assembly import assemble
 from taskwise.config import Config, merge, validated
@@ -22,10 +17,15 @@ from taskwise.data.pool import Preprocessing
 from taskwise.data.reading import is_family, read
 from taskwise.data.splits import Split
 from taskwise.data.targets import Targets
+from taskwise.defaults.candidates import PARTS, frozen_settings, image_settings
 from taskwise.devices import pick_device
 from taskwise.encoders.pretrained import is_pretrained
 from taskwise.errors import TaskwiseError
 from taskwise.evaluation import Evaluation
+from taskwise.fitting.preparing import image_format
+from taskwise.inference.adapting import adapt_to
+from taskwise.inference.model import Model
+from taskwise.trained import Loading, Trained
 
 
 class Pretrained:
@@ -41,13 +41,13 @@ class Pretrained:
             raise TaskwiseError(
                 f"{self._name} was not fitted here. Give it images as DATA, without --diagnose."
             )
-        fitted, images = self._on(data)
-        return evaluate_on(fitted, images, None, Request.of(fitted.config, shape, episodes, seed))
+        trained, images = self._on(data)
+        return evaluate_on(trained, images, None, Request.of(trained.config, shape, episodes, seed))
 
     def adapt(self, support: Any) -> Model:
         return adapt_to(*self._on(support))
 
-    def _on(self, data: Any) -> tuple[Fitted, Collection]:
+    def _on(self, data: Any) -> tuple[Trained, Collection]:
         """The image size is chosen from the images, so the network is built only once they are known."""
         is_table = isinstance(data, str | Path) and Path(data).suffix.lower() in (".csv", ".xlsx", ".parquet")
         images = None if is_table or is_family(data) else read(data, data_config(self._given), training=False)
@@ -58,7 +58,7 @@ class Pretrained:
         config = validated(Config, merge(PARTS, frozen, sized, self._given))
         preprocessing = Preprocessing(inputs=image_format(config.data), targets=Targets(classes=[]))
         meta = assemble(config, preprocessing.inputs.shape, None).to(self._device).eval()
-        return Fitted(config, preprocessing, meta, Split([], [], [])), images
+        return Trained(config, preprocessing, meta, Split([], [], [])), images
 
 
 def load(

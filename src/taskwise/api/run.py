@@ -6,12 +6,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from taskwise.api.adapting import adapt_to
 from taskwise.api.evaluating import Request, evaluate_on, held_out, on_targets
-from taskwise.api.fitted import Fitted, Loading
-from taskwise.api.model import Adapted, Model
-from taskwise.api.notes import Notes
-from taskwise.api.selection import Selected
 from taskwise.config import Config, Settings
 from taskwise.data.collection import Collection
 from taskwise.data.reading import is_family, read
@@ -20,9 +15,14 @@ from taskwise.data.tables.collect import ONE_TASK
 from taskwise.data.targets import Targets
 from taskwise.errors import TaskwiseError, quietly, warn
 from taskwise.evaluation import Calibration, Evaluation
+from taskwise.fitting.choosing import Selected
+from taskwise.inference.adapting import adapt_to
+from taskwise.inference.model import Adapted, Model
+from taskwise.inference.notes import Notes
 from taskwise.metalearner import MetaLearner
 from taskwise.storage import atomic_folder, read_folder, write_folder
 from taskwise.storage.folders import prefixed, under
+from taskwise.trained import Loading, Trained
 from taskwise.training import Outcome
 
 
@@ -45,12 +45,12 @@ class Run:
     @property
     def config(self) -> Config:
         """Every setting, with the defaults filled in."""
-        return self._selected.fitted.config
+        return self._selected.trained.config
 
     @property
     def metalearner(self) -> MetaLearner:
         """The trained PyTorch module."""
-        return self._selected.fitted.meta
+        return self._selected.trained.meta
 
     @property
     def history(self) -> pd.DataFrame:
@@ -89,30 +89,30 @@ class Run:
         if new is None:
             result = held_out(self._selected, self._training_data(), request)
         else:
-            result = evaluate_on(self._selected.fitted, new, self._training_data_if_needed(new), request)
+            result = evaluate_on(self._selected.trained, new, self._training_data_if_needed(new), request)
         if not diagnose:
             return result
-        from taskwise.api.diagnosing import diagnosed
+        from taskwise.diagnosis.gap import diagnosed
 
         return diagnosed(result, self._selected, self._training_data(), new, request, retrain or None)
 
     def adapt(self, support: Any) -> Model:
         """Learn new tasks from a few examples: a table or DataFrame, a folder, or `(inputs, labels)`."""
-        return adapt_to(self._selected.fitted, support)
+        return adapt_to(self._selected.trained, support)
 
     def as_model(self) -> Model:
         """For a run of `fit_domains` with a shared head: that classifier, which needs no support."""
-        fitted, head = self._selected.fitted, (self._selected.domains or {}).get("head")
+        trained, head = self._selected.trained, (self._selected.domains or {}).get("head")
         if head is None:
             raise TaskwiseError(
                 "This run is not adapted to a task yet. First: taskwise adapt RUN SUPPORT --out MODEL"
             )
-        preprocessing = fitted.preprocessing.model_copy(update={"targets": Targets(classes=head["classes"])})
-        fitted = replace(
-            fitted, preprocessing=preprocessing, calibration=Calibration.model_validate(head["calibration"])
+        preprocessing = trained.preprocessing.model_copy(update={"targets": Targets(classes=head["classes"])})
+        trained = replace(
+            trained, preprocessing=preprocessing, calibration=Calibration.model_validate(head["calibration"])
         )
-        tensors = {name: t.to(fitted.meta.device) for name, t in under("tasks", self._selected.head).items()}
-        return Model(fitted, Adapted([ONE_TASK], tensors), Notes())
+        tensors = {name: t.to(trained.meta.device) for name, t in under("tasks", self._selected.head).items()}
+        return Model(trained, Adapted([ONE_TASK], tensors), Notes())
 
     def require_finite(self) -> None:
         """Raise if training ended early because its loss stopped being finite."""
@@ -126,7 +126,7 @@ class Run:
     def write(self, folder: Path) -> None:
         selected = self._selected
         manifest = {
-            **selected.fitted.manifest(),
+            **selected.trained.manifest(),
             "data": asdict(self._origin),
             "request": self._request,
             "outcome": asdict(selected.outcome),
@@ -134,7 +134,7 @@ class Run:
             "folds": [fold.manifest() for fold in selected.folds],
             "domains": selected.domains,
         }
-        tensors = prefixed("meta", selected.fitted.meta.state_dict()) | prefixed("head", selected.head)
+        tensors = prefixed("meta", selected.trained.meta.state_dict()) | prefixed("head", selected.head)
         for number, fold in enumerate(selected.folds):
             tensors |= prefixed(f"fold{number}", fold.meta.state_dict())
         write_folder(folder, "run", manifest, tensors)
@@ -144,10 +144,10 @@ class Run:
         manifest, tensors = read_folder(folder, "run")
         folds = enumerate(manifest["folds"])
         selected = Selected(
-            Fitted.restored(manifest, under("meta", tensors), loading),
+            Trained.restored(manifest, under("meta", tensors), loading),
             Outcome(**manifest["outcome"]),
             manifest["candidates"],
-            [Fitted.restored(own, under(f"fold{number}", tensors), loading) for number, own in folds],
+            [Trained.restored(own, under(f"fold{number}", tensors), loading) for number, own in folds],
             manifest["domains"],
             under("head", tensors),
         )
@@ -166,7 +166,7 @@ class Run:
         return own is not None and Path(data).is_dir() and Path(data).resolve() == Path(own).resolve()
 
     def _read(self, data: Any) -> Collection | str:
-        return data if is_family(data) else read(data, self._selected.fitted.reading(), training=False)
+        return data if is_family(data) else read(data, self._selected.trained.reading(), training=False)
 
     def _training_data(self) -> Collection | str:
         path = self._origin.path

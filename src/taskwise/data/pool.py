@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from torch import Tensor
 
 from taskwise.config import EpisodeConfig
-from taskwise.data.arrays import ArrayFormat
+from taskwise.data.arrays.reading import ArrayFormat
 from taskwise.data.collection import Collection, warn_if_small
 from taskwise.data.images.format import ImageFormat
 from taskwise.data.images.lists import ImageList

@@ -10,7 +10,7 @@ from PIL import Image
 from torch.utils.data import Dataset
 
 from taskwise.config import DataConfig
-from taskwise.data.arrays import as_labels, from_arrays, from_dataset, read_npz
+from taskwise.data.arrays.reading import as_labels, from_arrays, from_dataset, read_npz
 from taskwise.data.benchmarks import locate, read_benchmark
 from taskwise.data.collection import Collection
 from taskwise.data.images.folders import read_image_folder

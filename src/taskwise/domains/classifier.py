@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from taskwise.data.pool import Pool
-from taskwise.evaluation.features import passed
+from taskwise.evaluation.features import encode_rows
 from taskwise.randomness import derive, distinct, integers
 from taskwise.training import Ranks
 from taskwise.training.views import augmented
@@ -74,7 +74,7 @@ class Labelled:
     classes: np.ndarray
 
     def features(self, pool: Pool, extractor: nn.Module, device: torch.device) -> Tensor:
-        found = passed(replace(pool, members={"": self.rows}), extractor, device)
+        found = encode_rows(replace(pool, members={"": self.rows}), extractor, device)
         return torch.from_numpy(found[np.argsort(np.argsort(self.rows))])
 
 

@@ -5,11 +5,11 @@ from torch import Tensor, nn
 
 from taskwise.data.pool import AnyPool, Pool
 from taskwise.episodes import Episodes
-from taskwise.evaluation.calibration import class_centres
-from taskwise.evaluation.features import passed
+from taskwise.evaluation.features import encode_rows
 from taskwise.evaluation.tally import Baseline
 from taskwise.learners.base import ABSENT, masked
 from taskwise.solvers.ridge import held_out_residuals, solve_ridge
+from taskwise.uncertainty.calibration import class_centres
 
 
 def simple_baselines(pool: AnyPool) -> dict[str, Baseline]:
@@ -17,7 +17,7 @@ def simple_baselines(pool: AnyPool) -> dict[str, Baseline]:
         return {"zero": _zeros, "support mean": support_mean, "per-task kernel ridge": _kernel_ridge}
     images = len(pool.format.shape) == 3
     shrink = nn.Sequential(nn.AdaptiveAvgPool2d(12) if images else nn.Identity(), nn.Flatten())
-    inputs = torch.from_numpy(passed(pool, shrink, torch.device("cpu")))
+    inputs = torch.from_numpy(encode_rows(pool, shrink, torch.device("cpu")))
     return {"chance": _zeros, f"nearest mean of {'pixels' if images else 'inputs'}": nearest_mean(inputs)}
 
 

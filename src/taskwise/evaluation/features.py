@@ -23,14 +23,14 @@ def embedded(pool: Pool, encoder: nn.Module, device: torch.device) -> Pool:
         pool, encoder = through_frozen(pool, parts[0], device), parts[1]
     if isinstance(encoder, nn.Identity):
         return pool
-    return pool.with_rows(passed(pool, encoder, device))
+    return pool.with_rows(encode_rows(pool, encoder, device))
 
 
 def through_frozen(pool: Pool, prefix: nn.Module, device: torch.device) -> Pool:
     """Decoded files have a cache entry that names them and their version; so then have their features."""
     source = getattr(pool.rows, "filename", None)
     if source is None or not prefix.state_dict():
-        return pool.with_rows(passed(pool, prefix, device))
+        return pool.with_rows(encode_rows(pool, prefix, device))
     key = hashlib.sha256(repr((prefix, pool.format)).encode())
     for values in (pool.used, *(value.cpu().numpy() for value in prefix.state_dict().values())):
         key.update(np.ascontiguousarray(values).data)
@@ -38,12 +38,12 @@ def through_frozen(pool: Pool, prefix: nn.Module, device: torch.device) -> Pool:
     with cache_entry(digest((which, key.hexdigest())), digest(version)) as path:
         if not path.exists():
             with atomic_file(path) as partial, partial.open("wb") as file:
-                np.save(file, passed(pool, prefix, device))
+                np.save(file, encode_rows(pool, prefix, device))
         return pool.with_rows(np.load(path, mmap_mode="r"))
 
 
 @torch.no_grad()
-def passed(pool: Pool, network: nn.Module, device: torch.device) -> np.ndarray:
+def encode_rows(pool: Pool, network: nn.Module, device: torch.device) -> np.ndarray:
     """The network's output for each used row, in evaluation mode."""
     used, was_training, features = torch.from_numpy(pool.used), network.training, np.empty(0)
     size = max(8, _NUMBERS * (1 if device.type == "cpu" else 64) // math.prod(pool.format.shape))

@@ -31,7 +31,7 @@ class TableBaselines:
 
     def __init__(self, train: Pool | None) -> None:
         self._pooled: dict[str, list[tuple[Any, Tensor]]] = {}
-        self._fitted: dict[int, Any] = {}
+        self._trained: dict[int, Any] = {}
         self._train = None
         if train is not None and len(train.members) > 1:
             self._train = train = compact(train.thinned(max(50, _MOST_ROWS // len(train.members))))
@@ -55,9 +55,9 @@ class TableBaselines:
             for label, shrinkages in ((name, (None,)), (f"{name} + offset", _SHRINKAGE)):
                 options = [(model, held, shrinkage) for model, held in models for shrinkage in shrinkages]
                 model, _, shrinkage = best(options, lambda option: _shifted(*option[1:]))
-                if id(model) not in self._fitted:
-                    self._fitted[id(model)] = _fit(model, train, train.used)
-                found[label] = _shifted(_outputs(self._fitted[id(model)], test, test.used), shrinkage)
+                if id(model) not in self._trained:
+                    self._trained[id(model)] = _fit(model, train, train.used)
+                found[label] = _shifted(_outputs(self._trained[id(model)], test, test.used), shrinkage)
         return found
 
 

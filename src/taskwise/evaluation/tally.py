@@ -12,8 +12,8 @@ from taskwise.config import EpisodeConfig
 from taskwise.console import progress
 from taskwise.data.pool import Pool
 from taskwise.episodes import Episodes, Examples
-from taskwise.evaluation.calibration import Calibration, class_centres, in_set, strangeness
 from taskwise.evaluation.episodes import Scorer, scores, stream
+from taskwise.uncertainty.calibration import Calibration, class_centres, in_set, strangeness
 
 Baseline = Callable[[Episodes], Tensor]
 """Maps episodes of row numbers, among a pool's `used` rows, to (B, Q, outputs) numbers or logits."""

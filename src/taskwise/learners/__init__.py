@@ -4,6 +4,7 @@ from taskwise.learners.base import ClosedFormLearner, Learner, Predictor, Proble
 from taskwise.learners.bilevel import Bilevel
 from taskwise.learners.logistic import Logistic
 from taskwise.learners.maml import Maml
+from taskwise.learners.prediction import Prediction
 from taskwise.learners.prototype import Prototype
 from taskwise.learners.ridge import Ridge
 from taskwise.learners.svm import Svm
@@ -23,6 +24,7 @@ __all__ = [
     "Learner",
     "Logistic",
     "Maml",
+    "Prediction",
     "Predictor",
     "Problem",
     "Prototype",

@@ -11,6 +11,7 @@ from taskwise.episodes import Examples
 from taskwise.errors import TaskwiseError
 from taskwise.functional import affine
 from taskwise.hyperparameters import Hyperparameter, Psi
+from taskwise.learners.prediction import Prediction
 
 ABSENT = -1e9
 """The logit of a class that a task does not have. It is finite so that 0 x ABSENT is 0."""
@@ -48,15 +49,22 @@ class Predictor:
     Attributes:
         forward: Maps those tensors and (B, Q, ...) features to (B, Q, outputs) numbers or logits.
         tensors: Everything that was fitted, each with a leading task dimension.
-        converged: (B,), from a solver that iterates to a tolerance.
+        converged: (B,) whether each task's solver met its tolerance, or None if it does not iterate.
+        spread: Maps the same tensors and features to (B, Q) spreads, or None if there are none.
     """
 
     forward: Callable[[dict[str, Tensor], Tensor], Tensor]
     tensors: dict[str, Tensor]
     converged: Tensor | None = None
+    spread: Callable[[dict[str, Tensor], Tensor], Tensor] | None = None
 
     def __call__(self, features: Tensor) -> Tensor:
+        """The (B, Q, outputs) means for (B, Q, ...) features."""
         return self.forward(self.tensors, features)
+
+    def distribution(self, features: Tensor) -> Prediction:
+        """The means for (B, Q, ...) features, with their spreads if this predictor has any."""
+        return Prediction(self(features), self.spread and self.spread(self.tensors, features))
 
     def __getitem__(self, tasks: Tensor | slice) -> "Predictor":
         return replace(self, tensors={name: t[tasks] for name, t in self.tensors.items()}, converged=None)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from taskwise.api.inspecting import Inspection
+from taskwise.diagnosis.inspection import Inspection
 from taskwise.evaluation import Evaluation
 from taskwise.evaluation.result import shown
 from taskwise.report import figures
@@ -67,7 +67,7 @@ def _worst(seen: Inspection, result: Evaluation) -> Panel:
         curves = seen.curves(list(worst) or [f"new task {number}" for number in range(1, 5)])
         scores = ", ".join(f"{score} for {name}" for name, score in worst.items())
         text = [f"The {result.metric} is {scores}."] if worst else []
-        return Panel("The worst tasks" if worst else "Fitted curves", text, figures.fitted_curves(curves))
+        return Panel("The worst tasks" if worst else "Trained curves", text, figures.fitted_curves(curves))
     captions = {name: f"{name}: {score}" for name, score in worst.items()}
     pictures = {
         caption: own for name, caption in captions.items() if (own := seen.thumbnails(name)) is not None

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from taskwise.api.inspecting import Inspection
 from taskwise.api.loading import as_run
 from taskwise.api.run import Run
+from taskwise.diagnosis.inspection import Inspection
 from taskwise.errors import TaskwiseError
 from taskwise.evaluation.result import Evaluation, shown
 from taskwise.report.page import Panel, Section, write_page

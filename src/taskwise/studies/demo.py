@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from taskwise.api.fitting import fit
-from taskwise.api.inspecting import Inspection
+from taskwise.diagnosis.inspection import Inspection
 from taskwise.report.figures import fitted_curves, rendered
 from taskwise.report.page import write_page
 from taskwise.report.runs import sections_of

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from pydantic import PositiveInt
 
-from taskwise.api.defaults import PARTS
-from taskwise.api.preparing import Prepared
 from taskwise.assembly import assemble
 from taskwise.config import Config, Settings, merge, validated
 from taskwise.data.pool import FamilyPool
+from taskwise.defaults.candidates import PARTS
 from taskwise.episodes import FamilySampler, Stream
 from taskwise.evaluation.episodes import Scorer, stream
+from taskwise.fitting.preparing import Prepared
 from taskwise.metalearner import MetaLearner
 from taskwise.studies.base import Options, Piece, Rows
 from taskwise.theory import measures

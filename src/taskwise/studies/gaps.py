@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 from pydantic import PositiveInt
 
-from taskwise.api.defaults import image_settings
 from taskwise.api.options import data_config
-from taskwise.api.preparing import Prepared
-from taskwise.api.recipes import recipe_settings
 from taskwise.config import Settings
 from taskwise.data.images.survey import survey
 from taskwise.data.reading import read
 from taskwise.data.splits import hold_out, usable
+from taskwise.defaults.candidates import image_settings
+from taskwise.defaults.recipes import recipe_settings
 from taskwise.errors import TaskwiseError, choose
 from taskwise.evaluation import estimate
 from taskwise.evaluation.result import shown
+from taskwise.fitting.preparing import Prepared
 from taskwise.report.figures import lines
 from taskwise.studies.base import Findings, Piece, Study, crossed, over_seeds
 from taskwise.studies.frozen_tasks import FrozenOptions, Spec, frozen_config, frozen_pieces

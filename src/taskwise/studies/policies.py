@@ -93,11 +93,11 @@ class Policies(Study[PolicyOptions]):
         )
         variants = {policy: selected}
         if policy == "constant":
-            meta = selected.fitted.meta
+            meta = selected.trained.meta
             choosing = MetaLearner(
                 meta.encoder, meta.learner, meta.problem, CrossValidated(meta.policy, meta.learner)
             )
-            variants[_PER_TASK] = replace(selected, fitted=replace(selected.fitted, meta=choosing))
+            variants[_PER_TASK] = replace(selected, trained=replace(selected.trained, meta=choosing))
         labels, results = {"data": data, "label_noise": noise, "seed": seed}, []
         for method, variant in variants.items():
             score = held_out(variant, run._training_data(), asked)

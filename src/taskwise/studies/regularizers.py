@@ -7,11 +7,11 @@ import pandas as pd
 from pydantic import PositiveInt
 
 from taskwise.api.options import from_flags
-from taskwise.api.preparing import Prepared
-from taskwise.api.recipes import recipe_settings
 from taskwise.config import Settings
+from taskwise.defaults.recipes import recipe_settings
 from taskwise.evaluation import estimate
 from taskwise.evaluation.result import shown
+from taskwise.fitting.preparing import Prepared
 from taskwise.report.figures import lines
 from taskwise.studies.base import Findings, Piece, Study, crossed, over_seeds
 from taskwise.studies.frozen_tasks import FrozenOptions, Spec, frozen_config, frozen_pieces

@@ -1,0 +1,1 @@
+"""Inputs that are numbers already: arrays, `.npz` files and PyTorch data sets."""

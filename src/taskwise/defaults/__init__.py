@@ -1,0 +1,1 @@
+"""The settings that `fit` starts from for each kind of problem, and the papers' recipes."""

@@ -1,0 +1,1 @@
+"""What can be measured of a trained run beyond its score: the gap, the bounds and its fits."""

@@ -1,0 +1,250 @@
+"""`evaluate --diagnose`: the generalisation gap, the bounds, and what they are made of."""
+
+import math
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from taskwise.api.evaluating import Part, Request, held_out_parts, new_part
+from taskwise.assembly import OWN_MODULE, assemble
+from taskwise.config import EpisodeConfig
+from taskwise.data.collection import Collection
+from taskwise.data.pool import AnyPool, Pool
+from taskwise.episodes import Source
+from taskwise.evaluation import Estimate, Evaluation, estimate
+from taskwise.evaluation.episodes import Scorer, stream
+from taskwise.evaluation.result import shown
+from taskwise.fitting.choosing import Selected
+from taskwise.metalearner import MetaLearner, Strategy
+from taskwise.theory import chen, measures, shu
+from taskwise.theory.held_out import held_out_bound, held_out_class_bound
+from taskwise.training import Plan, train
+from taskwise.training.meta_training import Pools, episodic_job, thin
+
+_RETRAINING_SECONDS = 60
+
+
+def diagnosed(
+    result: Evaluation,
+    selected: Selected,
+    data: Collection | str,
+    new: Collection | str | None,
+    request: Request,
+    retrain: bool | None,
+) -> Evaluation:
+    """After cross-validation, the gap and the ingredients are those of the first fold's model.
+
+    `retrain` None measures outer stability only where that is quick.
+    """
+    parts = held_out_parts(selected, data)
+    if new is not None:
+        parts = [replace(parts[0], test=new_part(parts[0].trained, new, None).test)]
+    probe = _Probe(
+        parts[0], min(request.episodes, 300 if parts[0].trained.meta.learner.shares_encoder else 50)
+    )
+    found: dict[str, Any] = probe.gap() | {"clip": probe.bound * probe.square}
+    found |= _held_out(parts, request, found["clip"]) | probe.ingredients()
+    inner = probe.inner_changes() * probe.square
+    found["inner_stability"] = float(inner.max())
+    can_retrain = selected.trained.config.encoder.name != OWN_MODULE
+    if can_retrain and (selected.outcome.seconds < _RETRAINING_SECONDS if retrain is None else retrain):
+        found["outer_stability"] = outer = float(probe.outer_changes().max()) * probe.square
+        share = {"sq": 0, "loo": 1, "traditional": 2}[probe.config.strategy] * found["inner_stability"]
+        found["chen_bound"] = chen.support_query_gap(outer, probe.tasks, found["clip"]) + share
+    return replace(result, diagnosis=found | {"lines": _lines(found)})
+
+
+class _Probe:
+    """One model, on training and test episodes of the shape that it was trained on."""
+
+    def __init__(self, part: Part, count: int) -> None:
+        assert part.train is not None
+        self.trained, self.config, self._count = part.trained, part.trained.config, count
+        self._pools, self.square = (part.train, thin(part.test)), part.trained.preprocessing.targets.scale**2
+        self._train, self._test = (
+            Scorer.of(part.trained.meta, pool) for pool in (thin(part.train), self._pools[1])
+        )
+        shape, frozen = self.config.episodes, self.config.training.tasks
+        if isinstance(part.test, Pool) and part.test.targets is None:
+            shape = shape.model_copy(
+                update={"ways": min(shape.ways, len(part.test.members)), "fewest_ways": None}
+            )
+        if frozen:  # the very episodes that were replayed
+            self._train = Scorer.of(part.trained.meta, part.train)
+        self._shape = shape.model_copy(update={"queries": shape.queries or 5})
+        self._seen = stream(
+            self._train.pool,
+            self.config.episodes if frozen else self._shape,
+            self.config.seed,
+            "train",
+            frozen,
+        )
+        self._unseen = stream(self._test.pool, self._shape, self.config.seed, "gap")
+        self._sample = self._train.features(
+            next(self._train.batches(self._seen, min(count, frozen or count)))
+        )
+        support = self._sample.support
+        drawn = self.config.training.steps * self.config.training.batch
+        self.tasks = max(2, frozen or (len(part.train.members) if isinstance(part.train, Pool) else drawn))
+        numbers = support.classes is None
+        self.bound = (
+            4 * float(support.targets[support.mask].square().mean())
+            if numbers
+            else 3 * math.log(support.outputs)
+        )
+
+    def gap(self) -> dict[str, Any]:
+        frozen = self.config.training.tasks
+        seen = self._error(
+            self._train, self._seen, min(frozen or self._count, 4 * self._count), self.config.strategy
+        )
+        unseen = self._error(self._test, self._unseen, self._count, "sq")
+        ci95 = math.hypot(0 if frozen and frozen <= 4 * self._count else seen.ci95, unseen.ci95)
+        return {
+            "train_error": seen.mean,
+            "test_error": unseen.mean,
+            "gap": unseen.mean - seen.mean,
+            "gap_ci95": ci95,
+        }
+
+    def _error(self, scorer: Scorer, source: Source, count: int, strategy: Strategy) -> Estimate:
+        return estimate(scorer.means(source, count, strategy)["loss"][0] * self.square, _units(source, count))
+
+    @torch.no_grad()
+    def ingredients(self) -> dict[str, Any]:
+        meta, support, pool = self.trained.meta, self._sample.support, self._pools[0]
+        layers = measures.layer_sizes(meta, self._initial()) if self.config.encoder.name != OWN_MODULE else {}
+        found: dict[str, Any] = {"distance_from_start": math.hypot(*layers["distances"])} if layers else {}
+        tensors = meta.fit(support).tensors
+        if "weight" not in tensors or "hidden_weight" in tensors:
+            return found
+        heads = tensors["weight"].cpu()
+        sizes: dict[str, Any] = {
+            "feature_norm": float(support.inputs.norm(dim=2).max()),
+            "head_norm": float(heads.norm(dim=1).max()),
+            "diversity": shu.diversity(heads.numpy()),
+        }
+        found |= sizes | {
+            "gaussian_complexity": measures.gaussian_complexity(support[:50], sizes["head_norm"])
+        }
+        if layers:
+            parts = shu.Ingredients(
+                tasks=self.tasks,
+                shots=support.mask.shape[1],
+                queries=max(1, self._sample.query.mask.shape[1]),
+                ways=support.outputs,
+                radius=_radius(pool),
+                features=meta.problem.features,
+                **measures.layer_sizes(meta.encoder, self._initial().encoder) | sizes,
+            )
+            if support.classes is None:
+                found["shu_bound"] = (
+                    shu.regression_transfer(parts, shu.Loss(2 * self.bound**0.5, self.bound)) * self.square
+                )
+            else:
+                found["shu_bound"] = shu.classification_transfer(
+                    parts, shu.Loss(shu.CROSS_ENTROPY_LIPSCHITZ, self.bound)
+                )
+            found["layers"] = {name: asdict(parts)[name] for name in ("norms", "distances")}
+        return found
+
+    def inner_changes(self) -> np.ndarray:
+        return measures.inner_changes(self._test, self._unseen, self._count, self.bound)
+
+    def outer_changes(self) -> np.ndarray:
+        """Train again without one task or class: the first frozen or drawn episode, or the pool's last."""
+        config, pool, losses = self.config, self._pools[0], []
+        by_episode = bool(config.training.tasks) or not isinstance(pool, Pool)
+        fewer = pool.only(list(pool.members)[:-1]) if isinstance(pool, Pool) and not by_episode else pool
+        for own, without in ((pool, None), (fewer, 0 if by_episode else None)):
+            meta = self._initial().to(self.trained.meta.device)
+            job = episodic_job(meta, config, Pools(own), without=without)
+            train(job, Plan(config.training.steps, 1, "last", label="Retraining"))
+            losses.append(
+                measures.episode_losses(
+                    Scorer.of(meta, self._pools[1]), self._unseen, self._count, self.bound
+                )
+            )
+        return np.abs(losses[0] - losses[1])
+
+    def _initial(self) -> MetaLearner:
+        return assemble(
+            self.config, self.trained.preprocessing.inputs.shape, self.trained.meta.problem.outputs
+        )
+
+
+def _units(source: Source, count: int) -> np.ndarray | None:
+    units = source(np.arange(count)).units
+    return None if units is None else units.numpy()
+
+
+def _radius(pool: AnyPool) -> float:
+    if not isinstance(pool, Pool):
+        return 5.0
+    rows = torch.from_numpy(pool.used[:: len(pool.used) // 1000 + 1])
+    return float(pool.load(rows, torch.device("cpu")).flatten(1).norm(dim=1).max())
+
+
+def _held_out(parts: list[Part], request: Request, clip: float) -> dict[str, Any]:
+    """Each fold's model is bounded from its own tasks, at its share of δ, and the bounds are averaged."""
+    classes = parts[0].trained.meta.problem.classification
+    found = [
+        _bound(part, request.shape, math.ceil(request.episodes / len(parts)), clip, 0.05 / len(parts))
+        for part in parts
+    ]
+    bounds, counts = zip(*found, strict=True)
+    return {
+        "held_out_bound": float(np.mean(bounds)),
+        "held_out_count": sum(counts),
+        "held_out_loss": "error rate" if classes else f"squared error, clipped at {clip:.3g},",
+    }
+
+
+def _bound(part: Part, shape: EpisodeConfig, count: int, clip: float, delta: float) -> tuple[float, int]:
+    scorer, square = (
+        Scorer.of(part.trained.meta, thin(part.test)),
+        part.trained.preprocessing.targets.scale**2,
+    )
+    source = stream(scorer.pool, shape, 0, "bound")
+    units = _units(source, count)
+    distinct = count if units is None else len(np.unique(units[units >= 0]))
+    if part.trained.meta.problem.classification:
+        losses, clip = 1 - scorer.means(source, count)["accuracy"][0], 1.0
+    else:
+        losses = measures.episode_losses(scorer, source, count, clip / square)[0] * square
+    if units is not None and units.shape[1] > 1:
+        return held_out_class_bound(losses, distinct, units.shape[1], delta), distinct
+    return held_out_bound(losses, clip, None if units is None else units[:, 0], delta), distinct
+
+
+def _lines(found: dict[str, Any]) -> list[str]:
+    def judged(name: str, key: str) -> str:
+        vacuous = f", which is vacuous: the loss is clipped at {found['clip']:.3g}" * (
+            not found[key] < found["clip"]
+        )
+        return f"{name}: {found[key]:.3g}{vacuous}."
+
+    names = ("feature_norm", "head_norm", "distance_from_start", "diversity", "gaussian_complexity")
+    stabilities = (
+        f"{kind} {found[f'{kind}_stability']:.3g}"
+        for kind in ("inner", "outer")
+        if f"{kind}_stability" in found
+    )
+    return [
+        f"Generalisation gap in loss: {shown('', found['gap'], found['gap_ci95'])} "
+        f"(test {found['test_error']:.4g} minus training {found['train_error']:.4g}).",
+        f"With 95% confidence the expected {found['held_out_loss']} on a new task is at most "
+        f"{found['held_out_bound']:.3g}, from {found['held_out_count']:,} held-out tasks or classes.",
+        "Ingredients: "
+        + (", ".join(f"{n.replace('_', ' ')} {found[n]:.3g}" for n in names if n in found) or "none")
+        + ".",
+        f"Stability, estimated from below: {', '.join(stabilities)}.",
+        judged("Chen's bound on the gap, at those estimates", "chen_bound")
+        if "chen_bound" in found
+        else "Chen's bound needs outer stability, and so two more trainings: evaluate --diagnose --retrain.",
+        judged("Shu's bound on the excess risk", "shu_bound")
+        if "shu_bound" in found
+        else "Shu's bound needs a linear head on a built-in encoder, which this run lacks.",
+    ]

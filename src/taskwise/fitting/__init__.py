@@ -1,0 +1,1 @@
+"""The stages of `fit`: preparing data, choosing among candidates, training and calibrating."""

@@ -1,0 +1,57 @@
+"""What `adapt` noticed about the support."""
+
+from typing import Self
+
+import pandas as pd
+from pydantic import BaseModel
+
+from taskwise.errors import listing
+from taskwise.evaluation.result import shown
+from taskwise.uncertainty.calibration import Errors
+
+
+class Notes(BaseModel, frozen=True):
+    """Attributes:
+    chosen: Each hyperparameter's value for each task; for a vector, its root mean square.
+    distrusted: The examples that the policy gave under half the weight of their task's median one.
+    metric: What `leave_one_out` is, over `left_out` support examples that were predicted from the others.
+    """
+
+    chosen: dict[str, list[float]] = {}
+    distrusted: dict[str, float] = {}
+    metric: str = "accuracy"
+    leave_one_out: float | None = None
+    left_out: int = 0
+
+    @classmethod
+    def of(cls, chosen: pd.DataFrame, distrusted: dict[str, float], errors: Errors) -> Self:
+        if errors.targets.is_floating_point():
+            metric, score = "rmse", (errors.outputs[:, 0] - errors.targets).double().square().mean().sqrt()
+        else:
+            metric, score = "accuracy", (errors.outputs.argmax(1) == errors.targets).double().mean()
+        return cls(
+            chosen={str(name): [float(f"{v:.4g}") for v in values] for name, values in chosen.items()},
+            distrusted=dict(sorted(distrusted.items(), key=lambda item: item[1])),
+            metric=metric,
+            leave_one_out=float(score) if len(errors.targets) else None,
+            left_out=len(errors.targets),
+        )
+
+    def __str__(self) -> str:
+        lines = []
+        if self.chosen:
+            ranges = (f"{name} {_range(values)}" for name, values in self.chosen.items())
+            lines.append(f"The policy chose: {listing(ranges, 8)}.")
+        if self.distrusted:
+            named = (f"{name} (weight {weight:.2f})" for name, weight in self.distrusted.items())
+            lines.append(f"It distrusts: {listing(named, 8)}.")
+        if self.leave_one_out is None:
+            return "\n".join([*lines, "There are too few examples for a leave-one-out estimate."])
+        score = shown(self.metric, self.leave_one_out)
+        return "\n".join(
+            [*lines, f"Leave-one-out {self.metric}: {score} on {self.left_out:,} support examples."]
+        )
+
+
+def _range(values: list[float]) -> str:
+    return f"{values[0]:.3g}" if min(values) == max(values) else f"{min(values):.3g} to {max(values):.3g}"

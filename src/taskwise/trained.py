@@ -1,0 +1,78 @@
+"""A trained metalearner with all that it needs to meet new data, and its stored form."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from taskwise.assembly import assemble, imported_parts
+from taskwise.config import Config, DataConfig
+from taskwise.data.pool import Preprocessing
+from taskwise.data.splits import Split
+from taskwise.encoders.catalogue import build_network
+from taskwise.encoders.embedding import Embedding
+from taskwise.encoders.pretrained import is_pretrained
+from taskwise.errors import TaskwiseError, listing
+from taskwise.evaluation import Calibration
+from taskwise.metalearner import MetaLearner
+
+
+@dataclass(frozen=True)
+class Loading:
+    """How to rebuild what was stored: where, with whose module, and whether named code may be imported."""
+
+    device: torch.device
+    encoder: nn.Module | None = None
+    allow_import: bool = False
+
+
+@dataclass(frozen=True)
+class Trained:
+    config: Config
+    preprocessing: Preprocessing
+    meta: MetaLearner
+    split: Split
+    calibration: Calibration | None = None
+
+    def reading(self, **changes: Any) -> DataConfig:
+        """How new data is read: all of it, with ambiguous dates in the training table's order."""
+        day_first = getattr(self.preprocessing.inputs, "day_first", None)
+        return self.config.data.model_copy(update={"max_per_class": None, "day_first": day_first} | changes)
+
+    def untrained_encoder(self) -> Embedding | None:
+        """The pretrained encoder as it came, or None if there is none or the run has left it so."""
+        settings, encoder = self.config.encoder, self.meta.encoder
+        if not is_pretrained(settings.name) or (settings.tune == "none" and not settings.neck):
+            return None
+        if isinstance(encoder, Embedding) and settings.tune == "none":
+            network = encoder.network
+        else:
+            network = build_network(settings, self.preprocessing.inputs.shape, load=True)
+        return Embedding(network, "none", unit_length=True, mirror=settings.mirror).to(self.meta.device)
+
+    def manifest(self) -> dict[str, Any]:
+        return {
+            "config": self.config.model_dump(mode="json"),
+            "preprocessing": self.preprocessing.model_dump(mode="json"),
+            "outputs": self.meta.problem.outputs,
+            "split": vars(self.split),
+            "calibration": self.calibration and self.calibration.model_dump(),
+        }
+
+    @classmethod
+    def restored(cls, manifest: Mapping[str, Any], tensors: Mapping[str, Tensor], loading: Loading) -> Self:
+        config = Config.model_validate(manifest["config"])
+        if (names := imported_parts(config)) and not loading.allow_import:
+            raise TaskwiseError(
+                f"Opening this would import and run {listing(names)}. If you trust that code, pass "
+                "--allow-import, or allow_import=True in Python."
+            )
+        preprocessing = Preprocessing.model_validate(manifest["preprocessing"])
+        meta = assemble(config, preprocessing.inputs.shape, manifest["outputs"], loading.encoder, load=False)
+        meta.load_state_dict(tensors)
+        calibration = manifest["calibration"] and Calibration.model_validate(manifest["calibration"])
+        return cls(
+            config, preprocessing, meta.to(loading.device).eval(), Split(**manifest["split"]), calibration
+        )

@@ -1,0 +1,1 @@
+"""How sure a prediction is: calibration, intervals, sets and novelty."""

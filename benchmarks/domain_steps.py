@@ -6,11 +6,11 @@ from itertools import count
 import torch
 from timing import CPU, DATA, race
 
-from taskwise.api.domains import DomainTrainer
 from taskwise.config import DataConfig
-from taskwise.defaults.domains import domain_config
+from taskwise.defaults.candidates import domain_config
 from taskwise.domains.methods import METHODS
 from taskwise.domains.reading import read_domains
+from taskwise.fitting.domains import DomainTrainer
 from taskwise.training import ALONE
 
 domains = read_domains(DATA / "pacs", DataConfig(max_per_class=4))

@@ -17,10 +17,10 @@ from statsmodels.regression.mixed_linear_model import MixedLM, VCSpec
 from timing import DATA
 
 import taskwise
-from taskwise.api.evaluating import Request, held_out_parts
 from taskwise.data.pool import Pool
 from taskwise.evaluation import Evaluation
 from taskwise.evaluation.episodes import Scorer
+from taskwise.evaluation.exams import Request, held_out_exams
 from taskwise.evaluation.table_baselines import TableBaselines, compact, correction
 from taskwise.evaluation.tally import Baseline, Tally, Trial
 
@@ -87,13 +87,13 @@ def mixed_model(train: Pool, test: Pool) -> Baseline:
 def compare(name: str) -> None:
     started = time.perf_counter()
     run = taskwise.fit(DATA / "tables" / f"{name.partition(':')[0]}.csv", **TABLES[name])
-    print(f"\n{name}: fit in {time.perf_counter() - started:.0f} s, with {run._selected.errors}")
+    print(f"\n{name}: fit in {time.perf_counter() - started:.0f} s, with {run._record.losses}")
     tally, shape = Tally(), Request.of(run.config, {"shots": 5}).shape
-    for part in held_out_parts(run._selected, run._training_data()):
+    for part in held_out_exams(run._record.tested, run._training_data()):
         baselines = TableBaselines(part.train).on(part.test, shape)
         baselines["mixed model"] = mixed_model(part.train, part.test)
-        trained, scale = part.trained, part.trained.preprocessing.targets.scale
-        trial = Trial(Scorer.of(trained.meta, part.test), baselines, trained.calibration, scale)
+        trained = part.trained
+        trial = Trial(Scorer.of(trained.meta, part.test), trained.targets, trained.calibration, baselines)
         tally.add(trial, shape, 40 * len(part.test.members), seed=0)
     classes = run.metalearner.problem.classification
     result = Evaluation.of(tally, "accuracy" if classes else "rmse", "out-of-fold tasks", classes)

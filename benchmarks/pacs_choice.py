@@ -4,11 +4,11 @@ import sys
 
 from timing import CPU, DATA
 
-from taskwise.api.domains import DomainTrainer
 from taskwise.config import DataConfig
-from taskwise.defaults.domains import domain_config
+from taskwise.defaults.candidates import domain_config
 from taskwise.domains.reading import read_domains
 from taskwise.domains.training import train_method
+from taskwise.fitting.domains import DomainTrainer
 from taskwise.training import ALONE
 from taskwise.training.workspace import Workspace
 

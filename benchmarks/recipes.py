@@ -10,6 +10,7 @@ from timing import DATA, seconds
 
 from taskwise.assembly import assemble
 from taskwise.config import DataConfig
+from taskwise.data.pool import FamilyPool
 from taskwise.data.reading import read
 from taskwise.data.splits import hold_out
 from taskwise.defaults.candidates import candidates
@@ -26,7 +27,7 @@ CELLS = [
 
 def cost(recipe: str, encoder: str, name: str) -> None:
     data = None if name == "sine" else read(DATA / name, DataConfig(max_per_class=40))
-    (full,) = candidates(data, {"encoder.name": encoder}, recipe).values()
+    (full,) = candidates(data or FamilyPool(name), {"encoder.name": encoder}, recipe).values()
     if data is None:
         config, prepared = full, Prepared.of_family(name)
     else:

@@ -10,8 +10,8 @@ import timm
 from made import QUICK, make_photos, make_table
 
 import taskwise
-from taskwise.api.options import overrides
 from taskwise.config import Config
+from taskwise.config.options import overrides
 from taskwise.domains.config import ProtocolConfig
 from taskwise.studies import demo
 

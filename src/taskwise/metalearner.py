@@ -1,5 +1,6 @@
 """Encoder, policy and learner, joined."""
 
+import math
 from dataclasses import replace
 from typing import Literal, final
 
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from taskwise.episodes import Episodes, Examples
 from taskwise.errors import TaskwiseError
 from taskwise.hyperparameters import Psi
-from taskwise.learners import ClosedFormLearner, Learner, Predictor, Problem
+from taskwise.learners import ClosedFormLearner, Learner, Prediction, Predictor, Problem
 from taskwise.learners.base import masked
 from taskwise.learners.maml import START
 from taskwise.policies import Constant, Policy
@@ -32,6 +33,12 @@ class MetaLearner(nn.Module):
     torch.Size([4, 3, 1])
 
     Only `forward` and `encode` take raw inputs; the other methods take features.
+
+    Args:
+        encoder: Maps a batch of inputs to a batch of features, for every task alike.
+        learner: Fits each task's features.
+        problem: The width of the features, and what is predicted.
+        policy: Sets the learner's hyperparameters for each task. By default, all tasks get the same.
     """
 
     def __init__(
@@ -46,6 +53,7 @@ class MetaLearner(nn.Module):
         return self.predict(self.encode(episodes))[0]
 
     def encode(self, episodes: Episodes) -> Episodes:
+        """The episodes with features in place of inputs."""
         if self.runs:  # a stack tells its runs apart by position, so it needs the padding
             return episodes.with_inputs(self.encoder(episodes.joined().inputs))
         return episodes.map(self.encoder)
@@ -75,6 +83,11 @@ class MetaLearner(nn.Module):
         asked = episodes.query if strategy == "sq" else episodes.support
         return masked(self.fit(episodes.support)(asked.inputs), asked.classes), asked
 
+    def distribution(self, episodes: Episodes) -> Prediction:
+        """The queries' predictions, with their spreads if the learner has any."""
+        prediction = self.fit(episodes.support).distribution(episodes.query.inputs)
+        return replace(prediction, mean=masked(prediction.mean, episodes.query.classes))
+
     def predictable(self, support: Examples) -> Tensor:
         """(B, N): the examples that can be left out. A new class's only example cannot."""
         if self.problem.outputs is not None:
@@ -91,7 +104,7 @@ class MetaLearner(nn.Module):
         outputs = support.inputs.new_zeros(*asked.shape, support.outputs)
         # Training keeps every fold's graph anyway, and a stack needs its runs' folds in one batch.
         whole = torch.is_grad_enabled() or self.runs
-        size = len(folds) if whole else _FOLD_NUMBERS // support.inputs[0].numel()
+        size = len(folds) if whole else _FOLD_NUMBERS // self.footprint(support)
         for chunk in folds.split(max(size, 1)) if len(folds) else ():
             task, row = chunk.T
             fold = support[task]
@@ -99,6 +112,10 @@ class MetaLearner(nn.Module):
             predictor = self.fit(replace(fold, mask=kept, keys=fold.keys + row.cpu()))
             outputs = outputs.index_put((task, row), predictor(support.inputs[task, row][:, None])[:, 0])
         return masked(outputs, support.classes)
+
+    def footprint(self, support: Examples) -> int:
+        """About how many numbers it takes to fit one task of this batch."""
+        return self.learner.footprint(support.mask.shape[1], math.prod(support.inputs.shape[2:]))
 
     @property
     def has_closed_form(self) -> bool:
@@ -112,6 +129,7 @@ class MetaLearner(nn.Module):
 
     @property
     def device(self) -> torch.device:
+        """Where the weights are."""
         return next(iter(self.state_dict().values()), torch.empty(0)).device
 
     def network_weights(self) -> dict[str, Tensor]:

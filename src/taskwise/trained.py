@@ -1,7 +1,7 @@
 """A trained metalearner with all that it needs to meet new data, and its stored form."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import torch
@@ -9,14 +9,17 @@ from torch import Tensor, nn
 
 from taskwise.assembly import assemble, imported_parts
 from taskwise.config import Config, DataConfig
-from taskwise.data.pool import Preprocessing
+from taskwise.data.base import Format
+from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.splits import Split
+from taskwise.data.targets import Targets
 from taskwise.encoders.catalogue import build_network
 from taskwise.encoders.embedding import Embedding
 from taskwise.encoders.pretrained import is_pretrained
 from taskwise.errors import TaskwiseError, listing
-from taskwise.evaluation import Calibration
 from taskwise.metalearner import MetaLearner
+from taskwise.uncertainty.calibration import Calibration
+from taskwise.uncertainty.regions import Limits
 
 
 @dataclass(frozen=True)
@@ -30,16 +33,45 @@ class Loading:
 
 @dataclass(frozen=True)
 class Trained:
+    """A metalearner, and what runs and models keep beside it.
+
+    Attributes:
+        config: Every setting.
+        preprocessing: How inputs and targets are encoded.
+        meta: The encoder, the policy and the learner.
+        split: Which tasks or classes it was trained, validated and tested on.
+        calibration: How far off it was on held-out tasks, if that was measured.
+    """
+
     config: Config
     preprocessing: Preprocessing
     meta: MetaLearner
-    split: Split
+    split: Split = field(default_factory=Split.empty)
     calibration: Calibration | None = None
 
+    @property
+    def format(self) -> Format:
+        """How inputs are read and encoded."""
+        return self.preprocessing.inputs
+
+    @property
+    def targets(self) -> Targets:
+        """How targets are encoded."""
+        return self.preprocessing.targets
+
+    def with_targets(self, targets: Targets) -> Self:
+        """The same metalearner, for a task that has brought classes of its own."""
+        return replace(self, preprocessing=self.preprocessing.model_copy(update={"targets": targets}))
+
+    def limits(self, shots: Tensor, level: float) -> Limits:
+        """The limits of intervals or sets at this level, for tasks with these (B,) numbers of shots."""
+        if self.calibration is None:
+            return Limits.unknown(len(shots))
+        return self.calibration.limits(shots, self.targets.outputs or 1, level)
+
     def reading(self, **changes: Any) -> DataConfig:
-        """How new data is read: all of it, with ambiguous dates in the training table's order."""
-        day_first = getattr(self.preprocessing.inputs, "day_first", None)
-        return self.config.data.model_copy(update={"max_per_class": None, "day_first": day_first} | changes)
+        """How new data is read: all of it, and in the training data's spelling, but for `changes`."""
+        return self.config.data.model_copy(update={"max_per_class": None} | self.format.settings() | changes)
 
     def untrained_encoder(self) -> Embedding | None:
         """The pretrained encoder as it came, or None if there is none or the run has left it so."""
@@ -49,10 +81,11 @@ class Trained:
         if isinstance(encoder, Embedding) and settings.tune == "none":
             network = encoder.network
         else:
-            network = build_network(settings, self.preprocessing.inputs.shape, load=True)
+            network = build_network(settings, self.format.shape, load=True)
         return Embedding(network, "none", unit_length=True, mirror=settings.mirror).to(self.meta.device)
 
     def manifest(self) -> dict[str, Any]:
+        """Everything but the tensors, as JSON values."""
         return {
             "config": self.config.model_dump(mode="json"),
             "preprocessing": self.preprocessing.model_dump(mode="json"),
@@ -63,6 +96,7 @@ class Trained:
 
     @classmethod
     def restored(cls, manifest: Mapping[str, Any], tensors: Mapping[str, Tensor], loading: Loading) -> Self:
+        """Rebuild what `manifest` describes, with `tensors` as its state."""
         config = Config.model_validate(manifest["config"])
         if (names := imported_parts(config)) and not loading.allow_import:
             raise TaskwiseError(

@@ -4,7 +4,7 @@ import taskwise
 
 
 def test_no_fold_trains_on_the_tasks_that_it_is_scored_on(table_run):
-    folds = taskwise.load(table_run)._selected.folds
+    folds = taskwise.load(table_run)._record.folds
     assert sorted(name for fold in folds for name in fold.split.test) == [f"{n:03}" for n in range(30)]
     assert not any(set(fold.split.train) & set(fold.split.test) for fold in folds)
 

@@ -18,7 +18,7 @@ def test_preprocessing_is_measured_on_training_tasks_only():
     table = make_table()
     trained = taskwise.fit(
         table, task="shop", target="sales", learner="ridge", steps=1, set=ONE_SPLIT
-    )._selected.trained
+    )._record.trained
     train = table[table["shop"].isin(trained.split.train)]
     assert len(train) < len(table)
     assert trained.preprocessing.targets.mean == pytest.approx(train["sales"].mean())
@@ -35,7 +35,7 @@ def test_shared_classes_dates_order_and_identifiers():
         run = taskwise.fit(
             table, task="shop", target="sales", order="date", learner="logistic", steps=10, set=ONE_SPLIT
         )
-    assert run._selected.trained.preprocessing.inputs.columns[-1].type == "date"
+    assert run._record.trained.preprocessing.inputs.columns[-1].type == "date"
     model = run.adapt(table[table["sales"] == "low"].head(3).drop(columns="shop"))
     assert model.classes_.tolist() == ["high", "low"]
     assert 0 < model.predict_proba(table)[:, 0].mean() < 0.5

@@ -4,6 +4,7 @@ import torch
 from made import make_clusters, make_table
 
 import taskwise
+from taskwise.learners import Prediction
 from taskwise.uncertainty.calibration import Errors, Scale
 
 
@@ -11,9 +12,9 @@ def test_calibration_finds_the_true_temperature():
     torch.manual_seed(0)
     logits = torch.randn(20_000, 4)
     targets = torch.multinomial((3 * logits).softmax(1), 1)[:, 0]
-    assert Scale.of(1, 4, Errors(logits, targets, torch.zeros(20_000))).temperature == pytest.approx(
-        3, rel=0.04
-    )
+    assert Scale.of(
+        1, 4, Errors.of(Prediction(logits), targets, torch.zeros(20_000))
+    ).temperature == pytest.approx(3, rel=0.04)
 
 
 def test_intervals_cover_new_tasks_and_narrow_with_shots(table_run):

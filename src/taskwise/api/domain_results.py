@@ -6,12 +6,18 @@ from typing import Any
 import numpy as np
 
 from taskwise.api.run import Run
+from taskwise.domains.record import DomainFindings, DomainRecord
 from taskwise.evaluation.result import shown
 
 
 @dataclass(frozen=True)
 class DomainResults:
-    """`runs` has a run for each held-out domain. Each `adapt`s; one with a shared head also `predict`s."""
+    """What `fit_domains` returns. Printing it gives a table of the scores.
+
+    Attributes:
+        runs: A run for each held-out domain. Each adapts, and one with a shared head also predicts.
+        writes: Whether this process is the one that writes and prints, under torchrun.
+    """
 
     runs: dict[str, Run]
     writes: bool = True
@@ -19,52 +25,58 @@ class DomainResults:
     @property
     def targets(self) -> dict[str, dict[str, Any]]:
         """Each target's accuracy, interval and baselines."""
-        return {name: own for run in self.runs.values() for name, own in _record(run)["targets"].items()}
+        return {name: score for run in self.runs.values() for name, score in findings_of(run).targets.items()}
 
     @property
     def mean(self) -> float:
         """The mean accuracy over the targets."""
-        return float(np.mean([own["mean"] for own in self.targets.values()]))
+        return float(np.mean([score["mean"] for score in self.targets.values()]))
 
     def to_dict(self) -> dict[str, Any]:
+        """All of the results as plain JSON values."""
         targets = list(self.targets.values())
-        names = [name for name in targets[0]["baselines"] if all(name in own["baselines"] for own in targets)]
+        names = [
+            name for name in targets[0]["baselines"] if all(name in score["baselines"] for score in targets)
+        ]
         kept = ("validation_accuracy", "steps", "discrepancy", "bound")
+        findings = {name: findings_of(run).model_dump(mode="json") for name, run in self.runs.items()}
         return {
             "metric": "accuracy",
             **_averaged(targets),
-            "episodes": sum(own["episodes"] for own in targets),
-            "baselines": {name: _averaged([own["baselines"][name] for own in targets]) for name in names},
+            "episodes": sum(score["episodes"] for score in targets),
+            "baselines": {name: _averaged([score["baselines"][name] for score in targets]) for name in names},
             "domains": self.targets,
-            "runs": {name: {key: _record(run)[key] for key in kept} for name, run in self.runs.items()},
+            "runs": {name: {key: stored[key] for key in kept} for name, stored in findings.items()},
         }
 
     def __str__(self) -> str:
         summary = self.to_dict()
         rows = [["held out", "accuracy", *summary["baselines"]]]
-        for name, own in (self.targets | ({"mean": summary} if len(self.targets) > 1 else {})).items():
-            scores = [own, *(own["baselines"][baseline] for baseline in summary["baselines"])]
-            rows.append([name, *(_shown(score) for score in scores)])
+        for name, score in (self.targets | ({"mean": summary} if len(self.targets) > 1 else {})).items():
+            scores = [score, *(score["baselines"][baseline] for baseline in summary["baselines"])]
+            rows.append([name, *(_shown(each) for each in scores)])
         lines = ["".join(f"{cell:<18}" for cell in row).rstrip() for row in rows]
-        for name, own in self.targets.items():
-            if own["few_shot"]:
+        for name, score in self.targets.items():
+            if score["few_shot"]:
                 lines.append(
-                    f"{name}: " + ", ".join(f"{n} shots {_shown(s)}" for n, s in own["few_shot"].items())
+                    f"{name}: " + ", ".join(f"{n} shots {_shown(s)}" for n, s in score["few_shot"].items())
                 )
-        for name, own in summary["runs"].items():
-            pairs = ", ".join(f"{first}/{second} {value:.2f}" for first, second, value in own["discrepancy"])
-            bound = "infinite" if own["bound"] is None else f"{own['bound']:.3g}"
-            vacuous = ", which is vacuous" if own["bound"] is None or own["bound"] >= 1 else ""
+        for name, score in summary["runs"].items():
+            pairs = ", ".join(
+                f"{first}/{second} {value:.2f}" for first, second, value in score["discrepancy"]
+            )
+            bound = "infinite" if score["bound"] is None else f"{score['bound']:.3g}"
+            vacuous = ", which is vacuous" if score["bound"] is None or score["bound"] >= 1 else ""
             lines.append(
                 f"Without {name}: discrepancies (from below) {pairs}. Shu's bound is {bound}{vacuous}."
             )
         return "\n".join(lines)
 
 
-def _record(run: Run) -> dict[str, Any]:
-    record = run._selected.domains
-    assert record is not None
-    return record
+def findings_of(run: Run) -> DomainFindings:
+    """The settings and scores of a run that `fit_domains` made."""
+    assert isinstance(run._record, DomainRecord)
+    return run._record.findings
 
 
 def _shown(score: dict[str, Any]) -> str:
@@ -73,8 +85,8 @@ def _shown(score: dict[str, Any]) -> str:
 
 def _averaged(scores: list[dict[str, Any]]) -> dict[str, float]:
     """The interval is for more images of these same domains."""
-    halves = [own["ci95"] or 0 for own in scores]
+    halves = [score["ci95"] or 0 for score in scores]
     return {
-        "mean": float(np.mean([own["mean"] for own in scores])),
+        "mean": float(np.mean([score["mean"] for score in scores])),
         "ci95": float(np.linalg.norm(halves)) / len(scores),
     }

@@ -12,9 +12,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from taskwise.api.loading import as_run
 from taskwise.assembly import assemble
 from taskwise.config import Config, EncoderConfig, Part
-from taskwise.data.arrays.reading import ArrayFormat
-from taskwise.data.pool import Preprocessing
-from taskwise.data.splits import Split
+from taskwise.data.arrays.format import ArrayFormat
+from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.targets import Targets
 from taskwise.errors import TaskwiseError
 from taskwise.inference.adapting import adapt_to
@@ -30,6 +29,7 @@ class _FewShot(BaseEstimator):
         self.device = device
 
     def predict(self, X: Any) -> np.ndarray:
+        """Predict a label or a number for each example in `X`."""
         inputs = self._queries(X)
         return self.model_.predict(inputs)
 
@@ -63,6 +63,9 @@ class _FewShot(BaseEstimator):
 class FewShotClassifier(ClassifierMixin, _FewShot):
     """Classifies with a run, adapted to the few examples that `fit` is given.
 
+    >>> FewShotClassifier().fit([[0.0], [0.1], [1.0], [1.1]], ["a", "a", "b", "b"]).predict([[0.9]]).tolist()
+    ['b']
+
     Args:
         run: A `Run`, its folder, or a pretrained encoder's name. None is the baseline without any
             meta-learning: ridge on the inputs as they are.
@@ -70,23 +73,31 @@ class FewShotClassifier(ClassifierMixin, _FewShot):
     """
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Adapt the run to the examples `X` and their labels `y`."""
         self._adapt(X, y, classes=True)
         self.classes_ = self.model_.classes_
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Give each example's probabilities, in the order of `classes_`."""
         inputs = self._queries(X)
         return self.model_.predict_proba(inputs)
 
 
 class FewShotRegressor(RegressorMixin, _FewShot):
-    """Predicts numbers with a run, adapted to the examples given. See `FewShotClassifier`."""
+    """Predicts numbers with a run, adapted to a few examples. Its arguments are `FewShotClassifier`'s.
+
+    >>> FewShotRegressor().fit([[0.0], [1.0], [2.0]], [0.0, 1.0, 2.0]).predict_interval([[1.5]]).shape
+    (1, 2)
+    """
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Adapt the run to the examples `X` and their targets `y`."""
         self._adapt(X, y, classes=False)
         return self
 
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
+        """Give (n, 2) bounds that hold the share `level` of the truths."""
         inputs = self._queries(X)
         return self.model_.predict_interval(inputs, level)
 
@@ -96,4 +107,4 @@ def _untrained(features: int, numbers: np.ndarray | None) -> Trained:
     config = Config(encoder=EncoderConfig(name="identity"), learner=learner)
     targets = Targets(classes=[]) if numbers is None else Targets.of_numbers(numbers.astype(float))
     preprocessing = Preprocessing(inputs=ArrayFormat(shape=(features,)), targets=targets)
-    return Trained(config, preprocessing, assemble(config, (features,), targets.outputs), Split([], [], []))
+    return Trained(config, preprocessing, assemble(config, (features,), targets.outputs))

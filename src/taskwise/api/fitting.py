@@ -7,25 +7,24 @@ from typing import Any
 
 from torch import nn
 
-from taskwise.api.options import Overrides, data_config, from_flags, overrides, require_one_budget
 from taskwise.api.run import Origin, Run
 from taskwise.assembly import OWN_MODULE
 from taskwise.config import Config, Settings, from_file, merge
+from taskwise.config.options import Overrides, data_config, from_flags, overrides, require_one_budget
 from taskwise.console import note
-from taskwise.data.collection import Collection, warn_if_small
-from taskwise.data.images.duplicates import warn_of_duplicates
-from taskwise.data.pool import Pool
-from taskwise.data.reading import is_family, read
-from taskwise.data.splits import FEWEST_CLASSES, hold_out, too_few, usable
-from taskwise.data.tables.identifiers import warn_of_identifiers
-from taskwise.defaults.candidates import candidates
+from taskwise.data.collection import Collection
+from taskwise.data.reading import Data, read_data
+from taskwise.data.splits import usable
+from taskwise.defaults.candidates import candidates, defaults_for
 from taskwise.devices import pick_device
 from taskwise.errors import TaskwiseError, warn
-from taskwise.fitting.choosing import Selected, Trainer
-from taskwise.fitting.preparing import Prepared
+from taskwise.fitting.calibrating import calibrate
+from taskwise.fitting.choosing import choose, train_chosen
+from taskwise.fitting.preparing import prepare
+from taskwise.fitting.training import Trainer
 from taskwise.trained import Loading
-from taskwise.training import Ranks
-from taskwise.training.workspace import workspace
+from taskwise.training import Outcome, Ranks
+from taskwise.training.workspace import Workspace, workspace
 
 
 def fit(
@@ -56,7 +55,7 @@ def fit(
     set: Overrides = (),
     resume: bool = False,
 ) -> Run:
-    """Meta-train on many small tasks. The arguments are the flags of `taskwise fit`.
+    """Meta-train on many small tasks. Whatever is not given is chosen from what the data is like.
 
     >>> run = fit("sine", steps=20)
     >>> run.adapt(([0.0, 1.0, 2.0], [0.0, 0.8, 0.9])).predict([0.5, 1.5]).shape
@@ -66,10 +65,33 @@ def fit(
         data: A table or a DataFrame, a folder of images, an `.npz` file, a benchmark's or a family's name,
             a PyTorch data set, or `(inputs, labels)` with perhaps `tasks` as a third.
         out: The folder for the run and its checkpoints. Without it, nothing is written until `Run.save`.
-        encoder: A name, or your own module, which is copied.
+        task: The table's column that names each row's task.
+        target: The table's column to predict.
+        drop: The table's columns to ignore.
+        order: The column that says which rows are earlier. The support is then kept before the queries.
+        problem: `regression` or `classification`, where the target leaves that open.
+        image_size: The side that images are resized to.
+        encoder: An encoder's name, or your own module, which is copied.
+        learner: The name of the method that fits each task.
+        policy: `constant` gives all tasks the same hyperparameters, and `conditional` each its own.
+        regularizer: One or more of `tanh`, `norm`, `diverse` and `l2sp`.
+        strategy: What training is scored on: queries (`sq`), support examples left out in turn (`loo`), or
+            the support itself (`traditional`).
+        ways: The number of classes in an episode.
+        shots: The number of support examples for each class, or for each task of a table.
+        queries: The number of examples to predict, counted as the shots are.
         tasks: Freeze this many training episodes and replay them.
+        steps: Train for this many steps.
         minutes: Take as many steps as fit into this time, reading and calibration included.
+        seed: The same seed and number of steps give the same run.
+        device: `auto`, `cpu`, `cuda` or `mps`.
+        recipe: The name of a paper's settings, to use in place of the defaults.
+        config: A TOML file of settings. The other arguments win over it.
         set: Any settings, as in `{"training.rate": 0.01}`. They win over all other arguments.
+        resume: Go on from the last checkpoint in `out`.
+
+    Returns:
+        The run, which can be evaluated, adapted to new tasks and saved.
     """
     deadline = time.monotonic() + 60 * minutes if minutes else None
     require_one_budget(minutes, steps)
@@ -78,86 +100,76 @@ def fit(
     network = encoder if isinstance(encoder, nn.Module) else None
     flags = from_flags(
         regularizer,
-        **{"task": task, "target": target, "drop": drop, "order": order, "problem": problem},
-        **{"encoder": encoder if network is None else OWN_MODULE, "learner": learner, "policy": policy},
-        **{"strategy": strategy, "ways": ways, "shots": shots, "queries": queries, "tasks": tasks},
-        **{"image_size": image_size, "steps": steps, "seed": seed},
+        task=task,
+        target=target,
+        drop=drop,
+        order=order,
+        problem=problem,
+        image_size=image_size,
+        encoder=encoder if network is None else OWN_MODULE,
+        learner=learner,
+        policy=policy,
+        strategy=strategy,
+        ways=ways,
+        shots=shots,
+        queries=queries,
+        tasks=tasks,
+        steps=steps,
+        seed=seed,
     )
     given = merge(from_file(config) if config else {}, flags, overrides(set))
+    request = {**given, "recipe": recipe, "minutes": minutes}
     place = pick_device(device)
     ranks = Ranks.join(place)
-    whole = None if is_family(data) else read(data, data_config(given))
-    request = {**given, "recipe": recipe, "minutes": minutes}
-    origin = Origin(data, data) if whole is None else Origin(whole.origin, whole.fingerprint)
+
+    examples = read_data(data, data_config(given))
+    origin = Origin(examples.origin, examples.fingerprint)
     with workspace(out, {**request, "data": origin.fingerprint}, resume, ranks) as space:
         if out is not None and space.holds("run.json"):
             return Run.load(Path(out), Loading(place, network, allow_import=True))
+        examples = usable(examples) if isinstance(examples, Collection) else examples
+        configs = _resumable_candidates(examples, given, recipe, space)
+        shared = next(iter(configs.values()))
+        note(shared.summary(timed=deadline is not None))
         trainer = Trainer(space, place, network, deadline)
-        collection = None if whole is None else usable(whole)
-        configs = space.decided("candidates", lambda: _candidates(collection, given, recipe, ranks))
-        selected = _select(
-            trainer, {n: Config.model_validate(c) for n, c in configs.items()}, collection, data
-        )
+
+        preparation = prepare(examples, shared)
+        choice = choose(trainer, configs, preparation)
+        training = train_chosen(trainer, choice, preparation)
+        record = calibrate(training, choice, preparation)
+        _conclude(record.outcome)
         run = Run(
-            selected, origin, {key: value for key, value in request.items() if value is not None}, collection
+            record, origin, {key: value for key, value in request.items() if value is not None}, examples
         )
-        _conclude(selected)
         space.finish(run.write)
     return run
 
 
-def _candidates(data: Collection | None, given: Settings, recipe: str | None, ranks: Ranks) -> dict[str, Any]:
-    if data is not None and data.kind == "table":
-        warn_of_identifiers(data, given.get("data.order"))
-    if data is not None and data.kind == "images" and data.tasks is None and "episodes.shots" not in given:
-        if len(data.units) < 2 * FEWEST_CLASSES and max(map(len, data.units.values())) <= 6:
-            raise too_few(data, len(data.units))
-        if "encoder.name" not in given and recipe is None:
-            note("Training from scratch. For photos, --encoder timm:resnet18.a1_in1k is quicker and better.")
-    found = {name: config.model_dump(mode="json") for name, config in candidates(data, given, recipe).items()}
-    for config in found.values():
-        if "training.batch" not in given and recipe is None:
-            config["training"]["batch"] = max(config["training"]["batch"], ranks.count)
-        if config["training"]["batch"] < ranks.count:
-            warn(
-                f"A step has fewer episodes than the {ranks.count} ranks, so some idle. Raise training.batch."
-            )
-    return found
+def _resumable_candidates(
+    data: Data, given: Settings, recipe: str | None, space: Workspace
+) -> dict[str, Config]:
+    """The candidates are stored, so that a run resumes as it began even after the defaults have changed."""
+
+    def decide() -> dict[str, Any]:
+        if isinstance(data, Collection):
+            defaults_for(data, given).advise(has_recipe=recipe is not None)
+        configs = {name: c.model_dump(mode="json") for name, c in candidates(data, given, recipe).items()}
+        for training in (config["training"] for config in configs.values()):
+            if "training.batch" not in given and recipe is None:
+                training["batch"] = max(training["batch"], space.ranks.count)
+            if training["batch"] < space.ranks.count:
+                warn(
+                    f"A step has fewer episodes than the {space.ranks.count} ranks, so some idle. "
+                    "Raise training.batch."
+                )
+        return configs
+
+    return {
+        name: Config.model_validate(stored) for name, stored in space.decided("candidates", decide).items()
+    }
 
 
-def _select(trainer: Trainer, configs: dict[str, Config], data: Collection | None, name: Any) -> Selected:
-    config = next(iter(configs.values()))
-    note(config.summary(timed=trainer.deadline is not None))
-    if len(configs) > 1:
-        note(f"Choosing on held-out tasks among: {'; '.join(configs)}.")
-    if data is None:
-        return trainer.held_out(configs, Prepared.of_family(name))
-    if config.data.folds:
-        if data.tasks is None:
-            raise TaskwiseError(
-                "data.folds cross-validates over tasks, and this data has classes only. Drop it."
-            )
-        note(f"{len(data.units)} tasks: cross-validating over them, then training on all.")
-        _warn_if_small(data, config)
-        return trainer.cross_validated(configs, data)
-    split = hold_out(data, config.data.held_out, config.seed)
-    note(f"{len(split.train)} {data.noun} to train, {len(split.val)} to validate, {len(split.test)} to test.")
-    prepared = Prepared.of(data, split, config.data)
-    _warn_if_small(data, config)
-    if data.kind == "images" and isinstance(prepared.pools.train, Pool):
-        warn_of_duplicates(data, prepared.pools.train.rows, split)
-    return trainer.held_out(configs, prepared)
-
-
-def _warn_if_small(data: Collection, config: Config) -> None:
-    warn_if_small(data.units, data.noun, (config.episodes if data.tasks is None else config.validation).shots)
-
-
-def _conclude(selected: Selected) -> None:
-    outcome = selected.outcome
-    if selected.errors:
-        ranked = sorted(selected.errors.items(), key=lambda item: item[1])
-        note("Held-out loss, best first: " + "; ".join(f"{name} {error:.4g}" for name, error in ranked) + ".")
+def _conclude(outcome: Outcome) -> None:
     if outcome.diverged[0]:
         warn(outcome.divergence())
     elif outcome.step:

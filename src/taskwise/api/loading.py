@@ -1,4 +1,4 @@
-"""Opening a run or a model, and using a pretrained encoder in a run's place."""
+"""Opening a run or a model, and the functions that take either a run or its folder."""
 
 from pathlib import Path
 from typing import Any
@@ -6,67 +6,31 @@ from typing import Any
 from pydantic import ValidationError
 from torch import nn
 
-from taskwise.api.evaluating import Request, evaluate_on
-from taskwise.api.options import Overrides, data_config, overrides
+from taskwise.api.pretrained import Pretrained
 from taskwise.api.run import Run
-from taskwise.assembly import assemble
-from taskwise.config import Config, merge, validated
-from taskwise.data.collection import Collection
-from taskwise.data.images.survey import survey
-from taskwise.data.pool import Preprocessing
-from taskwise.data.reading import is_family, read
-from taskwise.data.splits import Split
-from taskwise.data.targets import Targets
-from taskwise.defaults.candidates import PARTS, frozen_settings, image_settings
+from taskwise.config.options import Overrides, overrides
 from taskwise.devices import pick_device
 from taskwise.encoders.pretrained import is_pretrained
 from taskwise.errors import TaskwiseError
 from taskwise.evaluation import Evaluation
-from taskwise.fitting.preparing import image_format
-from taskwise.inference.adapting import adapt_to
 from taskwise.inference.model import Model
-from taskwise.trained import Loading, Trained
-
-
-class Pretrained:
-    """A pretrained encoder, frozen, with the prototype learner. It evaluates and adapts as a run does."""
-
-    def __init__(self, name: str, device: str = "auto", set: Overrides = ()) -> None:
-        self._name, self._device, self._given = name, pick_device(device), overrides(set)
-
-    def evaluate(
-        self, data: Any = None, *, episodes: int | None = None, seed: int = 0, **shape: Any
-    ) -> Evaluation:
-        if data is None or shape.pop("diagnose", False) | shape.pop("retrain", False):
-            raise TaskwiseError(
-                f"{self._name} was not fitted here. Give it images as DATA, without --diagnose."
-            )
-        trained, images = self._on(data)
-        return evaluate_on(trained, images, None, Request.of(trained.config, shape, episodes, seed))
-
-    def adapt(self, support: Any) -> Model:
-        return adapt_to(*self._on(support))
-
-    def _on(self, data: Any) -> tuple[Trained, Collection]:
-        """The image size is chosen from the images, so the network is built only once they are known."""
-        is_table = isinstance(data, str | Path) and Path(data).suffix.lower() in (".csv", ".xlsx", ".parquet")
-        images = None if is_table or is_family(data) else read(data, data_config(self._given), training=False)
-        if images is None or images.kind != "images":
-            raise TaskwiseError(f"{self._name} takes images. Pass a folder with one folder for each class.")
-        frozen = frozen_settings(self._name, self._given.get("learner.name", "prototype"))
-        sized = image_settings(survey(images.inputs), frozen | self._given)
-        config = validated(Config, merge(PARTS, frozen, sized, self._given))
-        preprocessing = Preprocessing(inputs=image_format(config.data), targets=Targets(classes=[]))
-        meta = assemble(config, preprocessing.inputs.shape, None).to(self._device).eval()
-        return Trained(config, preprocessing, meta, Split([], [], [])), images
+from taskwise.trained import Loading
 
 
 def load(
     path: str | Path, *, device: str = "auto", encoder: nn.Module | None = None, allow_import: bool = False
 ) -> Any:
-    """The `Run` or `Model` in a folder. A pretrained encoder's name gives something that acts as a run.
+    """Open the `Run` or the `Model` in a folder.
+
+    >>> import tempfile, taskwise
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = taskwise.fit("sine", steps=2, out=folder)
+    ...     taskwise.load(folder)
+    Run(mlp, constant, ridge, on sine)
 
     Args:
+        path: The folder. A pretrained encoder's name gives something that evaluates and adapts as a run.
+        device: `auto`, `cpu`, `cuda` or `mps`.
         encoder: A module of the same architecture, if `fit` was given your own.
         allow_import: Let the folder name `package.module:Class` parts, which are then imported.
     """
@@ -101,20 +65,46 @@ def evaluate(
     allow_import: bool = False,
     **options: Any,
 ) -> Evaluation:
-    """`Run.evaluate` for a run, its folder or a pretrained encoder's name. `set` is for the last."""
+    """Score a run or a pretrained encoder on tasks that it never saw, beside baselines.
+
+    >>> import taskwise
+    >>> taskwise.evaluate(taskwise.fit("sine", steps=2), shots=10, episodes=20).setting
+    '20 10-shot episodes of new tasks'
+
+    Args:
+        run: A `Run`, its folder, or a pretrained encoder's name.
+        data: New tasks, in any form that `fit` takes. By default, those that `fit` held out.
+        device: Where to open a folder or an encoder: `auto`, `cpu`, `cuda` or `mps`.
+        set: Settings for a pretrained encoder. A run's are fixed by `fit`.
+        allow_import: As for `load`.
+        options: The other arguments of `Run.evaluate`.
+    """
     return as_run(run, device, set, allow_import).evaluate(data, **options)
 
 
 def adapt(
     run: Any, support: Any, *, device: str = "auto", set: Overrides = (), allow_import: bool = False
 ) -> Model:
-    """`Run.adapt` for a run, its folder or a pretrained encoder's name. `set` is for the last."""
+    """Learn new tasks from a few labelled examples.
+
+    >>> import taskwise
+    >>> taskwise.adapt(taskwise.fit("sine", steps=2), ([0.0, 1.0], [0.0, 0.8])).predict([0.5]).shape
+    (1,)
+
+    Args:
+        run: A `Run`, its folder, or a pretrained encoder's name.
+        support: The examples, as for `Run.adapt`.
+        device: Where to open a folder or an encoder: `auto`, `cpu`, `cuda` or `mps`.
+        set: Settings for a pretrained encoder. A run's are fixed by `fit`.
+        allow_import: As for `load`.
+    """
     return as_run(run, device, set, allow_import).adapt(support)
 
 
 def as_run(
     run: Any, device: str = "auto", set: Overrides = (), allow_import: bool = False
 ) -> Run | Pretrained:
+    """Whatever was given as a run, opened. A model is refused."""
     opened = load(run, device=device, allow_import=allow_import) if isinstance(run, str | Path) else run
     if isinstance(opened, Model):
         raise TaskwiseError(
@@ -128,6 +118,7 @@ def as_run(
 
 
 def as_model(path: str | Path, device: str = "auto", allow_import: bool = False) -> Model:
+    """The model in a folder, or a run that can predict as it is."""
     opened = load(path, device=device, allow_import=allow_import)
     if isinstance(opened, Pretrained):
         raise TaskwiseError(f"{path} knows no classes yet. First: taskwise adapt {path} SUPPORT --out MODEL")

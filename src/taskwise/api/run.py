@@ -6,24 +6,26 @@ from typing import Any, Self
 
 import pandas as pd
 
-from taskwise.api.evaluating import Request, evaluate_on, held_out, on_targets
 from taskwise.config import Config, Settings
 from taskwise.data.collection import Collection
-from taskwise.data.reading import is_family, read
+from taskwise.data.reading import Data, is_family, read_data
 from taskwise.data.splits import usable
-from taskwise.data.tables.collect import ONE_TASK
 from taskwise.data.targets import Targets
+from taskwise.data.task_keys import ONE_TASK
+from taskwise.diagnosis.scoring import evaluate_on
+from taskwise.domains.record import DomainRecord
 from taskwise.errors import TaskwiseError, quietly, warn
-from taskwise.evaluation import Calibration, Evaluation
-from taskwise.fitting.choosing import Selected
+from taskwise.evaluation import Evaluation
+from taskwise.evaluation.exams import Request, held_out
+from taskwise.fitting.record import EpisodicRecord
+from taskwise.inference.adapted import Adapted
 from taskwise.inference.adapting import adapt_to
-from taskwise.inference.model import Adapted, Model
+from taskwise.inference.model import Model
 from taskwise.inference.notes import Notes
 from taskwise.metalearner import MetaLearner
 from taskwise.storage import atomic_folder, read_folder, write_folder
-from taskwise.storage.folders import prefixed, under
-from taskwise.trained import Loading, Trained
-from taskwise.training import Outcome
+from taskwise.storage.folders import prefixed
+from taskwise.trained import Loading
 
 
 @dataclass(frozen=True)
@@ -35,27 +37,37 @@ class Origin:
 
 
 class Run:
-    """Made by `taskwise.fit` or `taskwise.load`."""
+    """What was learned from many tasks. `taskwise.fit` makes one, and `taskwise.load` opens one.
+
+    >>> import taskwise
+    >>> run = taskwise.fit("sine", steps=20)
+    >>> run.evaluate(episodes=20).metric
+    'mse'
+    """
 
     def __init__(
-        self, selected: Selected, origin: Origin, request: Settings, data: Collection | None = None
+        self,
+        record: EpisodicRecord | DomainRecord,
+        origin: Origin,
+        request: Settings,
+        data: Data | None = None,
     ) -> None:
-        self._selected, self._origin, self._request, self._data = selected, origin, request, data
+        self._record, self._origin, self._request, self._data = record, origin, request, data
 
     @property
     def config(self) -> Config:
         """Every setting, with the defaults filled in."""
-        return self._selected.trained.config
+        return self._record.trained.config
 
     @property
     def metalearner(self) -> MetaLearner:
         """The trained PyTorch module."""
-        return self._selected.trained.meta
+        return self._record.trained.meta
 
     @property
     def history(self) -> pd.DataFrame:
-        """A row for each validation check."""
-        return self._selected.outcome.table()
+        """The training loss and the validation error, with a row for each check."""
+        return self._record.outcome.table()
 
     def evaluate(
         self,
@@ -71,87 +83,82 @@ class Run:
         diagnose: bool = False,
         retrain: bool = False,
     ) -> Evaluation:
-        """Score on new tasks, beside baselines. Without `data`, on the tasks that `fit` held out.
+        """Score the run on tasks that it never saw, beside baselines on the same episodes.
 
-        The episodes' shape defaults to the one that `fit` validated on, and their number to 1,000.
+        The episodes' shape defaults to the one that `fit` validated on.
 
         Args:
+            data: New tasks, in any form that `fit` takes. By default, those that `fit` held out.
+            ways: The number of classes in an episode.
+            shots: The number of support examples for each class, or for each task of a table.
+            queries: The number of examples to predict, counted as the shots are.
+            episodes: How many episodes to score. The default is 1,000.
+            seed: The same seed gives the same episodes.
+            within_group: Whether to draw an episode's classes from one group, such as an alphabet.
+            label_noise: The share of support labels to corrupt.
             diagnose: Also measure the generalisation gap, the bounds and their ingredients.
             retrain: With `diagnose`, measure outer stability even if retraining takes over a minute.
         """
-        if self._selected.domains is not None and (data is None or diagnose):
-            return on_targets(self._selected)
-        asked = {"ways": ways, "shots": shots, "queries": queries, "label_noise": label_noise}
-        request = Request.of(self.config, asked | {"within_group": within_group}, episodes, seed)
-        new = None if data is None or self._is_origin(data) else self._read(data)
-        if isinstance(new, Collection) and new.fingerprint == self._origin.fingerprint:
-            self._data, new = usable(new), None
-        if new is None:
-            result = held_out(self._selected, self._training_data(), request)
+        record = self._record
+        if isinstance(record, DomainRecord) and (data is None or diagnose):
+            return record.evaluation()
+        shape = {"ways": ways, "shots": shots, "queries": queries, "label_noise": label_noise}
+        request = Request.of(self.config, shape | {"within_group": within_group}, episodes, seed)
+        new = self._new(data)
+        if new is not None:
+            result = evaluate_on(record.trained, new, self._data_for_baselines(new), request)
+        elif isinstance(record, EpisodicRecord):
+            result = held_out(record.tested, self._training_data(), request)
         else:
-            result = evaluate_on(self._selected.trained, new, self._training_data_if_needed(new), request)
-        if not diagnose:
+            result = record.evaluation()
+        if not diagnose or isinstance(record, DomainRecord):
             return result
-        from taskwise.diagnosis.gap import diagnosed
+        from taskwise.diagnosis.gap import diagnosed  # the theory is slow to import
 
-        return diagnosed(result, self._selected, self._training_data(), new, request, retrain or None)
+        return diagnosed(result, record, self._training_data(), new, request, retrain or None)
 
     def adapt(self, support: Any) -> Model:
-        """Learn new tasks from a few examples: a table or DataFrame, a folder, or `(inputs, labels)`."""
-        return adapt_to(self._selected.trained, support)
+        """Learn new tasks from a few labelled examples.
+
+        Args:
+            support: A table or a DataFrame, a folder with a folder for each class, or `(inputs, labels)`.
+        """
+        return adapt_to(self._record.trained, support)
 
     def as_model(self) -> Model:
-        """For a run of `fit_domains` with a shared head: that classifier, which needs no support."""
-        trained, head = self._selected.trained, (self._selected.domains or {}).get("head")
-        if head is None:
+        """The classifier of a run of `fit_domains` with a shared head, which needs no support."""
+        record = self._record
+        if not isinstance(record, DomainRecord) or (head := record.findings.head) is None:
             raise TaskwiseError(
                 "This run is not adapted to a task yet. First: taskwise adapt RUN SUPPORT --out MODEL"
             )
-        preprocessing = trained.preprocessing.model_copy(update={"targets": Targets(classes=head["classes"])})
-        trained = replace(
-            trained, preprocessing=preprocessing, calibration=Calibration.model_validate(head["calibration"])
-        )
-        tensors = {name: t.to(trained.meta.device) for name, t in under("tasks", self._selected.head).items()}
-        return Model(trained, Adapted([ONE_TASK], tensors), Notes())
+        trained = record.trained.with_targets(Targets(classes=head.classes))
+        tensors = {name: tensor.to(trained.meta.device) for name, tensor in record.head.items()}
+        return Model(replace(trained, calibration=head.calibration), Adapted([ONE_TASK], tensors), Notes())
 
     def require_finite(self) -> None:
-        """Raise if training ended early because its loss stopped being finite."""
-        if self._selected.outcome.diverged[0]:
-            raise TaskwiseError(self._selected.outcome.divergence())
+        """Raise a `TaskwiseError` if training ended early because its loss stopped being finite."""
+        if self._record.outcome.diverged[0]:
+            raise TaskwiseError(self._record.outcome.divergence())
 
     def save(self, path: str | Path) -> None:
+        """Write the run as a new folder at `path`, whole or not at all. It holds none of the data."""
         with atomic_folder(Path(path)) as partial:
             self.write(partial)
 
     def write(self, folder: Path) -> None:
-        selected = self._selected
-        manifest = {
-            **selected.trained.manifest(),
-            "data": asdict(self._origin),
-            "request": self._request,
-            "outcome": asdict(selected.outcome),
-            "candidates": selected.errors,
-            "folds": [fold.manifest() for fold in selected.folds],
-            "domains": selected.domains,
-        }
-        tensors = prefixed("meta", selected.trained.meta.state_dict()) | prefixed("head", selected.head)
-        for number, fold in enumerate(selected.folds):
-            tensors |= prefixed(f"fold{number}", fold.meta.state_dict())
-        write_folder(folder, "run", manifest, tensors)
+        """Write the run's files into an existing `folder`."""
+        record = self._record
+        common = {"data": asdict(self._origin), "request": self._request, "outcome": asdict(record.outcome)}
+        tensors = prefixed("meta", record.trained.meta.state_dict()) | record.tensors()
+        write_folder(folder, "run", record.trained.manifest() | common | record.manifest(), tensors)
 
     @classmethod
     def load(cls, folder: Path, loading: Loading) -> Self:
+        """Open a run's `folder`, rebuilding it as `loading` says. Users call `taskwise.load`."""
         manifest, tensors = read_folder(folder, "run")
-        folds = enumerate(manifest["folds"])
-        selected = Selected(
-            Trained.restored(manifest, under("meta", tensors), loading),
-            Outcome(**manifest["outcome"]),
-            manifest["candidates"],
-            [Trained.restored(own, under(f"fold{number}", tensors), loading) for number, own in folds],
-            manifest["domains"],
-            under("head", tensors),
-        )
-        return cls(selected, Origin(**manifest["data"]), manifest["request"])
+        kind = DomainRecord if manifest.get("domains") else EpisodicRecord
+        return cls(kind.restored(manifest, tensors, loading), Origin(**manifest["data"]), manifest["request"])
 
     def __repr__(self) -> str:
         config = self.config
@@ -159,41 +166,45 @@ class Run:
             f"Run({config.encoder.name}, {config.policy.name}, {config.learner.name}, on {self._origin.path})"
         )
 
-    def _is_origin(self, data: Any) -> bool:
-        if not isinstance(data, str | Path) or is_family(data):
+    def _new(self, given: Any) -> Data | None:
+        """The data that was given to `evaluate`, or None if it is the run's own."""
+        if given is None or self._is_origin(given):
+            return None
+        data = read_data(given, self._record.trained.reading(), training=False)
+        if isinstance(data, Collection) and data.fingerprint == self._origin.fingerprint:
+            self._data = usable(data)
+            return None
+        return data
+
+    def _is_origin(self, given: Any) -> bool:
+        if not isinstance(given, str | Path) or is_family(given) or self._origin.path is None:
             return False
-        own = self._origin.path
-        return own is not None and Path(data).is_dir() and Path(data).resolve() == Path(own).resolve()
+        return Path(given).is_dir() and Path(given).resolve() == Path(self._origin.path).resolve()
 
-    def _read(self, data: Any) -> Collection | str:
-        return data if is_family(data) else read(data, self._selected.trained.reading(), training=False)
-
-    def _training_data(self) -> Collection | str:
+    def _training_data(self) -> Data:
         path = self._origin.path
-        if path is not None and is_family(path):
-            return path
-        if self._data is None:
-            if path is None or not Path(path).exists():
-                gone = f"{path} is not there any more" if path else "it was fitted on data in memory"
+        if self._data is not None:
+            return self._data
+        if path is None or not (is_family(path) or Path(path).exists()):
+            gone = f"{path} is not there any more" if path else "it was fitted on data in memory"
+            raise TaskwiseError(f"A run stores no rows, and {gone}. Pass that data, or new data, as DATA.")
+        with quietly():
+            data = read_data(path, self.config.data)
+            if data.fingerprint != self._origin.fingerprint:
                 raise TaskwiseError(
-                    f"A run stores no rows, and {gone}. Pass that data, or new data, as DATA."
+                    f"{path} has changed since this run was fitted, so its held-out tasks are not known. "
+                    "Restore it, fit again, or pass other data as DATA."
                 )
-            with quietly():
-                data = read(path, self.config.data)
-                if data.fingerprint != self._origin.fingerprint:
-                    raise TaskwiseError(
-                        f"{path} has changed since this run was fitted, so its held-out tasks are not known. "
-                        "Restore it, fit again, or pass other data as DATA."
-                    )
-                self._data = usable(data)
+            self._data = usable(data) if isinstance(data, Collection) else data
         return self._data
 
-    def _training_data_if_needed(self, new: Collection | str) -> Collection | None:
-        if isinstance(new, str) or new.tasks is None:
+    def _data_for_baselines(self, new: Data) -> Collection | None:
+        """Pooled baselines for new tasks are fitted to the run's own training tasks."""
+        if not isinstance(new, Collection) or new.tasks is None:
             return None
         try:
             data = self._training_data()
         except TaskwiseError:
             warn("The data that this run was fitted on is gone or changed, so there are no pooled baselines.")
             return None
-        return None if isinstance(data, str) else data
+        return data if isinstance(data, Collection) else None

@@ -3,13 +3,16 @@
 import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from taskwise.episodes.members import group_rows
 from taskwise.errors import listing, warn
+
+if TYPE_CHECKING:
+    from taskwise.data.base import Format
 
 PARTS = ("train", "val", "test")
 
@@ -19,7 +22,8 @@ class Collection:
     """One entry for each example in every array.
 
     Attributes:
-        inputs: A DataFrame, an array, or a list of images. All take an array of row numbers as an index.
+        kind: The name of the format that read them.
+        inputs: A DataFrame, an array, a list of images, or whatever else has their `take(rows, axis=0)`.
         labels: Each example's class or number.
         tasks: Each example's task, as text. Without tasks, episodes are drawn from the classes.
         groups: The group that each example's class is in, such as its alphabet.
@@ -28,7 +32,7 @@ class Collection:
         origin: The path that it was read from.
     """
 
-    kind: Literal["images", "table", "arrays"]
+    kind: str
     inputs: Any
     labels: np.ndarray
     tasks: np.ndarray | None = None
@@ -43,11 +47,22 @@ class Collection:
     def __getitem__(self, rows: np.ndarray) -> "Collection":
         names = ("labels", "tasks", "groups", "parts", "times")
         arrays = {name: getattr(self, name)[rows] for name in names if getattr(self, name) is not None}
-        inputs = self.inputs.iloc[rows] if self.kind == "table" else self.inputs[rows]
-        return replace(self, inputs=inputs, **arrays)
+        return replace(self, inputs=self.inputs.take(rows, axis=0), **arrays)
+
+    @property
+    def format(self) -> "type[Format]":
+        """The class of this kind of input."""
+        from taskwise.data.formats import FORMATS  # formats make collections, so they import this module
+
+        return FORMATS[self.kind]
+
+    def name(self, row: int) -> str:
+        """What a message calls the example at this position."""
+        return self.format.name(self.inputs, row)
 
     @property
     def noun(self) -> str:
+        """What the units are called."""
         return "classes" if self.tasks is None else "tasks"
 
     @cached_property
@@ -60,6 +75,7 @@ class Collection:
         return dict(zip(distinct, group_rows(codes, len(distinct)), strict=False))
 
     def only(self, units: list[str]) -> "Collection":
+        """The examples of these tasks or classes."""
         return self[np.sort(np.concatenate([self.units[name] for name in units]))]
 
     @cached_property
@@ -71,16 +87,12 @@ class Collection:
                 digest.update(
                     pd.util.hash_array(values.astype(object) if values.dtype.kind == "U" else values)
                 )
-        if self.kind == "table":
-            digest.update(pd.util.hash_pandas_object(self.inputs, index=False).to_numpy())
-        elif self.kind == "arrays":
-            digest.update(np.ascontiguousarray(self.inputs).data)
-        else:
-            digest.update(self.inputs.fingerprint())
+        digest.update(self.format.fingerprint(self.inputs))
         return digest.hexdigest()[:16]
 
 
 def warn_if_small(units: dict[str, np.ndarray], noun: str, shots: int) -> None:
+    """Name the tasks or classes that cannot give this many shots and a query."""
     if small := [name for name, rows in units.items() if len(rows) <= shots]:
         warn(
             f"Some {noun} have too few examples for {shots} shots and a query, and give what they "

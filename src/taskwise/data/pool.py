@@ -1,40 +1,20 @@
 """Encoded examples, and the episodes that are drawn from them."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Self
+from typing import Self
 
 import numpy as np
 import torch
-from pydantic import BaseModel, Field
 from torch import Tensor
 
 from taskwise.config import EpisodeConfig
-from taskwise.data.arrays.reading import ArrayFormat
+from taskwise.data.arrays.format import ArrayFormat
+from taskwise.data.base import Format
 from taskwise.data.collection import Collection, warn_if_small
-from taskwise.data.images.format import ImageFormat
-from taskwise.data.images.lists import ImageList
-from taskwise.data.tables.format import TableFormat
-from taskwise.data.targets import Targets
-from taskwise.episodes import ClassSampler, Sampler, TaskSampler
+from taskwise.data.preprocessing import Preprocessing
+from taskwise.episodes import FAMILIES, ClassSampler, Sampler, TaskSampler
 from taskwise.episodes.families import Family, FamilySampler
 from taskwise.errors import TaskwiseError, listing, warn
-
-Format = Annotated[ArrayFormat | ImageFormat | TableFormat, Field(discriminator="kind")]
-
-
-class Preprocessing(BaseModel, frozen=True):
-    """All that turns users' data into a learner's numbers and back. A run stores it."""
-
-    inputs: Format
-    targets: Targets
-
-    def encode(self, inputs: Any) -> tuple[np.ndarray, dict[int, str]]:
-        if isinstance(inputs, ImageList) != (self.inputs.kind == "images"):
-            if self.inputs.kind != "images" or not isinstance(inputs, np.ndarray):
-                wanted = {"images": "images", "table": "a table's rows", "arrays": "arrays of numbers"}
-                raise TaskwiseError(f"This run takes {wanted[self.inputs.kind]}, as in training. Pass those.")
-            inputs = ImageList.of(inputs.astype(np.uint8))
-        return self.inputs.encode(inputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +26,9 @@ class Pool:
         format: What made them, and makes the network's input from them.
         members: The rows of each task or class, by name.
         targets: Each row's encoded target, where there are tasks.
+        classes: How many classes the tasks share, if they do.
         groups: Each class's group.
+        times: Each row's place in time.
     """
 
     rows: np.ndarray
@@ -59,18 +41,18 @@ class Pool:
 
     @classmethod
     def of(cls, data: Collection, preprocessing: Preprocessing) -> Self:
-        rows, unreadable = preprocessing.encode(data.inputs)
-        members = data.units
-        if unreadable:
-            warn_of_unreadable(data, unreadable)
-            kept = {name: np.setdiff1d(own, list(unreadable)) for name, own in members.items()}
-            members = {name: own for name, own in kept.items() if len(own) > 1}
+        """Encode the examples, less any that cannot be read."""
+        encoded, members = preprocessing.encode(data), data.units
+        rows = encoded.rows
+        if encoded.unreadable:
+            kept = {name: np.setdiff1d(unit, list(encoded.unreadable)) for name, unit in members.items()}
+            members = {name: unit for name, unit in kept.items() if len(unit) > 1}
             if len(members) < 2:
                 raise TaskwiseError(
                     "Fewer than two classes have two readable images. Save them as PNG or JPEG."
                 )
         if data.tasks is None:
-            groups = None if data.groups is None else data.groups[[own[0] for own in members.values()]]
+            groups = None if data.groups is None else data.groups[[unit[0] for unit in members.values()]]
             return cls(rows, preprocessing.inputs, members, groups=groups)
         if data.times is not None:
             members = _with_a_future(members, data.times)
@@ -81,6 +63,7 @@ class Pool:
         )
 
     def only(self, names: list[str]) -> "Pool":
+        """The same pool with only these tasks or classes as its members."""
         wanted = set(names)
         kept = np.array([name in wanted for name in self.members])
         members = {name: rows for name, rows in self.members.items() if name in wanted}
@@ -101,13 +84,13 @@ class Pool:
     def with_rows(self, rows: np.ndarray) -> "Pool":
         """The same pool with other inputs, such as features: one for each of the `used` rows."""
         used = self.used
-        members = {name: np.searchsorted(used, own) for name, own in self.members.items()}
+        members = {name: np.searchsorted(used, unit) for name, unit in self.members.items()}
         targets, times = (None if values is None else values[used] for values in (self.targets, self.times))
-        return Pool(
-            rows, ArrayFormat(shape=rows.shape[1:]), members, targets, self.classes, self.groups, times
-        )
+        plain = ArrayFormat(shape=rows.shape[1:])
+        return replace(self, rows=rows, format=plain, members=members, targets=targets, times=times)
 
     def sampler(self, shape: EpisodeConfig) -> Sampler:
+        """What draws episodes of this shape."""
         members = list(self.members.values())
         shots = (shape.shots if shape.fewest_shots is None else shape.fewest_shots, shape.shots)
         if self.targets is not None:
@@ -124,9 +107,11 @@ class Pool:
         return ClassSampler([members[n] for n in kept], ways, shots, shape.queries, group[kept])
 
     def raw(self, rows: Tensor, device: torch.device) -> Tensor:
+        """The encoded inputs at these row numbers, on that device."""
         return torch.from_numpy(self.rows[rows.numpy()]).to(device)
 
     def load(self, rows: Tensor, device: torch.device) -> Tensor:
+        """The inputs at these row numbers, as the encoder takes them."""
         return self.format.tensor(self.raw(rows, device))
 
     def warn_if_small(self, shape: EpisodeConfig) -> None:
@@ -142,21 +127,33 @@ class Pool:
 class FamilyPool:
     """A synthetic family in a pool's place. Its episodes hold their inputs themselves."""
 
-    family: Family
+    name: str
+
+    @property
+    def origin(self) -> str:
+        """A family is found again by its name."""
+        return self.name
+
+    @property
+    def fingerprint(self) -> str:
+        """A family never changes, so its name will do."""
+        return self.name
+
+    @property
+    def family(self) -> Family:
+        """The curves that episodes are drawn from."""
+        return FAMILIES[self.name]
 
     def sampler(self, shape: EpisodeConfig) -> Sampler:
+        """What draws episodes of this shape."""
         return FamilySampler(self.family, shape.shots, shape.queries, shape.fewest_shots)
 
     def load(self, rows: Tensor, device: torch.device) -> Tensor:
+        """The inputs as they are, on that device."""
         return rows.to(device)
 
 
 AnyPool = Pool | FamilyPool
-
-
-def warn_of_unreadable(data: Collection, unreadable: dict[int, str]) -> None:
-    named = (f"{data.inputs.name(row)} ({cause})" for row, cause in unreadable.items())
-    warn(f"Skipped unreadable images: {listing(named)}.")
 
 
 def _with_a_future(members: dict[str, np.ndarray], times: np.ndarray) -> dict[str, np.ndarray]:

@@ -21,6 +21,11 @@ class Split:
     val: list[str]
     test: list[str]
 
+    @classmethod
+    def empty(cls) -> "Split":
+        """The split of what has no named tasks: a synthetic family, or an encoder that was not trained."""
+        return cls([], [], [])
+
 
 def usable(data: Collection) -> Collection:
     """Without the tasks or classes that have one example, and so cannot give both support and query."""
@@ -72,11 +77,11 @@ def too_few(data: Collection, count: int) -> TaskwiseError:
             f"Meta-learning needs at least {FEWEST_TASKS} tasks, and this has {count} to train on. "
             "Check that --task names the column that tells tasks apart."
         )
-    remedy = f"taskwise adapt timm:resnet18.a1_in1k {data.origin or 'FOLDER'} --out model"
+    encoder = data.format.ready_encoder
+    remedy = f"taskwise adapt {encoder} {data.origin or 'FOLDER'} --out model"
     return TaskwiseError(
         f"{count} classes are too few to meta-train on: with some held out it takes {FEWEST_CLASSES}, and "
-        "far more to do well."
-        + (f" A pretrained encoder needs no training: {remedy}" if data.kind == "images" else "")
+        "far more to do well." + (f" A pretrained encoder needs no training: {remedy}" if encoder else "")
     )
 
 

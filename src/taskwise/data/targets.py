@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
+from torch import Tensor
 
 from taskwise.errors import TaskwiseError, listing
 
@@ -51,6 +52,14 @@ class Targets(BaseModel, frozen=True):
                 f"fitted on ({listing(self.classes, 10)}). Correct them, or fit again with them."
             )
         return positions[codes]
+
+    def decode(self, values: Tensor) -> Tensor:
+        """Encoded numbers in the user's units, in float64. It keeps their order, so it serves for bounds."""
+        return values.double() * self.scale + self.mean
+
+    def expected(self, mean: Tensor, spread: Tensor | None) -> Tensor:
+        """The mean, in the user's units, of a prediction with this encoded mean and spread."""
+        return self.decode(mean)
 
     def labels(self) -> np.ndarray:
         """The classes as an array, each of the type that it was given in."""

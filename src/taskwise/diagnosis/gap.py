@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from taskwise.api.evaluating import Part, Request, held_out_parts, new_part
 from taskwise.assembly import OWN_MODULE, assemble
 from taskwise.config import EpisodeConfig
-from taskwise.data.collection import Collection
 from taskwise.data.pool import AnyPool, Pool
+from taskwise.data.reading import Data
 from taskwise.episodes import Source
 from taskwise.evaluation import Estimate, Evaluation, estimate
 from taskwise.evaluation.episodes import Scorer, stream
+from taskwise.evaluation.exams import Exam, Request, held_out_exams, new_exam
 from taskwise.evaluation.result import shown
-from taskwise.fitting.choosing import Selected
+from taskwise.fitting.record import EpisodicRecord
 from taskwise.metalearner import MetaLearner, Strategy
 from taskwise.theory import chen, measures, shu
 from taskwise.theory.held_out import held_out_bound, held_out_class_bound
@@ -28,51 +28,52 @@ _RETRAINING_SECONDS = 60
 
 def diagnosed(
     result: Evaluation,
-    selected: Selected,
-    data: Collection | str,
-    new: Collection | str | None,
+    record: EpisodicRecord,
+    data: Data,
+    new: Data | None,
     request: Request,
     retrain: bool | None,
 ) -> Evaluation:
-    """After cross-validation, the gap and the ingredients are those of the first fold's model.
+    """The result with its `diagnosis`, on the held-out part of `data` or else on `new`.
 
+    After cross-validation, the gap and the ingredients are those of the first fold's model.
     `retrain` None measures outer stability only where that is quick.
     """
-    parts = held_out_parts(selected, data)
+    exams = held_out_exams(record.tested, data)
     if new is not None:
-        parts = [replace(parts[0], test=new_part(parts[0].trained, new, None).test)]
+        exams = [replace(exams[0], test=new_exam(exams[0].trained, new, None).test)]
     probe = _Probe(
-        parts[0], min(request.episodes, 300 if parts[0].trained.meta.learner.shares_encoder else 50)
+        exams[0], min(request.episodes, 300 if exams[0].trained.meta.learner.shares_encoder else 50)
     )
-    found: dict[str, Any] = probe.gap() | {"clip": probe.bound * probe.square}
-    found |= _held_out(parts, request, found["clip"]) | probe.ingredients()
+    figures: dict[str, Any] = probe.gap() | {"clip": probe.bound * probe.square}
+    figures |= _held_out(exams, request, figures["clip"]) | probe.ingredients()
     inner = probe.inner_changes() * probe.square
-    found["inner_stability"] = float(inner.max())
-    can_retrain = selected.trained.config.encoder.name != OWN_MODULE
-    if can_retrain and (selected.outcome.seconds < _RETRAINING_SECONDS if retrain is None else retrain):
-        found["outer_stability"] = outer = float(probe.outer_changes().max()) * probe.square
-        share = {"sq": 0, "loo": 1, "traditional": 2}[probe.config.strategy] * found["inner_stability"]
-        found["chen_bound"] = chen.support_query_gap(outer, probe.tasks, found["clip"]) + share
-    return replace(result, diagnosis=found | {"lines": _lines(found)})
+    figures["inner_stability"] = float(inner.max())
+    can_retrain = record.trained.config.encoder.name != OWN_MODULE
+    if can_retrain and (record.outcome.seconds < _RETRAINING_SECONDS if retrain is None else retrain):
+        figures["outer_stability"] = outer = float(probe.outer_changes().max()) * probe.square
+        share = {"sq": 0, "loo": 1, "traditional": 2}[probe.config.strategy] * figures["inner_stability"]
+        figures["chen_bound"] = chen.support_query_gap(outer, probe.tasks, figures["clip"]) + share
+    return replace(result, diagnosis=figures | {"lines": _lines(figures)})
 
 
 class _Probe:
     """One model, on training and test episodes of the shape that it was trained on."""
 
-    def __init__(self, part: Part, count: int) -> None:
-        assert part.train is not None
-        self.trained, self.config, self._count = part.trained, part.trained.config, count
-        self._pools, self.square = (part.train, thin(part.test)), part.trained.preprocessing.targets.scale**2
+    def __init__(self, exam: Exam, count: int) -> None:
+        assert exam.train is not None
+        self.trained, self.config, self._count = exam.trained, exam.trained.config, count
+        self._pools, self.square = (exam.train, thin(exam.test)), exam.trained.targets.scale**2
         self._train, self._test = (
-            Scorer.of(part.trained.meta, pool) for pool in (thin(part.train), self._pools[1])
+            Scorer.of(exam.trained.meta, pool) for pool in (thin(exam.train), self._pools[1])
         )
         shape, frozen = self.config.episodes, self.config.training.tasks
-        if isinstance(part.test, Pool) and part.test.targets is None:
+        if isinstance(exam.test, Pool) and exam.test.targets is None:
             shape = shape.model_copy(
-                update={"ways": min(shape.ways, len(part.test.members)), "fewest_ways": None}
+                update={"ways": min(shape.ways, len(exam.test.members)), "fewest_ways": None}
             )
         if frozen:  # the very episodes that were replayed
-            self._train = Scorer.of(part.trained.meta, part.train)
+            self._train = Scorer.of(exam.trained.meta, exam.train)
         self._shape = shape.model_copy(update={"queries": shape.queries or 5})
         self._seen = stream(
             self._train.pool,
@@ -87,7 +88,7 @@ class _Probe:
         )
         support = self._sample.support
         drawn = self.config.training.steps * self.config.training.batch
-        self.tasks = max(2, frozen or (len(part.train.members) if isinstance(part.train, Pool) else drawn))
+        self.tasks = max(2, frozen or (len(exam.train.members) if isinstance(exam.train, Pool) else drawn))
         numbers = support.classes is None
         self.bound = (
             4 * float(support.targets[support.mask].square().mean())
@@ -116,21 +117,20 @@ class _Probe:
     def ingredients(self) -> dict[str, Any]:
         meta, support, pool = self.trained.meta, self._sample.support, self._pools[0]
         layers = measures.layer_sizes(meta, self._initial()) if self.config.encoder.name != OWN_MODULE else {}
-        found: dict[str, Any] = {"distance_from_start": math.hypot(*layers["distances"])} if layers else {}
-        tensors = meta.fit(support).tensors
-        if "weight" not in tensors or "hidden_weight" in tensors:
-            return found
-        heads = tensors["weight"].cpu()
+        figures: dict[str, Any] = {"distance_from_start": math.hypot(*layers["distances"])} if layers else {}
+        if (heads := meta.fit(support).head) is None:
+            return figures
+        heads = heads.cpu()
         sizes: dict[str, Any] = {
             "feature_norm": float(support.inputs.norm(dim=2).max()),
             "head_norm": float(heads.norm(dim=1).max()),
             "diversity": shu.diversity(heads.numpy()),
         }
-        found |= sizes | {
+        figures |= sizes | {
             "gaussian_complexity": measures.gaussian_complexity(support[:50], sizes["head_norm"])
         }
         if layers:
-            parts = shu.Ingredients(
+            ingredients = shu.Ingredients(
                 tasks=self.tasks,
                 shots=support.mask.shape[1],
                 queries=max(1, self._sample.query.mask.shape[1]),
@@ -140,15 +140,16 @@ class _Probe:
                 **measures.layer_sizes(meta.encoder, self._initial().encoder) | sizes,
             )
             if support.classes is None:
-                found["shu_bound"] = (
-                    shu.regression_transfer(parts, shu.Loss(2 * self.bound**0.5, self.bound)) * self.square
+                figures["shu_bound"] = (
+                    shu.regression_transfer(ingredients, shu.Loss(2 * self.bound**0.5, self.bound))
+                    * self.square
                 )
             else:
-                found["shu_bound"] = shu.classification_transfer(
-                    parts, shu.Loss(shu.CROSS_ENTROPY_LIPSCHITZ, self.bound)
+                figures["shu_bound"] = shu.classification_transfer(
+                    ingredients, shu.Loss(shu.CROSS_ENTROPY_LIPSCHITZ, self.bound)
                 )
-            found["layers"] = {name: asdict(parts)[name] for name in ("norms", "distances")}
-        return found
+            figures["layers"] = {name: asdict(ingredients)[name] for name in ("norms", "distances")}
+        return figures
 
     def inner_changes(self) -> np.ndarray:
         return measures.inner_changes(self._test, self._unseen, self._count, self.bound)
@@ -158,9 +159,9 @@ class _Probe:
         config, pool, losses = self.config, self._pools[0], []
         by_episode = bool(config.training.tasks) or not isinstance(pool, Pool)
         fewer = pool.only(list(pool.members)[:-1]) if isinstance(pool, Pool) and not by_episode else pool
-        for own, without in ((pool, None), (fewer, 0 if by_episode else None)):
+        for tasks, without in ((pool, None), (fewer, 0 if by_episode else None)):
             meta = self._initial().to(self.trained.meta.device)
-            job = episodic_job(meta, config, Pools(own), without=without)
+            job = episodic_job(meta, config, Pools(tasks), without=without)
             train(job, Plan(config.training.steps, 1, "last", label="Retraining"))
             losses.append(
                 measures.episode_losses(
@@ -170,9 +171,7 @@ class _Probe:
         return np.abs(losses[0] - losses[1])
 
     def _initial(self) -> MetaLearner:
-        return assemble(
-            self.config, self.trained.preprocessing.inputs.shape, self.trained.meta.problem.outputs
-        )
+        return assemble(self.config, self.trained.format.shape, self.trained.meta.problem.outputs)
 
 
 def _units(source: Source, count: int) -> np.ndarray | None:
@@ -187,14 +186,14 @@ def _radius(pool: AnyPool) -> float:
     return float(pool.load(rows, torch.device("cpu")).flatten(1).norm(dim=1).max())
 
 
-def _held_out(parts: list[Part], request: Request, clip: float) -> dict[str, Any]:
+def _held_out(exams: list[Exam], request: Request, clip: float) -> dict[str, Any]:
     """Each fold's model is bounded from its own tasks, at its share of δ, and the bounds are averaged."""
-    classes = parts[0].trained.meta.problem.classification
-    found = [
-        _bound(part, request.shape, math.ceil(request.episodes / len(parts)), clip, 0.05 / len(parts))
-        for part in parts
+    classes = exams[0].trained.meta.problem.classification
+    figures = [
+        _bound(exam, request.shape, math.ceil(request.episodes / len(exams)), clip, 0.05 / len(exams))
+        for exam in exams
     ]
-    bounds, counts = zip(*found, strict=True)
+    bounds, counts = zip(*figures, strict=True)
     return {
         "held_out_bound": float(np.mean(bounds)),
         "held_out_count": sum(counts),
@@ -202,15 +201,15 @@ def _held_out(parts: list[Part], request: Request, clip: float) -> dict[str, Any
     }
 
 
-def _bound(part: Part, shape: EpisodeConfig, count: int, clip: float, delta: float) -> tuple[float, int]:
+def _bound(exam: Exam, shape: EpisodeConfig, count: int, clip: float, delta: float) -> tuple[float, int]:
     scorer, square = (
-        Scorer.of(part.trained.meta, thin(part.test)),
-        part.trained.preprocessing.targets.scale**2,
+        Scorer.of(exam.trained.meta, thin(exam.test)),
+        exam.trained.targets.scale**2,
     )
     source = stream(scorer.pool, shape, 0, "bound")
     units = _units(source, count)
     distinct = count if units is None else len(np.unique(units[units >= 0]))
-    if part.trained.meta.problem.classification:
+    if exam.trained.meta.problem.classification:
         losses, clip = 1 - scorer.means(source, count)["accuracy"][0], 1.0
     else:
         losses = measures.episode_losses(scorer, source, count, clip / square)[0] * square
@@ -219,32 +218,32 @@ def _bound(part: Part, shape: EpisodeConfig, count: int, clip: float, delta: flo
     return held_out_bound(losses, clip, None if units is None else units[:, 0], delta), distinct
 
 
-def _lines(found: dict[str, Any]) -> list[str]:
+def _lines(figures: dict[str, Any]) -> list[str]:
     def judged(name: str, key: str) -> str:
-        vacuous = f", which is vacuous: the loss is clipped at {found['clip']:.3g}" * (
-            not found[key] < found["clip"]
+        vacuous = f", which is vacuous: the loss is clipped at {figures['clip']:.3g}" * (
+            not figures[key] < figures["clip"]
         )
-        return f"{name}: {found[key]:.3g}{vacuous}."
+        return f"{name}: {figures[key]:.3g}{vacuous}."
 
     names = ("feature_norm", "head_norm", "distance_from_start", "diversity", "gaussian_complexity")
     stabilities = (
-        f"{kind} {found[f'{kind}_stability']:.3g}"
+        f"{kind} {figures[f'{kind}_stability']:.3g}"
         for kind in ("inner", "outer")
-        if f"{kind}_stability" in found
+        if f"{kind}_stability" in figures
     )
     return [
-        f"Generalisation gap in loss: {shown('', found['gap'], found['gap_ci95'])} "
-        f"(test {found['test_error']:.4g} minus training {found['train_error']:.4g}).",
-        f"With 95% confidence the expected {found['held_out_loss']} on a new task is at most "
-        f"{found['held_out_bound']:.3g}, from {found['held_out_count']:,} held-out tasks or classes.",
+        f"Generalisation gap in loss: {shown('', figures['gap'], figures['gap_ci95'])} "
+        f"(test {figures['test_error']:.4g} minus training {figures['train_error']:.4g}).",
+        f"With 95% confidence the expected {figures['held_out_loss']} on a new task is at most "
+        f"{figures['held_out_bound']:.3g}, from {figures['held_out_count']:,} held-out tasks or classes.",
         "Ingredients: "
-        + (", ".join(f"{n.replace('_', ' ')} {found[n]:.3g}" for n in names if n in found) or "none")
+        + (", ".join(f"{n.replace('_', ' ')} {figures[n]:.3g}" for n in names if n in figures) or "none")
         + ".",
         f"Stability, estimated from below: {', '.join(stabilities)}.",
         judged("Chen's bound on the gap, at those estimates", "chen_bound")
-        if "chen_bound" in found
+        if "chen_bound" in figures
         else "Chen's bound needs outer stability, and so two more trainings: evaluate --diagnose --retrain.",
         judged("Shu's bound on the excess risk", "shu_bound")
-        if "shu_bound" in found
+        if "shu_bound" in figures
         else "Shu's bound needs a linear head on a built-in encoder, which this run lacks.",
     ]

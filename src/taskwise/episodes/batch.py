@@ -29,20 +29,27 @@ class Examples:
 
     @classmethod
     def of(cls, inputs: Tensor, targets: Tensor, mask: Tensor | None = None, ways: int | None = None) -> Self:
-        """Examples from your own tensors. Integer targets are classes, floating ones are numbers."""
+        """Make examples from your own tensors.
+
+        Args:
+            inputs: The (B, N, ...) inputs.
+            targets: The (B, N) targets. Integers are classes, and floating ones are numbers.
+            mask: (B, N), true where there is an example. By default there is no padding.
+            ways: The number of classes. By default it is one more than the largest target.
+        """
         classes = None
         if not targets.is_floating_point():
             classes = targets.new_ones(len(targets), ways or int(targets.max()) + 1, dtype=torch.bool)
         mask = torch.ones_like(targets, dtype=torch.bool) if mask is None else mask
-        return cls(inputs, targets, mask, classes, torch.zeros(len(targets), dtype=torch.long))
+        keys = torch.zeros(len(targets), dtype=torch.long)
+        return cls(inputs=inputs, targets=targets, mask=mask, classes=classes, keys=keys)
 
     def __len__(self) -> int:
         return len(self.mask)
 
     def __getitem__(self, tasks: Tensor | slice) -> "Examples":
-        classes = None if self.classes is None else self.classes[tasks]
         keys = self.keys[tasks.cpu() if isinstance(tasks, Tensor) else tasks]
-        return Examples(self.inputs[tasks], self.targets[tasks], self.mask[tasks], classes, keys)
+        return replace(self._each(lambda tensor: tensor[tasks]), keys=keys)
 
     @property
     def outputs(self) -> int:
@@ -69,10 +76,13 @@ class Examples:
         return replace(self, inputs=padded.index_put((self.mask.to(rows.device),), rows))
 
     def to(self, device: torch.device) -> "Examples":
-        classes = None if self.classes is None else self.classes.to(device)
-        tensors = (tensor.to(device) for tensor in (self.inputs, self.targets, self.mask))
-        inputs, targets, mask = tensors
-        return Examples(inputs, targets, mask, classes, self.keys)
+        """These examples on that device. The keys stay on the CPU, where random numbers are drawn."""
+        return self._each(lambda tensor: tensor.to(device))
+
+    def _each(self, change: Callable[[Tensor], Tensor]) -> "Examples":
+        """Change every tensor but the keys. It goes by the fields, so that none can be forgotten."""
+        tensors = {name: value for name, value in vars(self).items() if name != "keys" and value is not None}
+        return replace(self, **{name: change(tensor) for name, tensor in tensors.items()})
 
 
 @dataclass(frozen=True)
@@ -99,21 +109,29 @@ class Episodes:
         classes: np.ndarray | None = None,
         units: np.ndarray | None = None,
     ) -> Self:
-        """Each side is (inputs, targets, mask)."""
+        """Make episodes from NumPy arrays.
+
+        Args:
+            support: The support's (inputs, targets, mask).
+            query: The same for the queries.
+            keys: One unsigned 64-bit seed for each episode.
+            classes: (B, K), true where the task has that class; None in regression.
+            units: As the attribute of that name.
+        """
         present = None if classes is None else torch.from_numpy(classes)
         seeds = torch.from_numpy(keys.view(np.int64))
         first, second = (
-            Examples(torch.from_numpy(x), torch.from_numpy(y), torch.from_numpy(mask), present, seeds)
-            for x, y, mask in (support, query)
+            Examples(inputs=inputs, targets=targets, mask=mask, classes=present, keys=seeds)
+            for inputs, targets, mask in (map(torch.from_numpy, side) for side in (support, query))
         )
-        return cls(first, second, None if units is None else torch.from_numpy(units))
+        return cls(support=first, query=second, units=None if units is None else torch.from_numpy(units))
 
     def __len__(self) -> int:
         return len(self.support)
 
     def __getitem__(self, tasks: Tensor | slice) -> "Episodes":
         units = None if self.units is None else self.units[tasks]
-        return Episodes(self.support[tasks], self.query[tasks], units)
+        return replace(self, support=self.support[tasks], query=self.query[tasks], units=units)
 
     def joined(self) -> Examples:
         """Support and then query, as one set of examples for each task."""
@@ -128,11 +146,18 @@ class Episodes:
     def with_inputs(self, inputs: Tensor) -> "Episodes":
         """These episodes with new inputs, laid out as in `joined`."""
         support, query = inputs.split([self.support.mask.shape[1], self.query.mask.shape[1]], 1)
-        return Episodes(replace(self.support, inputs=support), replace(self.query, inputs=query), self.units)
+        return replace(
+            self, support=replace(self.support, inputs=support), query=replace(self.query, inputs=query)
+        )
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "Episodes":
         """Pass all inputs through a function of rows, in one call and without padding."""
         return self.with_inputs(self.joined().map(function).inputs)
 
+    def map_apart(self, function: Callable[[Tensor], Tensor]) -> "Episodes":
+        """As `map`, with one call for the support and another for the queries."""
+        return replace(self, support=self.support.map(function), query=self.query.map(function))
+
     def to(self, device: torch.device) -> "Episodes":
-        return Episodes(self.support.to(device), self.query.to(device), self.units)
+        """These episodes on that device."""
+        return replace(self, support=self.support.to(device), query=self.query.to(device))

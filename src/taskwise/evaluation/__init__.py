@@ -1,7 +1,6 @@
-"""Scoring on held-out episodes: intervals, baselines and calibration."""
+"""Scoring on held-out episodes: scores with their intervals, beside baselines."""
 
 from taskwise.evaluation.intervals import Estimate, estimate
 from taskwise.evaluation.result import Evaluation
-from taskwise.uncertainty.calibration import Calibration
 
-__all__ = ["Calibration", "Estimate", "Evaluation", "estimate"]
+__all__ = ["Estimate", "Evaluation", "estimate"]

@@ -9,13 +9,14 @@ from taskwise.evaluation.features import encode_rows
 from taskwise.evaluation.tally import Baseline
 from taskwise.learners.base import ABSENT, masked
 from taskwise.solvers.ridge import held_out_residuals, solve_ridge
-from taskwise.uncertainty.calibration import class_centres
+from taskwise.uncertainty.novelty import class_centres
 
 
 def simple_baselines(pool: AnyPool) -> dict[str, Baseline]:
+    """The baselines that need no training tasks, by name."""
     if not isinstance(pool, Pool):
         return {"zero": _zeros, "support mean": support_mean, "per-task kernel ridge": _kernel_ridge}
-    images = len(pool.format.shape) == 3
+    images = pool.format.spatial
     shrink = nn.Sequential(nn.AdaptiveAvgPool2d(12) if images else nn.Identity(), nn.Flatten())
     inputs = torch.from_numpy(encode_rows(pool, shrink, torch.device("cpu")))
     return {"chance": _zeros, f"nearest mean of {'pixels' if images else 'inputs'}": nearest_mean(inputs)}

@@ -14,6 +14,7 @@ from taskwise.config import EpisodeConfig
 from taskwise.data.pool import AnyPool, Pool
 from taskwise.episodes import Episodes, Examples, Source, Stream
 from taskwise.evaluation.features import embedded
+from taskwise.learners import Prediction
 from taskwise.learners.base import losses
 from taskwise.metalearner import MetaLearner, Strategy
 
@@ -21,6 +22,7 @@ _NUMBERS = 2_000_000  # input numbers in a batch of episodes
 
 
 def stream(pool: AnyPool, shape: EpisodeConfig, seed: int, purpose: str, tasks: int | None = None) -> Stream:
+    """The episodes of this shape, seed and purpose. With `tasks`, that many are replayed."""
     return Stream(pool.sampler(shape), seed, purpose, tasks, shape.label_noise)
 
 
@@ -42,6 +44,7 @@ class Scorer:
 
     @classmethod
     def of(cls, meta: MetaLearner, pool: AnyPool) -> Self:
+        """Encode the pool with the metalearner's encoder."""
         meta.eval()
         if not isinstance(pool, Pool):
             return cls(meta, pool)
@@ -50,32 +53,39 @@ class Scorer:
     def batches(self, source: Source, count: int) -> Iterator[Episodes]:
         """The first `count` episodes, of row numbers still. Memory does not grow with the count."""
         length = source(np.arange(1)).joined().mask.numel()
-        shape = self.pool.format.shape if isinstance(self.pool, Pool) else ()
-        width = max(math.prod(shape) * (20 if len(shape) == 3 else 1), self.meta.problem.features, 32)
-        size = max(1, _NUMBERS // (length * width))
+        width = max(self.meta.problem.features, 32)
+        if isinstance(self.pool, Pool):  # a network's activations on a grid far outnumber its inputs
+            width = max(width, math.prod(self.pool.format.shape) * (20 if self.pool.format.spatial else 1))
+        size = max(1, _NUMBERS // self.meta.learner.footprint(length, width))
         for start in range(0, count, size):
             yield source(np.arange(start, min(start + size, count)))
 
     @torch.no_grad()
     def features(self, episodes: Episodes) -> Episodes:
+        """The episodes with features in place of row numbers, on the metalearner's device."""
         device = self.meta.device
         if isinstance(self.pool, Pool):
-            load = partial(self.pool.load, device=device)
-            return Episodes(episodes.support.map(load), episodes.query.map(load)).to(device)
+            return episodes.map_apart(partial(self.pool.load, device=device)).to(device)
         return self.meta.encode(episodes.to(device))
 
     @torch.no_grad()
     def predict(self, features: Episodes, strategy: Strategy = "sq") -> tuple[Tensor, Examples]:
+        """As `MetaLearner.predict`."""
         return self.meta.predict(features, strategy)
+
+    @torch.no_grad()
+    def distribution(self, features: Episodes) -> Prediction:
+        """As `MetaLearner.distribution`."""
+        return self.meta.distribution(features)
 
     def means(self, source: Source, count: int, strategy: Strategy = "sq") -> dict[str, np.ndarray]:
         """Each score's mean in each episode: (R, count), where R is 1 but for a stack."""
-        found: dict[str, list[Tensor]] = {}
+        means: dict[str, list[Tensor]] = {}
         for episodes in self.batches(source, count):
             outputs, asked = self.predict(self.features(episodes), strategy)
             for name, values in scores(outputs, asked).items():
-                found.setdefault(name, []).append(asked.mean(values).view(self.meta.runs or 1, -1))
-        return {name: torch.cat(parts, 1).cpu().double().numpy() for name, parts in found.items()}
+                means.setdefault(name, []).append(asked.mean(values).view(self.meta.runs or 1, -1))
+        return {name: torch.cat(parts, 1).cpu().double().numpy() for name, parts in means.items()}
 
     def error(self, source: Source, count: int) -> np.ndarray:
         """(R,): what selection minimises. For new classes it counts misses, as logits are rescaled later."""

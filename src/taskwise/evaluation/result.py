@@ -21,6 +21,12 @@ class BaselineScore:
     difference: float
     difference_ci95: float
 
+    @classmethod
+    def of(cls, theirs: np.ndarray, ours: np.ndarray, units: np.ndarray | None = None) -> Self:
+        """Compare the baseline's score in each episode with ours. `units` are as for `estimate`."""
+        alone, paired = estimate(theirs, units), estimate(ours - theirs, units)
+        return cls(alone.mean, alone.ci95, paired.mean, paired.ci95)
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -28,8 +34,11 @@ class Evaluation:
 
     Attributes:
         metric: `accuracy`, `rmse`, `mse` or `log_loss`.
+        mean: The score.
         ci95: The half-width for new tasks or classes; `ci95_episodes` is that for these ones.
+        episodes: How many episodes were scored.
         setting: What was scored, in words.
+        baselines: Each baseline's score, by name.
         verdict: Whether meta-learning helped, in one sentence.
         log_loss: For classes that all tasks share, the same comparison in log-loss, which the verdict uses.
         uncertainty: Measured `coverage` at 90%, and `width` or `set_size`, `calibration_error`, `abstained`.
@@ -57,16 +66,15 @@ class Evaluation:
 
     @classmethod
     def of(cls, tally: Tally, metric: str, setting: str, shared_classes: bool = False) -> Self:
+        """Summarise a tally in this metric, and in log-loss too where all tasks share their classes."""
+
         def values(method: str) -> np.ndarray:
-            found = tally.values(method, "accuracy" if metric == "accuracy" else "loss")
-            assert found is not None
-            return rooted(found) if metric == "rmse" else found
+            by_episode = tally.values(method, "accuracy" if metric == "accuracy" else "loss")
+            assert by_episode is not None
+            return rooted(by_episode) if metric == "rmse" else by_episode
 
         ours, units = values(OURS), tally.units
-        baselines = {}
-        for name in tally.baselines:
-            own, paired = estimate(values(name), units), estimate(ours - values(name), units)
-            baselines[name] = BaselineScore(own.mean, own.ci95, paired.mean, paired.ci95)
+        baselines = {name: BaselineScore.of(values(name), ours, units) for name in tally.baselines}
         power = 0.5 if metric == "rmse" else 1
         by_unit = {name: float(total / n) ** power for name, (total, n) in tally.members.items() if n}
         score = estimate(ours, units)
@@ -77,7 +85,13 @@ class Evaluation:
             ci95 = max(ci95, half_width(float(spread), len(by_unit)))
         log_loss = cls.of(tally, "log_loss", setting) if shared_classes else None
         return cls(
-            *(metric, score.mean, ci95, score.ci95_episodes, len(ours), setting, baselines),
+            metric=metric,
+            mean=score.mean,
+            ci95=ci95,
+            ci95_episodes=score.ci95_episodes,
+            episodes=len(ours),
+            setting=setting,
+            baselines=baselines,
             verdict=log_loss.verdict if log_loss else _verdict(metric, score.mean, baselines),
             log_loss=log_loss,
             uncertainty={} if metric == "log_loss" else _uncertainty(tally),
@@ -89,13 +103,19 @@ class Evaluation:
     @classmethod
     def of_examples(cls, right: Mapping[str, np.ndarray], labels: np.ndarray, setting: str) -> Self:
         """From whether each method got each of some independent examples right."""
-        ours, baselines = right[OURS].astype(float), {}
-        for name in (name for name in right if name != OURS):
-            own, paired = estimate(right[name].astype(float)), estimate(ours - right[name])
-            baselines[name] = BaselineScore(own.mean, own.ci95, paired.mean, paired.ci95)
+        ours = right[OURS].astype(float)
+        baselines = {
+            name: BaselineScore.of(right[name].astype(float), ours) for name in right if name != OURS
+        }
         score = estimate(ours)
         return cls(
-            *("accuracy", score.mean, score.ci95, score.ci95, len(ours), setting, baselines),
+            metric="accuracy",
+            mean=score.mean,
+            ci95=score.ci95,
+            ci95_episodes=score.ci95,
+            episodes=len(ours),
+            setting=setting,
+            baselines=baselines,
             verdict=_verdict("accuracy", score.mean, baselines).replace("Meta-learning", "Training"),
             by_unit={str(label): float(ours[labels == label].mean()) for label in np.unique(labels)},
             _scores=(ours, None),
@@ -147,13 +167,14 @@ class Evaluation:
     def _table(self) -> list[str]:
         width = max(map(len, self.baselines), default=0)
         return [
-            f"  {name:<{width}}  {shown(self.metric, own.mean, own.ci95):<17} taskwise minus it: "
-            + shown(self.metric, own.difference, own.difference_ci95)
-            for name, own in self.baselines.items()
+            f"  {name:<{width}}  {shown(self.metric, score.mean, score.ci95):<17} taskwise minus it: "
+            + shown(self.metric, score.difference, score.difference_ci95)
+            for name, score in self.baselines.items()
         ]
 
 
 def shown(metric: str, mean: float, ci95: float | None = None) -> str:
+    """A score, and perhaps its half-width, as text."""
     if metric == "accuracy":
         return f"{mean:.1%}" + ("" if ci95 is None else f" ± {100 * ci95:.1f}")
     return f"{mean:.4g}" + ("" if ci95 is None else f" ± {float(f'{ci95:.2g}'):g}")
@@ -178,8 +199,8 @@ def _verdict(metric: str, mean: float, baselines: dict[str, BaselineScore]) -> s
 
 
 def _uncertainty(tally: Tally) -> dict[str, float]:
-    found = {name: tally.values(OURS, name) for name in ("coverage", "width", "set_size", "abstained")}
-    figures = {name: float(values.mean()) for name, values in found.items() if values is not None}
+    measured = {name: tally.values(OURS, name) for name in ("coverage", "width", "set_size", "abstained")}
+    figures = {name: float(values.mean()) for name, values in measured.items() if values is not None}
     if tally.bins.any():
         figures["calibration_error"] = float(
             np.abs(tally.bins[1] - tally.bins[2]).sum() / tally.bins[0].sum()

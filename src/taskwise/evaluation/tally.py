@@ -11,9 +11,13 @@ from torch import Tensor
 from taskwise.config import EpisodeConfig
 from taskwise.console import progress
 from taskwise.data.pool import Pool
+from taskwise.data.targets import Targets
 from taskwise.episodes import Episodes, Examples
 from taskwise.evaluation.episodes import Scorer, scores, stream
-from taskwise.uncertainty.calibration import Calibration, class_centres, in_set, strangeness
+from taskwise.learners import Prediction
+from taskwise.uncertainty.calibration import Calibration
+from taskwise.uncertainty.novelty import class_centres, strangeness
+from taskwise.uncertainty.regions import Intervals, region
 
 Baseline = Callable[[Episodes], Tensor]
 """Maps episodes of row numbers, among a pool's `used` rows, to (B, Q, outputs) numbers or logits."""
@@ -23,12 +27,19 @@ OURS, LEVEL, BINS = "taskwise", 0.9, 10
 
 @dataclass(frozen=True)
 class Trial:
-    """A metalearner on tasks that it never saw. `scale` turns its numbers into the target's units."""
+    """A metalearner on tasks that it never saw.
+
+    Attributes:
+        scorer: The metalearner and the encoded tasks.
+        targets: How the targets were encoded.
+        calibration: What makes its intervals or sets, which are then scored too.
+        baselines: The methods to score on the same episodes, by name.
+    """
 
     scorer: Scorer
-    baselines: Mapping[str, Baseline] = field(default_factory=dict)
+    targets: Targets
     calibration: Calibration | None = None
-    scale: float = 1.0
+    baselines: Mapping[str, Baseline] = field(default_factory=dict)
 
 
 class Tally:
@@ -46,6 +57,7 @@ class Tally:
         self.bins = np.zeros((3, BINS))
 
     def add(self, trial: Trial, shape: EpisodeConfig, count: int, seed: int) -> None:
+        """Score `count` episodes of this shape and seed."""
         pool = trial.scorer.pool
         offset = max((int(units.max()) + 1 for units in self._units), default=0)
         totals = np.zeros((2, len(pool.rows) if isinstance(pool, Pool) else 0))
@@ -66,45 +78,46 @@ class Tally:
     def _score(self, trial: Trial, episodes: Episodes) -> Tensor:
         """Record a batch, and return each query's accuracy or squared error."""
         features, query = trial.scorer.features(episodes), episodes.query
-        outputs = trial.scorer.predict(features)[0].cpu()
+        prediction = trial.scorer.distribution(features).cpu()
+        outputs = prediction.mean
         if trial.calibration is not None:
-            outputs = self._calibrated(trial, trial.calibration, outputs, features, query)
-        for method, predicted in {
-            **{n: b(episodes) for n, b in trial.baselines.items()},
-            OURS: outputs,
-        }.items():
+            outputs = self._score_regions(trial, trial.calibration, prediction, features, query)
+        predictions = {name: baseline(episodes) for name, baseline in trial.baselines.items()}
+        for method, predicted in (predictions | {OURS: outputs}).items():
             values = scores(predicted, query)
-            values["loss"] = values["loss"] * trial.scale**2
+            values["loss"] = values["loss"] * trial.targets.scale**2
             self._keep(method, values, query)
         return values.get("accuracy", values["loss"])
 
-    def _calibrated(
-        self, trial: Trial, calibration: Calibration, outputs: Tensor, features: Episodes, query: Examples
+    def _score_regions(
+        self,
+        trial: Trial,
+        calibration: Calibration,
+        prediction: Prediction,
+        features: Episodes,
+        query: Examples,
     ) -> Tensor:
+        """Record how the intervals or sets do, and return the calibrated outputs."""
         shots = features.support.mask.sum(1).cpu()
         ways = torch.ones_like(shots) if query.classes is None else query.classes.sum(1)
         per_class = trial.scorer.meta.problem.outputs is None
-        sizes, which = torch.stack([shots // ways if per_class else shots, ways], 1).unique(
-            dim=0, return_inverse=True
-        )
-        scales = [calibration.nearest(*size) for size in sizes.tolist()]
-        table = torch.tensor([[s.temperature, s.error_at(LEVEL), s.distance_at(LEVEL)] for s in scales])
-        temperature, error, distance = table[which].T[..., None]
-        if query.classes is None:
-            covered = (outputs[..., 0] - query.targets).abs() * trial.scale <= error
-            self._keep(OURS, {"coverage": covered, "width": 2 * error.expand_as(covered)}, query)
-            return outputs
-        outputs = outputs * temperature[..., None]
-        probabilities = outputs.softmax(2)
-        sets = in_set(probabilities, error[..., None]) & query.classes[:, None]
-        strange = strangeness(class_centres(features.support), features.query.inputs).cpu() > distance
-        covered = sets.gather(2, query.targets[..., None])[..., 0]
+        limits = calibration.limits(shots // ways if per_class else shots, ways, LEVEL)[:, None]
+        result = region(prediction, limits, trial.targets)
+        if isinstance(result, Intervals):
+            truths = trial.targets.decode(query.targets)
+            covered = (result.lower <= truths) & (truths <= result.upper)
+            self._keep(OURS, {"coverage": covered, "width": result.upper - result.lower}, query)
+            return prediction.mean
+        assert query.classes is not None
+        sets = result.members & query.classes[:, None]
+        distances = strangeness(class_centres(features.support), features.query.inputs).cpu()
+        covered, strange = sets.gather(2, query.targets[..., None])[..., 0], distances > limits.distance
         self._keep(OURS, {"coverage": covered, "set_size": sets.sum(2), "abstained": strange}, query)
-        confidence, answer = (values[query.mask].numpy() for values in probabilities.max(2))
+        confidence, answer = (values[query.mask].numpy() for values in result.probabilities.max(2))
         places = np.minimum((np.nan_to_num(confidence) * BINS).astype(int), BINS - 1)
         right = answer == query.targets[query.mask].numpy()
         self.bins += [np.bincount(places, weights, BINS) for weights in (None, confidence, right)]
-        return outputs
+        return result.logits
 
     def _keep(self, method: str, values: Mapping[str, Tensor], query: Examples) -> None:
         for name, each in values.items():
@@ -116,8 +129,10 @@ class Tally:
 
     @property
     def baselines(self) -> list[str]:
+        """The names of the baselines that were scored."""
         return list(dict.fromkeys(method for method, _ in self._values if method != OURS))
 
     @property
     def units(self) -> np.ndarray | None:
+        """The tasks or classes that each episode was drawn from, unless each is a task of its own."""
         return np.concatenate(self._units) if self._units else None

@@ -1,71 +1,88 @@
-"""From read data to pools, with all preprocessing measured on the training part."""
+"""The second stage of `fit`: splitting the data, and encoding each split as training tasks alone suggest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
-from taskwise.config import DataConfig
-from taskwise.data.arrays.reading import ArrayFormat
-from taskwise.data.collection import Collection
-from taskwise.data.images.format import ImageFormat
-from taskwise.data.pool import FamilyPool, Format, Pool, Preprocessing
-from taskwise.data.splits import Split
-from taskwise.data.tables.format import TableFormat
-from taskwise.data.targets import Targets, is_regression
-from taskwise.episodes import FAMILIES
-from taskwise.errors import TaskwiseError
+from taskwise.config import Config, DataConfig
+from taskwise.console import note
+from taskwise.data.arrays.format import ArrayFormat
+from taskwise.data.collection import Collection, warn_if_small
+from taskwise.data.pool import FamilyPool, Pool
+from taskwise.data.preprocessing import Preprocessing
+from taskwise.data.reading import Data
+from taskwise.data.splits import Split, cross_validation, hold_out
+from taskwise.data.targets import Targets
+from taskwise.errors import TaskwiseError, quietly
 from taskwise.training.meta_training import Pools
 
 
 @dataclass(frozen=True)
 class Prepared:
+    """One split of the data, ready to train on.
+
+    Attributes:
+        preprocessing: What was measured on the training part.
+        pools: The encoded training part, and the validation part if there is one.
+        split: The names of the tasks or classes in each part.
+    """
+
     preprocessing: Preprocessing
     pools: Pools
     split: Split
 
     @classmethod
     def of_family(cls, name: str) -> Self:
-        pool = FamilyPool(FAMILIES[name])
+        """A synthetic family has endless tasks, so none need be held out."""
+        pool = FamilyPool(name)
         preprocessing = Preprocessing(inputs=ArrayFormat(shape=(1,)), targets=Targets())
-        return cls(preprocessing, Pools(pool, pool), Split([], [], []))
+        return cls(preprocessing, Pools(pool, pool), Split.empty())
 
     @classmethod
     def of(cls, data: Collection, split: Split, config: DataConfig) -> Self:
-        train = data.only(split.train)
-        preprocessing = Preprocessing(
-            inputs=input_format(train, config), targets=_targets(data, train, config)
-        )
+        """Measure the preprocessing on the split's training part, and encode all of the data with it."""
+        preprocessing = Preprocessing.fit(data, data.only(split.train), config)
         pool = Pool.of(data, preprocessing)
         val = pool.only(split.val)
         return cls(preprocessing, Pools(pool.only(split.train), val if val.members else None), split)
 
 
-def input_format(data: Collection, config: DataConfig) -> Format:
-    if data.kind == "table":
-        return TableFormat.fit(data.inputs, config)
-    if data.kind == "arrays":
-        return ArrayFormat(shape=data.inputs.shape[1:])
-    return image_format(config)
+@dataclass(frozen=True)
+class Preparation:
+    """All the splits that one `fit` trains on.
+
+    Attributes:
+        final: What the run's own model trains on.
+        folds: The splits of a cross-validation, whose validation parts choose and calibrate. Without
+            them, the validation part of `final` does.
+    """
+
+    final: Prepared
+    folds: list[Prepared] = field(default_factory=list)
 
 
-def image_format(config: DataConfig) -> ImageFormat:
-    assert config.image_size and config.channels and config.mean and config.std
-    if not len(config.mean) == len(config.std) == config.channels:
-        raise TaskwiseError(
-            f"data.mean and data.std need one value for each of the {config.channels} channels."
-        )
-    return ImageFormat(
-        size=config.image_size,
-        **config.model_dump(include={"channels", "centre_crop", "trim", "mean", "std"}),
-    )
+def prepare(data: Data, config: Config) -> Preparation:
+    """Split the data as the settings ask, and warn of what would make the scores misleading."""
+    if isinstance(data, FamilyPool):
+        return Preparation(Prepared.of_family(data.name))
+    warn_if_small(data.units, data.noun, (config.episodes if data.tasks is None else config.validation).shots)
+    return _in_folds(data, config) if config.data.folds else _in_one_split(data, config)
 
 
-def _targets(data: Collection, train: Collection, config: DataConfig) -> Targets:
+def _in_one_split(data: Collection, config: Config) -> Preparation:
+    split = hold_out(data, config.data.held_out, config.seed)
+    note(f"{len(split.train)} {data.noun} to train, {len(split.val)} to validate, {len(split.test)} to test.")
+    prepared = Prepared.of(data, split, config.data)
+    assert isinstance(prepared.pools.train, Pool)
+    prepared.preprocessing.inputs.warn_of_leaks(data, prepared.pools.train.rows, split)
+    return Preparation(prepared)
+
+
+def _in_folds(data: Collection, config: Config) -> Preparation:
     if data.tasks is None:
-        if config.problem == "regression" or (data.labels.dtype.kind == "f" and (data.labels % 1).any()):
-            raise TaskwiseError(
-                "Regression needs to know each example's task. Add an array `task` beside x and y."
-            )
-        return Targets(classes=[])
-    if is_regression(data.labels, config.problem):
-        return Targets.of_numbers(train.labels.astype(float))
-    return Targets.of_classes(data.labels)
+        raise TaskwiseError("data.folds cross-validates over tasks, and this data has classes only. Drop it.")
+    note(f"{len(data.units)} tasks: cross-validating over them, then training on all.")
+    splits = cross_validation(data, config.data.folds, config.seed)
+    whole = Prepared.of(data, Split(list(data.units), [], []), config.data)
+    with quietly():
+        folds = [Prepared.of(data, Split(split.train, split.test, []), config.data) for split in splits]
+    return Preparation(whole, [fold for fold in folds if fold.pools.val is not None])

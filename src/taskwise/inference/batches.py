@@ -1,15 +1,20 @@
 """Many tasks of uneven sizes as a few padded batches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from torch import Tensor
 
 from taskwise.episodes.members import Members
 
+NUMBERS = 2_000_000
+"""About how many numbers one batch may hold."""
 
-def padded(members: Sequence[np.ndarray], most: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Yield which tasks (B,), their rows (B, N) and the mask, with B · N at most `most` unless B is 1.
+
+def padded(
+    members: Sequence[np.ndarray], most_tasks: Callable[[int], int]
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yield which tasks (B,), their rows (B, N) and the mask, with B at most `most_tasks(N)` unless it is 1.
 
     Tasks of like sizes go together, so that little is padding. An empty task gets one padded row.
     """
@@ -17,7 +22,7 @@ def padded(members: Sequence[np.ndarray], most: int) -> Iterator[tuple[np.ndarra
     order = np.argsort(-lists.sizes[:-1], kind="stable")
     while len(order):
         length = max(1, int(lists.sizes[order[0]]))
-        tasks, order = np.split(order, [max(1, most // length)])
+        tasks, order = np.split(order, [max(1, most_tasks(length))])
         mask = np.arange(length) < lists.sizes[tasks, None]
         yield tasks, lists.rows(tasks, np.where(mask, np.arange(length), -1)), mask
 

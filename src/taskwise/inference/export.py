@@ -10,62 +10,43 @@ from typing import Any, final
 import torch
 from torch import Tensor, nn
 
-from taskwise.data.images.format import ImageFormat
-from taskwise.data.tables.format import Column, TableFormat
+from taskwise.data.base import GraphInput
 from taskwise.errors import TaskwiseError
 from taskwise.learners import Predictor
 from taskwise.storage import atomic_file, require_new
 from taskwise.trained import Trained
+from taskwise.uncertainty.regions import Limits, Sets, region
 
 
 @final
 class _Graph(nn.Module):
-    """From raw inputs to answers. `scales` are each task's temperature, or the half-width of its interval."""
+    """From raw inputs, and last of them any task index, to answers."""
 
-    def __init__(self, trained: Trained, predictor: Predictor, scales: Tensor | None) -> None:
+    def __init__(self, trained: Trained, predictor: Predictor, limits: Limits) -> None:
         super().__init__()
-        self.encoder, self._predictor = trained.meta.encoder, predictor
-        self._format, self._targets = trained.preprocessing.inputs, trained.preprocessing.targets
-        self._scales = None if scales is None else scales.float()
-        self._tasks = len(next(iter(predictor.tensors.values())))
+        self.encoder, self._predictor, self._limits = trained.meta.encoder, predictor, limits
+        self._format, self._targets = trained.format, trained.targets
+        self._tasks, self._is_calibrated = len(limits.error), trained.calibration is not None
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        if isinstance(self._format, TableFormat):
-            columns = [_features(c, cells) for c, cells in zip(self._format.columns, inputs, strict=False)]
-            features = self.encoder(torch.cat(columns or [torch.zeros_like(inputs[-1][:, None]).float()], 1))
-        else:
-            features = self.encoder(self._format.tensor(inputs[0]))
+        features = self.encoder(self._format.in_graph(list(inputs)))
         if self._tasks == 1:
-            tasks, outputs = torch.zeros(1, dtype=torch.long), self._predictor(features[None])[0]
-        else:
+            predictor, limits, features = self._predictor, self._limits, features[None]
+        else:  # each query is a task of its own, with one row
             tasks = inputs[-1].where((inputs[-1] >= 0) & (inputs[-1] < self._tasks), self._tasks - 1)
-            outputs = self._predictor[tasks](features[:, None])[:, 0]
-        if self._targets.classes:
-            scaled = outputs if self._scales is None else outputs * self._scales[tasks][:, None]
-            return outputs.argmax(1), scaled.softmax(1)
-        prediction = outputs[:, 0].double() * self._targets.scale + self._targets.mean
-        if self._scales is None:
-            return (prediction,)
-        return prediction, prediction - self._scales[tasks], prediction + self._scales[tasks]
+            predictor, limits, features = self._predictor[tasks], self._limits[tasks], features[:, None]
+        result = region(predictor.distribution(features), limits[:, None], self._targets)
+        if isinstance(result, Sets):
+            answers = [result.logits.argmax(2), result.probabilities]
+        else:
+            answers = (
+                [result.expected, result.lower, result.upper] if self._is_calibrated else [result.expected]
+            )
+        return tuple(answer[0] if self._tasks == 1 else answer[:, 0] for answer in answers)
 
 
-def _features(column: Column, cells: Tensor) -> Tensor:
-    """`Column.features`, in tensors."""
-    if column.type == "category":
-        known = (cells >= 0) & (cells < column.width)
-        hot = (cells[:, None] == torch.arange(column.width)).float()
-        return (hot - torch.tensor(list(column.shares.values()))) * known[:, None]
-    low, high, mean, scale = torch.tensor(
-        [column.low, column.high, column.mean, column.scale], dtype=torch.float64
-    )
-    missing = cells.isnan()
-    standard = (torch.where(missing, mean, cells.maximum(low).minimum(high)) - mean) / scale
-    return torch.stack([standard.float(), missing.float() - column.missing], 1)[:, : column.width]
-
-
-def export(
-    trained: Trained, tasks: Sequence[str], predictor: Predictor, scales: Tensor | None, path: Path
-) -> None:
+def export(trained: Trained, tasks: Sequence[str], predictor: Predictor, limits: Limits, path: Path) -> None:
+    """Write the graph of a model with these tasks, and their predictor and limits, as a new file."""
     require_new(path)
     try:
         import onnx
@@ -74,14 +55,11 @@ def export(
         raise TaskwiseError('Export needs ONNX. Install the extra: pip install ".[export]".') from None
     if trained.meta.device.type != "cpu":
         raise TaskwiseError('Export works on the CPU. Load the model with device="cpu".')
-    examples, described = _inputs(trained, tasks)
-    classes = trained.preprocessing.targets.classes
-    outputs = (
-        ["class_index", "probabilities"]
-        if classes
-        else ["prediction", "lower", "upper"][: 1 if scales is None else 3]
-    )
-    model = _traced(_Graph(trained, predictor, scales).eval(), examples, outputs)
+    inputs, classes = _inputs(trained), trained.targets.classes
+    bounds = [] if trained.calibration is None else ["lower", "upper"]
+    outputs = ["class_index", "probabilities"] if classes else ["prediction", *bounds]
+    examples = {given.name: given.example for given in inputs}
+    model = _traced(_Graph(trained, predictor, limits).eval(), examples, outputs)
     if classes:
         names = onnx.helper.make_tensor(
             "label_names", onnx.TensorProto.STRING, [len(classes)], [str(c).encode() for c in classes]
@@ -93,7 +71,7 @@ def export(
         )
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of the machine that exported
-    metadata = {"inputs": described, "labels": classes, "tasks": list(tasks)}
+    metadata = {"inputs": list(map(_described, inputs)), "labels": classes, "tasks": list(tasks)}
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     with atomic_file(path) as partial:
         partial.write_bytes(model.SerializeToString())
@@ -126,45 +104,14 @@ def _traced(graph: nn.Module, examples: dict[str, Tensor], outputs: list[str]) -
     return program.model_proto
 
 
-def _inputs(trained: Trained, tasks: Sequence[str]) -> tuple[dict[str, Tensor], list[dict[str, Any]]]:
-    """An example of each input, by name, and its description."""
-    form, found = trained.preprocessing.inputs, []
-    if isinstance(form, ImageFormat):
-        about = f"RGB or grey pixels: the central {form.centre_crop:.0%} of the image, resized bicubically"
-        about += "; first centre the strokes in a square 1.2 times their extent" * form.trim
-        found.append(
-            (
-                torch.zeros(3, form.size, form.size, form.channels, dtype=torch.uint8),
-                {"name": "images", "about": about},
-            )
-        )
-    elif isinstance(form, TableFormat):
-        for number, column in enumerate(form.columns):
-            own: dict[str, Any] = {
-                "name": f"column{number}",
-                "column": column.name,
-                "about": _ABOUT[column.type],
-            }
-            own |= {"categories": list(column.shares)} if column.shares else {}
-            found.append((torch.zeros(3, dtype=torch.long if column.shares else torch.float64), own))
-    else:
-        found.append((torch.zeros(3, *form.shape), {"name": "x", "about": "the inputs as in training"}))
-    if trained.meta.problem.outputs is not None:
-        found.append(
-            (
-                torch.zeros(3, dtype=torch.long),
-                {"name": "task", "about": "a position in `tasks`; -1 for a new task"},
-            )
-        )
-    described = [
-        own | {"type": str(t.dtype).removeprefix("torch."), "shape": ["batch", *t.shape[1:]]}
-        for t, own in found
-    ]
-    return {own["name"]: tensor for tensor, own in found}, described
+def _inputs(trained: Trained) -> list[GraphInput]:
+    inputs = trained.format.graph_inputs()
+    if trained.meta.problem.outputs is None:
+        return inputs
+    about = "a position in `tasks`; -1 for a new task"
+    return [*inputs, GraphInput("task", torch.zeros(3, dtype=torch.long), {"about": about})]
 
 
-_ABOUT = {
-    "number": "the number; NaN if missing",
-    "date": "days since 1970-01-01; NaN if missing",
-    "category": "a position in `categories`, which are in lower case; -1 if missing or not listed",
-}
+def _described(given: GraphInput) -> dict[str, Any]:
+    kind, shape = str(given.example.dtype).removeprefix("torch."), ["batch", *given.example.shape[1:]]
+    return {"name": given.name, **given.metadata, "type": kind, "shape": shape}

@@ -4,17 +4,23 @@ from typing import Self
 
 import pandas as pd
 from pydantic import BaseModel
+from torch import Tensor
 
 from taskwise.errors import listing
 from taskwise.evaluation.result import shown
+from taskwise.metalearner import MetaLearner
 from taskwise.uncertainty.calibration import Errors
 
 
 class Notes(BaseModel, frozen=True):
-    """Attributes:
-    chosen: Each hyperparameter's value for each task; for a vector, its root mean square.
-    distrusted: The examples that the policy gave under half the weight of their task's median one.
-    metric: What `leave_one_out` is, over `left_out` support examples that were predicted from the others.
+    """What `adapt` prints.
+
+    Attributes:
+        chosen: Each hyperparameter's value for each task; for a vector, its root mean square.
+        distrusted: The examples that the policy gave under half the weight of their task's median one.
+        metric: What `leave_one_out` measures: `accuracy` or `rmse`.
+        leave_one_out: The score of support examples that were each predicted from the others.
+        left_out: How many examples that score is of.
     """
 
     chosen: dict[str, list[float]] = {}
@@ -25,6 +31,7 @@ class Notes(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, chosen: pd.DataFrame, distrusted: dict[str, float], errors: Errors) -> Self:
+        """From each task's `summarised` hyperparameters, and the support's leave-one-out errors."""
         if errors.targets.is_floating_point():
             metric, score = "rmse", (errors.outputs[:, 0] - errors.targets).double().square().mean().sqrt()
         else:
@@ -33,8 +40,8 @@ class Notes(BaseModel, frozen=True):
             chosen={str(name): [float(f"{v:.4g}") for v in values] for name, values in chosen.items()},
             distrusted=dict(sorted(distrusted.items(), key=lambda item: item[1])),
             metric=metric,
-            leave_one_out=float(score) if len(errors.targets) else None,
-            left_out=len(errors.targets),
+            leave_one_out=float(score) if len(errors) else None,
+            left_out=len(errors),
         )
 
     def __str__(self) -> str:
@@ -51,6 +58,15 @@ class Notes(BaseModel, frozen=True):
         return "\n".join(
             [*lines, f"Leave-one-out {self.metric}: {score} on {self.left_out:,} support examples."]
         )
+
+
+def summarised(psi: dict[str, Tensor], meta: MetaLearner) -> pd.DataFrame:
+    """A number for each hyperparameter that a policy may set: its value, or a vector's root mean square."""
+    declared = meta.learner.hyperparameters
+    shown = {name: psi[name] for name, spec in declared.items() if spec.reach and not spec.per_example}
+    sizes = {n: v if v.ndim == 1 else v.flatten(1).square().mean(1).sqrt() for n, v in shown.items()}
+    tasks = range(len(next(iter(psi.values()))))
+    return pd.DataFrame({name: size.cpu().numpy() for name, size in sizes.items()}, tasks)
 
 
 def _range(values: list[float]) -> str:

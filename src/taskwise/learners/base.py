@@ -32,9 +32,11 @@ class Problem:
 
     @property
     def classification(self) -> bool:
+        """Whether the targets are classes."""
         return self.outputs != 1
 
     def require_classes(self, learner: str) -> None:
+        """Refuse regression, on behalf of the learner of this name."""
         if not self.classification:
             raise TaskwiseError(
                 f"The {learner} learner only classifies, and this target is a number. "
@@ -65,6 +67,11 @@ class Predictor:
     def distribution(self, features: Tensor) -> Prediction:
         """The means for (B, Q, ...) features, with their spreads if this predictor has any."""
         return Prediction(self(features), self.spread and self.spread(self.tensors, features))
+
+    @property
+    def head(self) -> Tensor | None:
+        """The (B, d, outputs) weights of a predictor that `linear` made, and None of any other."""
+        return self.tensors["weight"] if self.forward is _linear_forward else None
 
     def __getitem__(self, tasks: Tensor | slice) -> "Predictor":
         return replace(self, tensors={name: t[tasks] for name, t in self.tensors.items()}, converged=None)
@@ -104,11 +111,27 @@ class Learner(ABC):
         hyperparameters: What it takes in ψ. Declaring `norm` says that it honours that regularizer.
         largest_support: The most support examples that one task may have.
         shares_encoder: False for a learner that takes the network as its second argument and fits it.
+        has_spread: Whether its predictors give a spread beside each mean.
     """
 
     hyperparameters: dict[str, Hyperparameter]
     largest_support: int = 100_000
     shares_encoder: bool = True
+    has_spread: bool = False
+
+    @property
+    def has_exact_head(self) -> bool:
+        """Whether a fit is a linear head in closed form, through which an outer loss can reach."""
+        return isinstance(self, ClosedFormLearner) and not self.has_spread
+
+    def footprint(self, examples: int, width: int) -> int:
+        """About how many numbers it takes to fit one task, from which batches of tasks are sized.
+
+        Args:
+            examples: The number of support examples.
+            width: How many numbers each of them has.
+        """
+        return examples * width
 
     @abstractmethod
     def fit(self, support: Examples, psi: Psi) -> Predictor:

@@ -17,3 +17,7 @@ class Prediction:
 
     mean: Tensor
     spread: Tensor | None = None
+
+    def cpu(self) -> "Prediction":
+        """The same prediction on the CPU."""
+        return Prediction(self.mean.cpu(), None if self.spread is None else self.spread.cpu())

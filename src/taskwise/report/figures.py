@@ -25,10 +25,10 @@ def canvas(
     rows = math.ceil(count / columns)
     figure = Figure((size[0] * columns, size[1] * rows), layout="constrained")
     axes = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
-    for own in axes:
-        own.spines[["top", "right"]].set_visible(False)
-        own.grid(alpha=0.25)
-        own.set_axisbelow(True)
+    for plot in axes:
+        plot.spines[["top", "right"]].set_visible(False)
+        plot.grid(alpha=0.25)
+        plot.set_axisbelow(True)
     return figure, axes
 
 
@@ -51,28 +51,30 @@ def lines(
     panels = list(table.groupby(panel, sort=False)) if panel else [("", table)]
     names = list(table[series].unique()) if series else [""]
     figure, axes = canvas(len(panels), 2 if len(panels) == 4 else 3)
-    for own, (title, rows) in zip(axes, panels, strict=True):
+    for plot, (title, rows) in zip(axes, panels, strict=True):
         for name, line in rows.groupby(series, sort=False) if series else [("", rows)]:
             line, colour = line.sort_values(x), COLOURS[names.index(name) % len(COLOURS)]
-            own.plot(
+            plot.plot(
                 line[x], line[y], "o-", color=colour, label=plain(name), markersize=3.5 * (len(line) < 25)
             )
             if "ci95" in line:
                 low = (line[y] - line["ci95"]).clip(lower=line[y] / 10 if "y" in log else None)
-                own.fill_between(line[x], low, line[y] + line["ci95"], color=colour, alpha=0.15, linewidth=0)
-        own.set(xlabel=x.replace("_", " "), ylabel=y.replace("_", " "))
-        own.set_title(plain(title, 48), fontsize=10)
+                plot.fill_between(line[x], low, line[y] + line["ci95"], color=colour, alpha=0.15, linewidth=0)
+        plot.set(xlabel=x.replace("_", " "), ylabel=y.replace("_", " "))
+        plot.set_title(plain(title, 48), fontsize=10)
         if "x" in log:
-            own.set_xscale("log")
-            own.xaxis.set_major_formatter(ScalarFormatter())
-            own.xaxis.set_minor_formatter(NullFormatter())
+            plot.set_xscale("log")
+            plot.xaxis.set_major_formatter(ScalarFormatter())
+            plot.xaxis.set_minor_formatter(NullFormatter())
         if ("x" in log or rows[x].dtype.kind == "i") and rows[x].nunique() <= 8 and x != "step":
-            own.set_xticks(sorted(rows[x].unique()))
+            plot.set_xticks(sorted(rows[x].unique()))
         if "y" in log and (rows[y] > 0).any():
-            own.set_yscale("log")
+            plot.set_yscale("log")
     if series:
         entries = {
-            label: line for own in axes for line, label in zip(*own.get_legend_handles_labels(), strict=True)
+            label: line
+            for plot in axes
+            for line, label in zip(*plot.get_legend_handles_labels(), strict=True)
         }
         columns = 2 if len(panels) == 1 else 6
         figure.legend(
@@ -106,14 +108,12 @@ def against_diagonal(promised: Sequence[float], measured: Sequence[float], label
 
 def fitted_curves(curves: Sequence[Curve], columns: int = 2) -> Figure:
     figure, axes = canvas(len(curves), columns, (2.6, 2.1))
-    for own, curve in zip(axes, curves, strict=True):
-        x, prediction, half = curve.fit.T
-        own.plot(*curve.others.T, ".", color=COLOURS[-1], markersize=3, label="truth")
+    for plot, curve in zip(axes, curves, strict=True):
+        x, prediction, lower, upper = curve.fit.T
+        plot.plot(*curve.others.T, ".", color=COLOURS[-1], markersize=3, label="truth")
         if curve.is_function:
-            own.fill_between(
-                x, prediction - half, prediction + half, color=COLOURS[0], alpha=0.15, linewidth=0
-            )
-        own.plot(
+            plot.fill_between(x, lower, upper, color=COLOURS[0], alpha=0.15, linewidth=0)
+        plot.plot(
             x,
             prediction,
             "-" if curve.is_function else "+",
@@ -121,9 +121,9 @@ def fitted_curves(curves: Sequence[Curve], columns: int = 2) -> Figure:
             markersize=4,
             label="prediction",
         )
-        own.plot(*curve.support.T, "o", color=COLOURS[1], markersize=5, label="support")
-        own.set_title(plain(curve.name, 24), fontsize=10)
-        own.set_xlabel(plain(curve.axis, 28), fontsize=9)
-        own.tick_params(labelsize=8)
+        plot.plot(*curve.support.T, "o", color=COLOURS[1], markersize=5, label="support")
+        plot.set_title(plain(curve.name, 24), fontsize=10)
+        plot.set_xlabel(plain(curve.axis, 28), fontsize=9)
+        plot.tick_params(labelsize=8)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     return figure

@@ -3,53 +3,82 @@
 import json
 import shlex
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
+from taskwise.api.run import Run
 from taskwise.diagnosis.inspection import Inspection
+from taskwise.domains.record import DomainFindings, DomainRecord
 from taskwise.evaluation import Evaluation
 from taskwise.evaluation.result import shown
+from taskwise.fitting.record import EpisodicRecord
 from taskwise.report import figures
 from taskwise.report.page import Panel
 
 
-def panels_of(seen: Inspection) -> Iterator[Panel]:
-    result, record = seen.evaluation, seen.selected.domains
+@dataclass(frozen=True)
+class Subject:
+    """A run that a page is about."""
+
+    run: Run
+
+    @cached_property
+    def inspection(self) -> Inspection:
+        """The measurements of an episodic run."""
+        assert isinstance(self.run._record, EpisodicRecord)
+        return Inspection(self.run._record, self.run._training_data())
+
+    @property
+    def evaluation(self) -> Evaluation:
+        """The run's score."""
+        record = self.run._record
+        return record.evaluation() if isinstance(record, DomainRecord) else self.inspection.evaluation
+
+
+def panels_of(subject: Subject) -> Iterator[Panel]:
+    """Every panel about this run, in the order of the page."""
+    run, result = subject.run, subject.evaluation
     yield from _baselines(result)
-    yield from _learning(seen.run.history)
-    if record is not None:
-        yield from _domains(record, result)
-        yield _made_by("domains", seen, record["config"])
+    yield from _learning(run.history)
+    if isinstance(run._record, DomainRecord):
+        yield from _domains(run._record.findings, result)
+        yield _made_by("domains", run, run._record.findings.config.model_dump(mode="json"))
         return
-    found = result.diagnosis
+    seen = subject.inspection
+    diagnosis = result.diagnosis
     gap = pd.DataFrame(
         {
             "tasks": ["training", "held out"],
-            "loss": [f"{found[k]:.4g}" for k in ("train_error", "test_error")],
+            "loss": [f"{diagnosis[k]:.4g}" for k in ("train_error", "test_error")],
         }
     )
-    yield Panel("Generalisation gap", found["lines"][:2], table=gap)
+    yield Panel("Generalisation gap", diagnosis["lines"][:2], table=gap)
     by_shots = pd.DataFrame(
-        [{"shots": n, result.metric: own.mean, "ci95": own.ci95} for n, own in seen.by_shots().items()]
+        [
+            {"shots": n, result.metric: scored.mean, "ci95": scored.ci95}
+            for n, scored in seen.by_shots().items()
+        ]
     )
     yield Panel("Against the number of shots", figure=figures.lines(by_shots, "shots", result.metric))
     yield _worst(seen, result)
     yield from _calibration(seen, result)
     yield from _choices(seen)
-    yield Panel("The bounds' ingredients", found["lines"][2:])
-    yield _made_by("fit", seen, seen.run.config.model_dump(mode="json"))
+    yield Panel("The bounds' ingredients", diagnosis["lines"][2:])
+    yield _made_by("fit", run, run.config.model_dump(mode="json"))
 
 
 def _baselines(result: Evaluation) -> Iterator[Panel]:
-    for own in filter(None, (result, result.log_loss)):
-        rows = [("taskwise", shown(own.metric, own.mean, own.ci95), "")]
-        for name, score in own.baselines.items():
-            paired = shown(own.metric, score.difference, score.difference_ci95)
-            rows.append((name, shown(own.metric, score.mean, score.ci95), paired))
-        metric = own.metric.replace("_", "-")
+    for scored in filter(None, (result, result.log_loss)):
+        rows = [("taskwise", shown(scored.metric, scored.mean, scored.ci95), "")]
+        for name, score in scored.baselines.items():
+            paired = shown(scored.metric, score.difference, score.difference_ci95)
+            rows.append((name, shown(scored.metric, score.mean, score.ci95), paired))
+        metric = scored.metric.replace("_", "-")
         table = pd.DataFrame(rows, columns=["method", metric, "taskwise minus it"])
         yield Panel(
-            f"Against the baselines: {metric}", [f"On {own.setting}, with 95% intervals."], table=table
+            f"Against the baselines: {metric}", [f"On {scored.setting}, with 95% intervals."], table=table
         )
 
 
@@ -70,7 +99,7 @@ def _worst(seen: Inspection, result: Evaluation) -> Panel:
         return Panel("The worst tasks" if worst else "Trained curves", text, figures.fitted_curves(curves))
     captions = {name: f"{name}: {score}" for name, score in worst.items()}
     pictures = {
-        caption: own for name, caption in captions.items() if (own := seen.thumbnails(name)) is not None
+        caption: pixels for name, caption in captions.items() if (pixels := seen.thumbnails(name)) is not None
     }
     title = f"The worst {'tasks' if result.log_loss else 'classes'}"
     return Panel(title, pictures=pictures) if pictures else Panel(title, table=_by_unit(ranked[:8]))
@@ -102,7 +131,7 @@ def _calibration(seen: Inspection, result: Evaluation) -> Iterator[Panel]:
 def _choices(seen: Inspection) -> Iterator[Panel]:
     spread = seen.choices().quantile([0.05, 0.5, 0.95]).T
     if len(spread):
-        varies = seen.run.metalearner.policy.reads_support
+        varies = seen.record.trained.meta.policy.reads_support
         text = "Over held-out episodes." if varies else "The policy is constant, so every task gets the same."
         table = spread.map("{:.3g}".format).set_axis(["5%", "median", "95%"], axis=1)
         table = table if varies else table["median"].to_frame("value")
@@ -113,33 +142,33 @@ def _choices(seen: Inspection) -> Iterator[Panel]:
         )
 
 
-def _domains(record: dict, result: Evaluation) -> Iterator[Panel]:
+def _domains(findings: DomainFindings, result: Evaluation) -> Iterator[Panel]:
     yield Panel(
-        "The worst classes" if len(record["targets"]) == 1 else "By target",
+        "The worst classes" if len(findings.targets) == 1 else "By target",
         table=_by_unit(sorted(result.by_unit.items(), key=lambda item: item[1])[:8]),
     )
-    sources = record["validation_accuracy"]
+    sources = findings.validation_accuracy
     rows = [("sources, validation", f"{sources:.1%}"), ("targets", f"{result.mean:.1%}")]
-    for name, own in record["targets"].items():
+    for name, scored in findings.targets.items():
         rows += [
             (f"{name}, {n} shots", shown("accuracy", s["mean"], s["ci95"]))
-            for n, s in own["few_shot"].items()
+            for n, s in scored["few_shot"].items()
         ]
     text = [f"The targets score {100 * (result.mean - sources):+.1f} points against the sources."]
     yield Panel("Generalisation gap", text, table=pd.DataFrame(rows, columns=["domains", "accuracy"]))
     pairs = pd.DataFrame(
-        [(f"{a} / {b}", f"{d:.2f}") for a, b, d in record["discrepancy"]], columns=["pair", "discrepancy"]
+        [(f"{a} / {b}", f"{d:.2f}") for a, b, d in findings.discrepancy], columns=["pair", "discrepancy"]
     )
-    bound = "infinite" if record["bound"] is None else f"{record['bound']:.3g}"
+    bound = "infinite" if findings.bound is None else f"{findings.bound:.3g}"
     text = [
         f"Discrepancies are estimates from below. Shu's section 7.1 bound is {bound}; above 1 it is vacuous."
     ]
     yield Panel("The bound's ingredients", text, table=pairs)
 
 
-def _made_by(command: str, seen: Inspection, config: dict) -> Panel:
-    words = ["taskwise", command, seen.path or "DATA", "--out", "RUN"]
-    for key, value in seen.request.items():
+def _made_by(command: str, run: Run, config: dict) -> Panel:
+    words = ["taskwise", command, run._origin.path or "DATA", "--out", "RUN"]
+    for key, value in run._request.items():
         if key in ("recipe", "minutes", "holdout", "method.name"):
             words += [f"--{key.removesuffix('.name')}", str(value)]
         elif key != "encoder.architecture":

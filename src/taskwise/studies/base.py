@@ -10,8 +10,8 @@ import torch
 from matplotlib.figure import Figure
 from pydantic import PositiveInt
 
-from taskwise.api.options import data_config
 from taskwise.config import Section, Settings
+from taskwise.config.options import data_config
 from taskwise.data.reading import read
 from taskwise.evaluation import estimate
 from taskwise.evaluation.result import shown

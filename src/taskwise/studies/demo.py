@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from taskwise.api.fitting import fit
-from taskwise.diagnosis.inspection import Inspection
 from taskwise.report.figures import fitted_curves, rendered
 from taskwise.report.page import write_page
+from taskwise.report.panels import Subject
 from taskwise.report.runs import sections_of
 from taskwise.storage import atomic_file, require_free
 
@@ -20,9 +20,9 @@ def run_demo(out: Path | None = None) -> Iterator[str]:
     names = (Path("taskwise-demo" + f"-{number}" * (number > 1)) for number in itertools.count(1))
     out = out or next(path for path in names if not path.exists())
     require_free(out)
-    seen = {"Sine waves": Inspection(fit("sine", out=out / "sine", regularizer="tanh", steps=1000))}
+    seen = {"Sine waves": Subject(fit("sine", out=out / "sine", regularizer="tanh", steps=1000))}
     yield f"Sine waves, from 5 points each\n{_without_diagnosis(seen['Sine waves'])}"
-    curves = seen["Sine waves"].curves([f"new sine wave {number}" for number in (1, 2, 3)])
+    curves = seen["Sine waves"].inspection.curves([f"new sine wave {number}" for number in (1, 2, 3)])
     if (table := fertility()) is None:
         yield 'The fertility table needs the demo extra, pip install ".[demo]", so it is left out.'
     else:
@@ -38,10 +38,10 @@ def run_demo(out: Path | None = None) -> Iterator[str]:
             steps=800,
             set=settings,
         )
-        seen["Fertility"] = own = Inspection(run)
-        yield f"Births per woman in unseen countries, from 5 years each\n{_without_diagnosis(own)}"
-        countries = list(own.evaluation.by_unit)
-        curves += own.curves(countries[len(countries) // 6 :: len(countries) // 3][:3])
+        seen["Fertility"] = births = Subject(run)
+        yield f"Births per woman in unseen countries, from 5 years each\n{_without_diagnosis(births)}"
+        countries = list(births.evaluation.by_unit)
+        curves += births.inspection.curves(countries[len(countries) // 6 :: len(countries) // 3][:3])
     with atomic_file(out / "curves.png") as partial:
         partial.write_bytes(rendered(fitted_curves(curves, columns=3), "png"))
     page = write_page(out / "report.html", "taskwise demo", sections_of(seen))
@@ -60,5 +60,5 @@ def fertility() -> pd.DataFrame | None:
     return table[table.groupby("country")["year"].transform("size") >= 20].sort_values(["country", "year"])
 
 
-def _without_diagnosis(seen: Inspection) -> str:
+def _without_diagnosis(seen: Subject) -> str:
     return str(replace(seen.evaluation, diagnosis={}))

@@ -8,12 +8,14 @@ from typing import ClassVar
 import pandas as pd
 from pydantic import PositiveInt
 
-from taskwise.api.domains import DomainTrainer, held_out_domains
-from taskwise.api.options import data_config, from_flags
+from taskwise.api.domain_results import findings_of
+from taskwise.api.domains import domain_run, held_out_domains
 from taskwise.config import Settings, merge
+from taskwise.config.options import data_config, from_flags
 from taskwise.domains.reading import Domains, read_domains
 from taskwise.encoders.pretrained import is_pretrained
 from taskwise.evaluation import estimate
+from taskwise.fitting.domains import DomainTrainer
 from taskwise.report.figures import dots, lines
 from taskwise.studies.base import Findings, Options, Piece, Rows, Study, crossed, curve_rows, over_seeds
 from taskwise.training.workspace import Workspace
@@ -67,12 +69,12 @@ class _DomainTable(Study[DomainOptions]):
         given = merge(
             base | named | {"protocol.probe": False, "protocol.head_gain": 1.0}, flags, self.request.settings
         )
-        run = DomainTrainer(self.domains, given, self.request.device).run(targets, space)
-        record, results = run._selected.domains or {}, []
+        run = domain_run(DomainTrainer(self.domains, given, self.request.device), targets, space)
+        findings, results = findings_of(run), []
         labels = {"method": name, "encoder": run.config.encoder.name, "seed": seed}
-        for target, own in record["targets"].items():
-            scores = {"all": own, **own["few_shot"]}
-            source = {"validation_accuracy": record["validation_accuracy"]}
+        for target, score in findings.targets.items():
+            scores = {"all": score, **score["few_shot"]}
+            source = {"validation_accuracy": findings.validation_accuracy}
             results += [
                 labels | {"holdout": target, "shots": n, "accuracy": s["mean"]} | source
                 for n, s in scores.items()

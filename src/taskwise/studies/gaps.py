@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 from pydantic import PositiveInt
 
-from taskwise.api.options import data_config
 from taskwise.config import Settings
+from taskwise.config.options import data_config
+from taskwise.data.benchmarks import locate
+from taskwise.data.images.reading import from_path
 from taskwise.data.images.survey import survey
-from taskwise.data.reading import read
 from taskwise.data.splits import hold_out, usable
-from taskwise.defaults.candidates import image_settings
+from taskwise.defaults.images import image_settings
 from taskwise.defaults.recipes import recipe_settings
 from taskwise.errors import TaskwiseError, choose
 from taskwise.evaluation import estimate
@@ -70,9 +71,10 @@ class _Gap(Study[GapOptions]):
         own = {name: getattr(options, f"image_{name}") for name in ("visits", "seeds", "test_tasks")}
         options = options.model_copy(update=own | {"seeds": min(options.seeds, options.image_seeds)})
         for path in request.data:
-            data = usable(read(path, data_config(request.settings)))
-            if data.kind != "images":
+            images = from_path(locate(path), data_config(request.settings).max_per_class)
+            if images is None:
                 raise TaskwiseError(f"--data takes folders of images here, and {path} is not one.")
+            data = usable(images)
             specs = self._specs(
                 options,
                 _CLASSIFICATION,

@@ -8,11 +8,11 @@ from typing import ClassVar
 import pandas as pd
 from pydantic import PositiveInt
 
-from taskwise.api.evaluating import Request, held_out
 from taskwise.api.fitting import fit
 from taskwise.config import Settings
 from taskwise.config.schema import Share
 from taskwise.data.reading import is_family
+from taskwise.evaluation.exams import Request, held_out
 from taskwise.metalearner import MetaLearner
 from taskwise.policies.cross_validated import CrossValidated
 from taskwise.report.figures import dots
@@ -87,17 +87,15 @@ class Policies(Study[PolicyOptions]):
             set=settings | shared,
             **own,
         )
-        selected, asked = (
-            run._selected,
-            replace(Request.of(run.config, {}, options.episodes, seed), baselines=False),
-        )
-        variants = {policy: selected}
+        trained = run._record.trained
+        asked = replace(Request.of(run.config, {}, options.episodes, seed), baselines=False)
+        variants = {policy: [trained]}
         if policy == "constant":
-            meta = selected.trained.meta
+            meta = trained.meta
             choosing = MetaLearner(
                 meta.encoder, meta.learner, meta.problem, CrossValidated(meta.policy, meta.learner)
             )
-            variants[_PER_TASK] = replace(selected, trained=replace(selected.trained, meta=choosing))
+            variants[_PER_TASK] = [replace(trained, meta=choosing)]
         labels, results = {"data": data, "label_noise": noise, "seed": seed}, []
         for method, variant in variants.items():
             score = held_out(variant, run._training_data(), asked)

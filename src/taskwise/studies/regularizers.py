@@ -6,8 +6,8 @@ from typing import ClassVar, Literal
 import pandas as pd
 from pydantic import PositiveInt
 
-from taskwise.api.options import from_flags
 from taskwise.config import Settings
+from taskwise.config.options import from_flags
 from taskwise.defaults.recipes import recipe_settings
 from taskwise.evaluation import estimate
 from taskwise.evaluation.result import shown

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from taskwise.api.options import Overrides, listed, overrides
 from taskwise.config import validated
+from taskwise.config.options import Overrides, listed, overrides
 from taskwise.console import note
 from taskwise.data.tables.output import to_csv
 from taskwise.devices import pick_device

@@ -12,7 +12,6 @@ from taskwise.config import Config, build_part
 from taskwise.data.pool import AnyPool, Pool
 from taskwise.episodes import Episodes, Examples, Stream
 from taskwise.errors import TaskwiseError
-from taskwise.learners import ClosedFormLearner
 from taskwise.learners.base import losses
 from taskwise.metalearner import MetaLearner
 from taskwise.randomness import derive, seeded
@@ -125,7 +124,7 @@ class Episodic(Job):
         with in_precision(training, self._device):
             if training.joint or self._config.strategy != "sq":
                 return self._meta.encode(episodes)
-            return Episodes(episodes.support.map(self._meta.encoder), episodes.query.map(self._meta.encoder))
+            return episodes.map_apart(self._meta.encoder)
 
     def _losses(self, episodes: Episodes) -> tuple[Tensor, list[Tensor]]:
         """Each episode's loss, and the heads for Diverse to remember."""
@@ -163,7 +162,7 @@ def _aids(meta: MetaLearner, config: Config, pool: AnyPool) -> dict[str, nn.Modu
     if "l2sp" in options:
         aids["l2sp"] = build_part("regularizers.l2sp", L2SP, options["l2sp"], meta.network_weights())
     if "diverse" in options:
-        if not ("diverse" in meta.learner.hyperparameters or isinstance(meta.learner, ClosedFormLearner)):
+        if not ("diverse" in meta.learner.hyperparameters or meta.learner.has_exact_head):
             raise TaskwiseError(
                 f"The {config.learner.name} learner cannot honour diverse, which spreads linear heads. "
                 "Use --learner ridge, prototype, or bilevel with its linear head."

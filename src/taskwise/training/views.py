@@ -7,10 +7,7 @@ import torch
 from torch import Tensor
 
 from taskwise.config import TrainingConfig
-from taskwise.data.images.augment import augment
-from taskwise.data.images.format import ImageFormat
 from taskwise.data.pool import Pool
-from taskwise.errors import TaskwiseError
 from taskwise.randomness import Keys
 
 
@@ -19,11 +16,7 @@ def augmented(
 ) -> Tensor:
     if not kinds:
         return pool.load(rows, device)
-    if not isinstance(pool.format, ImageFormat):
-        raise TaskwiseError("Only images can be augmented. Clear it with --set training.augment=[].")
-    return pool.format.normalised(
-        augment(pool.format.scaled(pool.raw(rows, device)), kinds, keys, class_keys)
-    )
+    return pool.format.augmented(pool.raw(rows, device), kinds, keys, class_keys)
 
 
 def in_precision(config: TrainingConfig, device: torch.device) -> AbstractContextManager:

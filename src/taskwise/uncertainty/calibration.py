@@ -1,4 +1,4 @@
-"""Intervals, probabilities, sets and "none of these", from errors on held-out tasks (split conformal)."""
+"""Split-conformal calibration: percentiles of the errors on held-out tasks, for each size of task."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,31 +8,54 @@ from typing import Self
 import numpy as np
 import torch
 from pydantic import BaseModel
-from scipy.optimize import minimize_scalar
 from torch import Tensor
 
-from taskwise.config.schema import ValidationConfig
-from taskwise.data.pool import AnyPool, Pool
-from taskwise.episodes import Examples
 from taskwise.errors import TaskwiseError
-from taskwise.evaluation.episodes import Scorer, stream
+from taskwise.learners import Prediction
 from taskwise.learners.base import ABSENT
+from taskwise.uncertainty.regions import Limits
 
-SHOTS, WAYS = (0, 1, 2, 3, 5, 10, 20), (2, 5, 10, 20)
 _LEVELS = np.linspace(0, 1, 101)
+
+Size = tuple[int, int]
+"""A task's shots and ways. Regression has one way."""
 
 
 @dataclass(frozen=True)
 class Errors:
-    """n held-out predictions (n, outputs) in the target's units, their truths, and their `strangeness`."""
+    """Predictions of n held-out examples, on the CPU.
+
+    Attributes:
+        outputs: (n, outputs) logits, or numbers times the targets' scale, which makes folds comparable.
+        targets: The true classes, or the true numbers on the same scale.
+        distances: Each example's strangeness; 0 for numbers.
+        spreads: Each prediction's spread; 1 where there is none.
+    """
 
     outputs: Tensor
     targets: Tensor
     distances: Tensor
+    spreads: Tensor
 
     @classmethod
-    def joined(cls, parts: Sequence["Errors"]) -> Self:
-        return cls(*(torch.cat([getattr(part, name) for part in parts]) for name in cls.__annotations__))
+    def of(cls, prediction: Prediction, targets: Tensor, distances: Tensor, scale: float = 1.0) -> Self:
+        """From a prediction of encoded targets, whose standard deviation was `scale` before encoding."""
+        outputs, spreads = prediction.mean, prediction.spread
+        if targets.is_floating_point():
+            outputs, targets = outputs * scale, targets * scale
+        spreads = torch.ones_like(distances) if spreads is None else spreads
+        return cls(outputs.cpu(), targets.cpu(), distances.cpu(), spreads.cpu())
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The errors of all parts as one."""
+        return cls(**{name: torch.cat([getattr(part, name) for part in parts]) for name in vars(parts[0])})
+
+    def __getitem__(self, kept: Tensor) -> Self:
+        return type(self)(**{name: values[kept.cpu()] for name, values in vars(self).items()})
+
+    def __len__(self) -> int:
+        return len(self.targets)
 
 
 class Scale(BaseModel, frozen=True):
@@ -40,7 +63,7 @@ class Scale(BaseModel, frozen=True):
 
     Attributes:
         temperature: The factor on the logits.
-        errors: Percentiles of the absolute error, or of 1 − the true class's probability.
+        errors: Percentiles of the absolute error over the spread, or of 1 − the true class's probability.
         distances: Percentiles of the strangeness of queries that do belong to a class.
     """
 
@@ -52,111 +75,73 @@ class Scale(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, shots: int, ways: int, held_out: Errors) -> Self:
+        """Calibrate on the errors of held-out tasks of this size."""
         outputs, targets, temperature = held_out.outputs.double(), held_out.targets, 1.0
         if targets.is_floating_point():
-            errors = (outputs[:, 0] - targets).abs()
+            errors = (outputs[:, 0] - targets).abs() / held_out.spreads
         else:
             temperature = _temperature(outputs, targets)
             errors = 1 - (temperature * outputs).softmax(1).gather(1, targets[:, None])[:, 0]
-        found = {"errors": _percentiles(errors), "distances": _percentiles(held_out.distances)}
-        return cls(shots=shots, ways=ways, temperature=temperature, **found)
+        return cls(
+            shots=shots,
+            ways=ways,
+            temperature=temperature,
+            errors=_percentiles(errors),
+            distances=_percentiles(held_out.distances),
+        )
 
-    def error_at(self, level: float) -> float:
-        return float(np.interp(checked(level), _LEVELS, self.errors))
-
-    def distance_at(self, level: float) -> float:
-        return float(np.interp(checked(level), _LEVELS, self.distances))
+    def at(self, level: float) -> list[float]:
+        """The temperature, and the error and the strangeness that this share of queries stayed within."""
+        limits = (float(np.interp(level, _LEVELS, values)) for values in (self.errors, self.distances))
+        return [self.temperature, *limits]
 
 
 class Calibration(BaseModel, frozen=True):
-    """`rough` says that it comes from one support set's leave-one-out errors, not from held-out tasks."""
+    """How far predictions were off, by size of task.
+
+    Attributes:
+        scales: The calibration for each size that was measured.
+        rough: Whether it comes from one support set's leave-one-out errors, and not from held-out tasks.
+    """
 
     scales: list[Scale]
     rough: bool = False
 
     @classmethod
-    def of(cls, parts: Sequence[Mapping[tuple[int, int], Errors]], rough: bool = False) -> Self | None:
-        """From one or more sets of held-out errors, each by (shots, ways)."""
+    def of(cls, parts: Sequence[Mapping[Size, Errors]], rough: bool = False) -> Self | None:
+        """Calibrate on one or more sets of held-out errors. The result is None if there are none."""
         sizes = sorted({size for part in parts for size in part})
         scales = [Scale.of(*s, Errors.joined([part[s] for part in parts if s in part])) for s in sizes]
         return cls(scales=scales, rough=rough) if scales else None
 
     def nearest(self, shots: float, ways: int) -> Scale:
+        """The calibration of the measured size that is most like this one."""
+
         def gap(scale: Scale) -> tuple[float, float]:
             return abs(math.log(scale.ways / ways)), abs(math.log((scale.shots + 0.1) / (shots + 0.1)))
 
         return min(self.scales, key=gap)
 
+    def limits(self, shots: Tensor, ways: Tensor | int, level: float) -> Limits:
+        """The limits at this level, for tasks with these (B,) numbers of shots and ways."""
+        require_level(level)
+        pairs = torch.stack(torch.broadcast_tensors(shots.cpu().double(), torch.as_tensor(ways).double()), 1)
+        sizes, which = np.unique(pairs.numpy(), axis=0, return_inverse=True)
+        table = torch.tensor([self.nearest(*size).at(level) for size in sizes.tolist()], dtype=torch.float64)
+        temperature, error, distance = table[which.ravel()].T
+        return Limits(temperature, error, distance, by_spread=not self.rough)
 
-def checked(level: float) -> float:
+
+def require_level(level: float) -> None:
+    """Refuse a level that is no probability."""
     if not 0 < level < 1:
         raise TaskwiseError(f"The level is a probability between 0 and 1, such as 0.9, and not {level}.")
-    return level
-
-
-def in_set(probabilities: Tensor, error: Tensor | float) -> Tensor:
-    """The classes that are likely enough. The likeliest always is, so no set is empty."""
-    return (1 - probabilities <= error) | (probabilities == probabilities.amax(-1, keepdim=True))
-
-
-def class_centres(support: Examples) -> Tensor:
-    """(B, K, d) mean features; NaN for a class without examples."""
-    shares = support.dense_targets() * support.mask[..., None]
-    return shares.mT @ support.inputs.flatten(2) / shares.sum(1)[..., None]
-
-
-def strangeness(centres: Tensor, queries: Tensor) -> Tensor:
-    """(B, Q) distances to the nearest class centre; 0 where a task has none."""
-    distances = torch.cdist(queries.flatten(2), centres.nan_to_num())
-    return distances.masked_fill(centres[:, None, :, 0].isnan(), torch.inf).amin(2).nan_to_num(posinf=0)
-
-
-def held_out_strangeness(support: Examples) -> Tensor:
-    """(B, N): each example's strangeness had it been left out, which moves only its own class's centre."""
-    centres, own = class_centres(support), support.dense_targets()
-    sizes = (own * support.mask[..., None]).sum(1, keepdim=True)
-    distances = torch.cdist(support.inputs.flatten(2), centres.nan_to_num()) * sizes / (sizes - own)
-    return distances.masked_fill(sizes - own < 1, torch.inf).amin(2).nan_to_num(posinf=0)
-
-
-def held_out_errors(
-    scorer: Scorer, shape: ValidationConfig, seed: int, scale: float = 1.0
-) -> dict[tuple[int, int], Errors]:
-    """Errors for each size of task that the pool can fill. `scale` gives them the target's units."""
-    found = {}
-    for shots, ways in _sizes(scorer, shape) if shape.calibration_episodes else ():
-        sized = shape.model_copy(update={"shots": shots, "ways": max(ways, 2), "fewest_shots": None})
-        count, parts = math.ceil(shape.calibration_episodes * min(1, 5 / ways)), []
-        for episodes in scorer.batches(stream(scorer.pool, sized, seed, "calibration"), count):
-            features = scorer.features(episodes)
-            outputs, asked = scorer.predict(features)
-            if asked.classes is None:
-                values = outputs * scale, asked.targets * scale, torch.zeros_like(asked.targets)
-            else:
-                outputs = torch.nn.functional.pad(outputs, (0, ways - asked.outputs), value=ABSENT)
-                values = outputs, asked.targets, strangeness(class_centres(features.support), asked.inputs)
-            parts.append(Errors(*(value[asked.mask].cpu() for value in values)))
-        found[shots, ways] = Errors.joined(parts)
-    return found
-
-
-def _sizes(scorer: Scorer, shape: ValidationConfig) -> list[tuple[int, int]]:
-    pool: AnyPool = scorer.pool
-    outputs = scorer.meta.problem.outputs
-    if not isinstance(pool, Pool):
-        return [(shots, 1) for shots in SHOTS]
-    sizes = [len(rows) for rows in pool.members.values()]
-    shots = [n for n in SHOTS if n < max(np.median(sizes), 2)]
-    if outputs is not None:
-        return [(n, outputs) for n in shots]
-    # A network that is fitted to each task is too slow for the whole grid, and may have a fixed head.
-    grid = WAYS if scorer.meta.learner.shares_encoder else (shape.ways,)
-    ways = sorted({min(n, len(sizes)) for n in grid})
-    return [(n, k) for n in shots for k in ways if n and (n == 1 or n * k <= 200)]
 
 
 def _temperature(logits: Tensor, targets: Tensor) -> float:
     """Minimises the cross-entropy. Platt's smoothing keeps it finite when every answer is right."""
+    from scipy.optimize import minimize_scalar  # slow to import, and predicting needs none of it
+
     possible = logits > ABSENT / 2
     kept = possible.gather(1, targets[:, None])[:, 0]
     if not kept.any():

@@ -48,9 +48,9 @@ def test_the_cache_decodes_once_and_notices_a_changed_file(photos, tmp_path, mon
     form.encode(read_image_folder(folder).inputs)
     with monkeypatch.context() as patch:
         patch.setattr(formats, "pixels", None)
-        assert isinstance(form.encode(read_image_folder(folder).inputs)[0], np.memmap)
+        assert isinstance(form.encode(read_image_folder(folder).inputs).rows, np.memmap)
     Image.fromarray(RAMP).save(folder / "kind00" / "0.png")
-    np.testing.assert_array_equal(form.encode(read_image_folder(folder).inputs)[0][0, ..., 0], RAMP)
+    np.testing.assert_array_equal(form.encode(read_image_folder(folder).inputs).rows[0, ..., 0], RAMP)
 
 
 @pytest.fixture

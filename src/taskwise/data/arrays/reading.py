@@ -1,41 +1,19 @@
-"""Inputs that are numbers already: `.npz` files, arrays, and PyTorch data sets."""
+"""Reading arrays, `.npz` files and PyTorch data sets."""
 
+import os
 import zipfile
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from pydantic import BaseModel
 from torch import Tensor
 from torch.utils.data import Dataset
 
 from taskwise.data.collection import Collection
-from taskwise.data.tables.cells import Dialect
+from taskwise.data.task_keys import TaskKeys
 from taskwise.errors import TaskwiseError
-
-
-class ArrayFormat(BaseModel, frozen=True):
-    """Arrays go to the encoder as they are, in float32."""
-
-    kind: Literal["arrays"] = "arrays"
-    shape: tuple[int, ...]
-
-    def encode(self, inputs: Any) -> tuple[np.ndarray, dict[int, str]]:
-        if isinstance(inputs, pd.DataFrame):
-            dialect = Dialect.of(inputs)
-            inputs = np.array([dialect.numbers(cells) for _, cells in inputs.items()]).T
-        rows = as_numbers(inputs)
-        if rows.shape[1:] != self.shape:
-            raise TaskwiseError(
-                f"Each input must have shape {self.shape}, as in training, and these have {rows.shape[1:]}. "
-                "Pass one row for each example."
-            )
-        return rows, {}
-
-    def tensor(self, rows: Tensor) -> Tensor:
-        return rows
 
 
 def as_numbers(inputs: Any) -> np.ndarray:
@@ -54,9 +32,16 @@ def as_numbers(inputs: Any) -> np.ndarray:
 
 def from_arrays(inputs: Any, labels: Any, tasks: Any = None, origin: str | None = None) -> Collection:
     rows, labels = as_numbers(inputs), as_labels(labels, len(inputs))
-    if tasks is not None:
-        tasks = as_labels(tasks, len(rows), "task names").astype(str)
-    return Collection("arrays", rows, labels, tasks, origin=origin)
+    return Collection("arrays", rows, labels, as_tasks(tasks, len(rows)), origin=origin)
+
+
+def as_tasks(ids: Any, count: int) -> np.ndarray | None:
+    """The keys of one task id for each of `count` examples, or None if there are no ids."""
+    if ids is None:
+        return None
+    return as_labels(
+        TaskKeys.of(as_labels(ids, count, "task names").astype(str)), count, "task names"
+    ).astype(str)
 
 
 def as_labels(labels: Any, count: int, noun: str = "labels") -> np.ndarray:
@@ -80,6 +65,11 @@ def from_dataset(dataset: Dataset) -> Collection:
     inputs, *others = zip(*items, strict=True)
     labels, *tasks = ([v.item() if isinstance(v, Tensor) else v for v in column] for column in others)
     return from_arrays(torch.stack([torch.as_tensor(x) for x in inputs]), labels, tasks[0] if tasks else None)
+
+
+def is_npz(given: object) -> bool:
+    """Whether this is the path of an `.npz` file."""
+    return isinstance(given, str | os.PathLike) and Path(given).suffix.lower() == ".npz"
 
 
 def read_npz(path: Path, required: str = "xy") -> dict[str, np.ndarray]:

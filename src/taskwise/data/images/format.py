@@ -1,25 +1,44 @@
-"""Images as an encoder gets them, through a cache of decoded pixels."""
+"""Images as a kind of input, through a cache of decoded pixels."""
 
 import json
 import os
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 import torch
-from pydantic import BaseModel
 from torch import Tensor
 
+from taskwise.config import DataConfig
 from taskwise.console import progress
-from taskwise.data.images.decode import Unreadable, pixels
+from taskwise.data.base import Encoded, Format, GraphInput, Queries
+from taskwise.data.collection import Collection
+from taskwise.data.images.augment import augment
+from taskwise.data.images.decode import Unreadable, description, pixels
+from taskwise.data.images.duplicates import warn_of_duplicates
+from taskwise.data.images.folders import passed_over
 from taskwise.data.images.lists import ImageList, digest
+from taskwise.data.images.reading import from_path, from_tuple, unlabelled_images
+from taskwise.data.splits import Split
+from taskwise.errors import TaskwiseError, listing
+from taskwise.randomness import Keys
 from taskwise.storage.atomic import atomic_file, cache_entry
 
 _WORTH_CACHING = 200  # fewer images are decoded again each time
 
 
-class ImageFormat(BaseModel, frozen=True):
-    kind: Literal["images"] = "images"
+class ImageFormat(Format, frozen=True):
+    """Images as squares of uint8 pixels. The attributes are the `data` settings of the same names."""
+
+    noun: ClassVar[str] = "images"
+    wanted: ClassVar[str] = "images"
+    also_takes: ClassVar[tuple[str, ...]] = ("arrays",)
+    ready_encoder: ClassVar[str | None] = "timm:resnet18.a1_in1k"
+
+    kind: str = "images"
     size: int
     channels: int
     centre_crop: float = 1.0
@@ -27,20 +46,54 @@ class ImageFormat(BaseModel, frozen=True):
     mean: list[float]
     std: list[float]
 
+    @classmethod
+    def read(cls, given: Any, config: DataConfig, training: bool) -> Collection | None:
+        if isinstance(given, Path):
+            return from_path(given, config.max_per_class)
+        return from_tuple(*given) if isinstance(given, tuple) else None
+
+    @classmethod
+    def fit(cls, data: Collection, config: DataConfig) -> Self:
+        """The defaults have measured the images already, so the settings say everything."""
+        assert config.image_size and config.channels and config.mean and config.std
+        if not len(config.mean) == len(config.std) == config.channels:
+            raise TaskwiseError(
+                f"data.mean and data.std need one value for each of the {config.channels} channels."
+            )
+        pixel_settings = config.model_dump(include={"channels", "centre_crop", "trim", "mean", "std"})
+        return cls(size=config.image_size, **pixel_settings)
+
+    @classmethod
+    def fingerprint(cls, inputs: ImageList) -> bytes:
+        return inputs.fingerprint()
+
+    @classmethod
+    def name(cls, inputs: ImageList, row: int) -> str:
+        return inputs.name(row)
+
+    @property
+    def spatial(self) -> bool:
+        return True
+
     @property
     def shape(self) -> tuple[int, ...]:
         return (self.channels, self.size, self.size)
 
-    def encode(self, images: ImageList) -> tuple[np.ndarray, dict[int, str]]:
-        """(n, size, size, channels) uint8 pixels, and why each unreadable image is so.
+    def queries(self, given: Any, config: DataConfig) -> Queries:
+        images = ImageList.of(unlabelled_images(given))
+        return Queries(images, None, pd.DataFrame({"path": [images.name(n) for n in range(len(images))]}))
+
+    def encode(self, inputs: ImageList | np.ndarray) -> Encoded:
+        """The rows are (n, size, size, channels) uint8 pixels.
 
         Files are decoded once, into a memory-mapped cache that is made anew when any of them changes.
         """
+        images = inputs if isinstance(inputs, ImageList) else ImageList.of(inputs.astype(np.uint8))
         shape = (len(images), self.size, self.size, self.channels)
         identity = images.identity() if len(images) >= _WORTH_CACHING else None
         if identity is None:
             decoded = np.zeros(shape, np.uint8)
-            return decoded, self._decode(images, decoded)
+            return Encoded(decoded, self._decode(images, decoded))
         which, version = identity
         with cache_entry(digest((which, shape, self.centre_crop, self.trim)), version) as path:
             notes = path.with_suffix(".json")
@@ -50,7 +103,7 @@ class ImageFormat(BaseModel, frozen=True):
                 with atomic_file(notes) as partial:
                     partial.write_text(json.dumps(problems))
             problems = {int(row): cause for row, cause in json.loads(notes.read_text()).items()}
-            return np.load(path, mmap_mode="r"), problems
+            return Encoded(np.load(path, mmap_mode="r"), problems)
 
     def _decode(self, images: ImageList, into: np.ndarray) -> dict[int, str]:
         problems = {}
@@ -68,6 +121,9 @@ class ImageFormat(BaseModel, frozen=True):
     def tensor(self, rows: Tensor) -> Tensor:
         return self.normalised(self.scaled(rows))
 
+    def augmented(self, rows: Tensor, kinds: Iterable[str], keys: Keys, class_keys: Keys) -> Tensor:
+        return self.normalised(augment(self.scaled(rows), set(kinds), keys, class_keys))
+
     def scaled(self, rows: Tensor) -> Tensor:
         """(n, channels, size, size) on the 0-1 scale, and channels-last in memory."""
         return rows.permute(0, 3, 1, 2).float() / 255
@@ -75,6 +131,27 @@ class ImageFormat(BaseModel, frozen=True):
     def normalised(self, images: Tensor) -> Tensor:
         mean, std = (torch.tensor(v, device=images.device)[:, None, None] for v in (self.mean, self.std))
         return (images - mean) / std
+
+    def warn_of_leaks(self, data: Collection, rows: np.ndarray, split: Split) -> None:
+        warn_of_duplicates(data, rows, split)
+
+    def describe(self, data: Collection, encoded: Encoded, config: DataConfig) -> list[str]:
+        sample = range(0, len(data), len(data) // 2000 + 1)
+        modes = Counter(description(data.inputs.item(row)) for row in sample if row not in encoded.unreadable)
+        counted = listing((f"{count} {mode}" for mode, count in modes.most_common()), 12)
+        lines = [f"Of {len(sample):,} sampled: {counted}."]
+        if data.origin and not data.inputs.files and (strays := passed_over(data.origin)):
+            lines.append(f"Passed over, as not images: {listing(strays)}.")
+        return lines
+
+    def picture(self, rows: np.ndarray) -> np.ndarray:
+        return np.concatenate(list(rows), 1)
+
+    def graph_inputs(self) -> list[GraphInput]:
+        about = f"RGB or grey pixels: the central {self.centre_crop:.0%} of the image, resized bicubically"
+        about += "; first centre the strokes in a square 1.2 times their extent" * self.trim
+        example = torch.zeros(3, self.size, self.size, self.channels, dtype=torch.uint8)
+        return [GraphInput("images", example, {"about": about})]
 
 
 def _allocated(path: Path, shape: tuple[int, ...]) -> np.ndarray:

@@ -34,7 +34,8 @@ class ImageList:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, rows: np.ndarray) -> "ImageList":
+    def take(self, rows: np.ndarray, axis: int = 0) -> "ImageList":
+        """The images at these positions, as an array's or a DataFrame's `take` gives them."""
         return ImageList(self.items, self.rows[rows], self.files)
 
     def item(self, position: int) -> ImageLike:

@@ -6,10 +6,8 @@ import pandas as pd
 from taskwise.config import DataConfig
 from taskwise.data.collection import Collection
 from taskwise.data.tables.cells import Dialect, as_text, header_key, holds_dates
+from taskwise.data.task_keys import ONE_TASK, TaskKeys
 from taskwise.errors import TaskwiseError, listing, unknown, warn
-
-ONE_TASK = ""
-"""The task of rows in a table that has no task column."""
 
 
 def find_column(frame: pd.DataFrame, name: str) -> object | None:
@@ -28,10 +26,10 @@ def require_column(frame: pd.DataFrame, name: str) -> object:
     return column
 
 
-def task_names(frame: pd.DataFrame, task: str | None) -> pd.Series | None:
-    """Each row's task as text, so that 007 stays 007; NA where the cell is empty. None without the column."""
+def task_keys(frame: pd.DataFrame, task: str | None) -> pd.Series | None:
+    """Each row's task key, or NA where the cell is empty. The result is None without the column."""
     column = None if task is None else find_column(frame, task)
-    return None if column is None else as_text(frame[column], keep_words=True)
+    return None if column is None else TaskKeys.of(frame[column])
 
 
 def from_table(
@@ -50,7 +48,7 @@ def from_table(
     if training:
         for name in named + config.categorical:
             require_column(frame, name)
-    tasks = task_names(frame, config.task)
+    tasks = task_keys(frame, config.task)
     tasks = pd.Series(ONE_TASK, frame.index) if tasks is None else tasks
     excluded = [find_column(frame, name) for name in named if name != config.order or name in config.drop]
     dialect = Dialect.of(frame.drop(columns=excluded, errors="ignore"), config.decimal, config.day_first)

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from taskwise.config import DataConfig, Settings, flatten, parse_assignments, validated
+from taskwise.config.layers import Settings, flatten, parse_assignments, validated
+from taskwise.config.schema import DataConfig
 from taskwise.errors import TaskwiseError
 
 Overrides = Mapping[str, Any] | Iterable[str]
@@ -20,6 +21,7 @@ _KEYS = {
 
 
 def from_flags(regularizer: str | Iterable[str] = (), **flags: Any) -> Settings:
+    """The settings that these flags stand for. A flag that is None sets nothing."""
     settings: Settings = {f"regularizers.{name}": {} for name in listed(regularizer)}
     for name, value in flags.items():
         value = (listed(value) or None) if name == "drop" else value
@@ -29,20 +31,23 @@ def from_flags(regularizer: str | Iterable[str] = (), **flags: Any) -> Settings:
 
 
 def overrides(given: Overrides | None) -> Settings:
+    """The settings in whatever was given as `set`."""
     return flatten(given) if isinstance(given, Mapping) else parse_assignments(listed(given))
 
 
 def listed(names: Any) -> list:
+    """None, one name or several, as a list."""
     return [] if names is None else [names] if isinstance(names, str) else list(names)
 
 
 def data_config(settings: Settings) -> DataConfig:
     """The part of the settings that reading needs, before the data can suggest the rest."""
-    own = {key.removeprefix("data."): value for key, value in settings.items() if key.startswith("data.")}
-    return validated(DataConfig, own, "data.")
+    section = {key.removeprefix("data."): value for key, value in settings.items() if key.startswith("data.")}
+    return validated(DataConfig, section, "data.")
 
 
 def require_one_budget(minutes: float | None, steps: int | None) -> None:
+    """Refuse a length of training that is given twice, or is not positive."""
     if minutes is not None and steps is not None:
         raise TaskwiseError("--steps and --minutes both set the length of training. Give one of them.")
     if minutes is not None and not 0 < minutes < float("inf"):

@@ -5,31 +5,32 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import torch
 
 from taskwise.config import Config, EpisodeConfig, validated
 from taskwise.data.collection import Collection
 from taskwise.data.pool import AnyPool, FamilyPool, Pool
+from taskwise.data.reading import Data
 from taskwise.data.splits import usable
-from taskwise.episodes import FAMILIES
 from taskwise.errors import TaskwiseError, listing, quietly, warn
 from taskwise.evaluation import Evaluation
 from taskwise.evaluation.baselines import nearest_mean, simple_baselines, support_mean
 from taskwise.evaluation.episodes import Scorer
 from taskwise.evaluation.features import embedded
-from taskwise.evaluation.result import BaselineScore
-from taskwise.evaluation.tally import OURS, Baseline, Tally, Trial
-from taskwise.fitting.choosing import Selected
-from taskwise.inference.adapting import leave_one_out_evaluation
+from taskwise.evaluation.tally import Baseline, Tally, Trial
 from taskwise.trained import Trained
-
-_MOST_CLASSES_AT_ONCE = 50
 
 
 @dataclass(frozen=True)
 class Request:
-    """`baselines` is off where only the run's own score is wanted."""
+    """What to score.
+
+    Attributes:
+        shape: The shape of an episode.
+        episodes: How many episodes.
+        seed: The same seed gives the same episodes.
+        baselines: Whether to score the baselines too.
+    """
 
     shape: EpisodeConfig
     episodes: int = 1000
@@ -38,6 +39,7 @@ class Request:
 
     @classmethod
     def of(cls, config: Config, asked: Mapping[str, Any], episodes: int | None = None, seed: int = 0) -> Self:
+        """The shape that the run was validated on, but for whatever in `asked` is not None."""
         usual = config.validation.model_dump(include={"ways", "shots", "queries", "label_noise"})
         given = {name: value for name, value in asked.items() if value is not None}
         # A number of ways names a protocol of its own, which is within a group only if it says so.
@@ -49,7 +51,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Part:
+class Exam:
     """A model, tasks that it never saw, and those that it was trained on if they are at hand."""
 
     trained: Trained
@@ -57,26 +59,29 @@ class Part:
     train: AnyPool | None = None
 
 
-def held_out_parts(selected: Selected, data: Collection | str) -> list[Part]:
-    if isinstance(data, str):
-        return [Part(selected.trained, FamilyPool(FAMILIES[data]), FamilyPool(FAMILIES[data]))]
-    parts = []
-    for trained in selected.folds or [selected.trained]:
+def held_out_exams(models: list[Trained], data: Data) -> list[Exam]:
+    """Each model with its own test part of the data that it was fitted on."""
+    if isinstance(data, FamilyPool):
+        return [Exam(trained, data, data) for trained in models]
+    exams = []
+    for trained in models:
         with quietly():
             pool = Pool.of(data, trained.preprocessing)
-        parts.append(Part(trained, pool.only(trained.split.test), pool.only(trained.split.train)))
-    if not parts[0].test.members:  # type: ignore[union-attr]
-        raise TaskwiseError("This run held out nothing to test on. Pass new data as DATA.")
-    return parts
+        test = pool.only(trained.split.test)
+        if not test.members:
+            raise TaskwiseError("This run held out nothing to test on. Pass new data as DATA.")
+        exams.append(Exam(trained, test, pool.only(trained.split.train)))
+    return exams
 
 
-def new_part(trained: Trained, data: Collection | str, trained_on: Collection | None) -> Part:
-    if isinstance(data, str):
-        if trained.preprocessing.inputs.shape != (1,) or trained.meta.problem.classification:
+def new_exam(trained: Trained, data: Data, trained_on: Collection | None) -> Exam:
+    """A model with new data, or with its `test/` part if it has one."""
+    if isinstance(data, FamilyPool):
+        if trained.format.shape != (1,) or trained.meta.problem.classification:
             raise TaskwiseError(
-                f"{data} is regression on one number, and this run is not. Pass data like its own."
+                f"{data.name} is regression on one number, and this run is not. Pass data like its own."
             )
-        return Part(trained, FamilyPool(FAMILIES[data]))
+        return Exam(trained, data)
     if trained.meta.problem.outputs is None:
         data = replace(data, tasks=None)
     elif data.tasks is None:
@@ -85,61 +90,33 @@ def new_part(trained: Trained, data: Collection | str, trained_on: Collection | 
     names = [name for name in data.units if name.startswith("test/")] if data.parts is not None else []
     pool = Pool.of(data, trained.preprocessing).only(names or list(data.units))
     if trained_on is None:
-        return Part(trained, pool)
+        return Exam(trained, pool)
     if seen := sorted(set(pool.members) & set(trained.split.train)):
         warn(f"The run was trained on tasks named {listing(seen)}. If these are they, the score is too good.")
     with quietly():
-        return Part(trained, pool, Pool.of(trained_on, trained.preprocessing).only(trained.split.train))
+        return Exam(trained, pool, Pool.of(trained_on, trained.preprocessing).only(trained.split.train))
 
 
-def held_out(selected: Selected, data: Collection | str, request: Request) -> Evaluation:
-    return scored(held_out_parts(selected, data), request, "out-of-fold" if selected.folds else "held-out")
+def held_out(models: list[Trained], data: Data, request: Request) -> Evaluation:
+    """Score a run's model, or each fold's, on the tasks that `fit` held out of `data`."""
+    return scored(held_out_exams(models, data), request, "out-of-fold" if len(models) > 1 else "held-out")
 
 
-def on_targets(selected: Selected) -> Evaluation:
-    """A domain run's result, which was stored when it was trained. Several targets are pooled."""
-    assert selected.domains is not None
-    targets, right = selected.domains["targets"], selected.head["right"].cpu().numpy()
-    domains = np.repeat(list(targets), [own["episodes"] for own in targets.values()])
-    result = Evaluation.of_examples({OURS: right}, domains, f"{len(right):,} examples of {listing(targets)}")
-    if len(targets) > 1:
-        return result
-    (stored,) = targets.values()
-    baselines = {name: BaselineScore(**own) for name, own in stored["baselines"].items()}
-    return replace(
-        result, baselines=baselines, **{key: stored[key] for key in ("setting", "verdict", "by_unit")}
-    )
-
-
-def evaluate_on(
-    trained: Trained, data: Collection | str, trained_on: Collection | None, request: Request
-) -> Evaluation:
-    if isinstance(data, Collection) and trained.meta.problem.outputs is None:
-        sizes, shape = pd.Series(data.labels).value_counts(), request.shape
-        if sizes.median() < shape.shots + min(shape.queries, 5) and len(sizes) <= _MOST_CLASSES_AT_ONCE:
-            return leave_one_out_evaluation(trained, data)
-    return scored([new_part(trained, data, trained_on)], request, "new")
-
-
-def scored(parts: list[Part], request: Request, adjective: str) -> Evaluation:
+def scored(exams: list[Exam], request: Request, adjective: str) -> Evaluation:
+    """Pool the exams' episodes. The adjective says what their tasks are, as in "new tasks"."""
     tally, shape = Tally(), request.shape
-    sizes = [len(part.test.members) if isinstance(part.test, Pool) else 1 for part in parts]
-    first, outputs = parts[0].test, parts[0].trained.meta.problem.outputs
+    sizes = [len(exam.test.members) if isinstance(exam.test, Pool) else 1 for exam in exams]
+    first, outputs = exams[0].test, exams[0].trained.meta.problem.outputs
     if outputs is None and shape.shots < 1:
         raise TaskwiseError(
             "New classes cannot be told apart without an example of each. Use --shots 1 or more."
         )
-    for part, size in zip(parts, sizes, strict=True):
-        if isinstance(part.test, Pool):
-            part.test.warn_if_small(shape)
-        trained, count = part.trained, max(1, round(request.episodes * size / sum(sizes)))
-        baselines = _baselines(part, shape) if request.baselines else {}
-        trial = Trial(
-            Scorer.of(trained.meta, part.test),
-            baselines,
-            trained.calibration,
-            trained.preprocessing.targets.scale,
-        )
+    for exam, size in zip(exams, sizes, strict=True):
+        if isinstance(exam.test, Pool):
+            exam.test.warn_if_small(shape)
+        trained, count = exam.trained, max(1, round(request.episodes * size / sum(sizes)))
+        baselines = _baselines(exam, shape) if request.baselines else {}
+        trial = Trial(Scorer.of(trained.meta, exam.test), trained.targets, trained.calibration, baselines)
         tally.add(trial, shape, count, request.seed)
     setting = f"{request.episodes:,} {shape.shots}-shot episodes"
     if not isinstance(first, Pool):
@@ -154,17 +131,17 @@ def scored(parts: list[Part], request: Request, adjective: str) -> Evaluation:
     return Evaluation.of(tally, "accuracy", f"{setting} of {sizes[0]} {adjective} classes{grouped}")
 
 
-def _baselines(part: Part, shape: EpisodeConfig) -> dict[str, Baseline]:
-    test = part.test
+def _baselines(exam: Exam, shape: EpisodeConfig) -> dict[str, Baseline]:
+    test = exam.test
     if not isinstance(test, Pool):
         return simple_baselines(test)
     if test.targets is None:
-        return simple_baselines(test) | _without_training(part.trained, test)
+        return simple_baselines(test) | _without_training(exam.trained, test)
     if len(test.format.shape) > 1:
         return {"support mean": support_mean}
     from taskwise.evaluation.table_baselines import TableBaselines  # scikit-learn takes a second to import
 
-    return TableBaselines(part.train if isinstance(part.train, Pool) else None).on(test, shape)
+    return TableBaselines(exam.train if isinstance(exam.train, Pool) else None).on(test, shape)
 
 
 def _without_training(trained: Trained, test: Pool) -> dict[str, Baseline]:

@@ -1,0 +1,172 @@
+"""What an input format is: the one class that knows a kind of input."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+from torch import Tensor
+
+from taskwise.config import DataConfig
+from taskwise.data.collection import Collection
+from taskwise.data.splits import Split
+from taskwise.errors import TaskwiseError
+from taskwise.randomness import Keys
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Inputs without labels.
+
+    Attributes:
+        inputs: What `Format.encode` takes.
+        tasks: Each input's task id, or None where the inputs name none.
+        shown: The columns that stand for each input in a table of answers.
+    """
+
+    inputs: Any
+    tasks: Any
+    shown: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Inputs as numbers.
+
+    Attributes:
+        rows: One entry for each input, perhaps memory-mapped.
+        unreadable: By position, why each input that could not be read is so. Its entry is all zeros.
+    """
+
+    rows: np.ndarray
+    unreadable: dict[int, str] = field(default_factory=dict)
+
+    @property
+    def readable(self) -> np.ndarray:
+        """The positions of the inputs that could be read."""
+        return np.delete(np.arange(len(self.rows)), list(self.unreadable))
+
+
+@dataclass(frozen=True)
+class GraphInput:
+    """One input of an exported graph.
+
+    Attributes:
+        name: Its name in the graph.
+        example: A batch of the right type and shape, to trace with.
+        metadata: What the file says of it, as JSON values.
+    """
+
+    name: str
+    example: Tensor
+    metadata: dict[str, Any]
+
+
+class Format(BaseModel, ABC, frozen=True):
+    """Reads one kind of input, learns its preprocessing, encodes it, describes it and exports it.
+
+    An instance holds what was learned in training, and a run stores its fields. A new kind of input is a
+    subclass with the abstract methods, and a line in `formats.FORMATS`. The other methods suit inputs
+    that are plain numbers once they are encoded.
+
+    Attributes:
+        kind: The format's name in `FORMATS`.
+        shape: The shape of one input, as the encoder gets it. Every subclass has this.
+        noun: What messages call the examples.
+        wanted: What messages say that a run of this kind takes.
+        also_takes: The other kinds whose inputs `encode` can use.
+        ready_encoder: A pretrained encoder to recommend where there is too little data to train on.
+    """
+
+    kind: str
+    noun: ClassVar[str] = "rows"
+    wanted: ClassVar[str] = "inputs like its own"
+    also_takes: ClassVar[tuple[str, ...]] = ()
+    ready_encoder: ClassVar[str | None] = None
+
+    @classmethod
+    @abstractmethod
+    def read(cls, given: Any, config: DataConfig, training: bool) -> Collection | None:
+        """Read labelled examples, or return None if they are not of this kind.
+
+        Args:
+            given: An existing `Path`, a tuple `(inputs, labels[, tasks])`, or any other object.
+            config: The settings for reading.
+            training: Whether these are training data. Other data may lack what only training needs.
+        """
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, data: Collection, config: DataConfig) -> Self:
+        """Learn the preprocessing from the training examples."""
+
+    @classmethod
+    @abstractmethod
+    def fingerprint(cls, inputs: Any) -> bytes | memoryview:
+        """Bytes that change when the inputs do. Runs store their hash, so no release may change them."""
+
+    @abstractmethod
+    def queries(self, given: Any, config: DataConfig) -> Queries:
+        """Read whatever a user gives to `predict`."""
+
+    @abstractmethod
+    def encode(self, inputs: Any) -> Encoded:
+        """Turn a collection's or some queries' inputs into numbers."""
+
+    if TYPE_CHECKING:  # a subclass has it as a field or as a property, and pydantic allows only one
+
+        @property
+        def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def spatial(self) -> bool:
+        """Whether the encoder gets grids of (channels, height, width)."""
+        return False
+
+    def settings(self) -> dict[str, Any]:
+        """The `data` settings that training discovered, under which later data is read."""
+        return {}
+
+    def tensor(self, rows: Tensor) -> Tensor:
+        """Make a batch of encoded rows into the encoder's input, on the device that they are on."""
+        return rows
+
+    def augmented(self, rows: Tensor, kinds: Iterable[str], keys: Keys, class_keys: Keys) -> Tensor:
+        """As `tensor`, with random changes that are drawn from each row's key or its class's."""
+        raise TaskwiseError("Only images can be augmented. Clear it with --set training.augment=[].")
+
+    @classmethod
+    def name(cls, inputs: Any, row: int) -> str:
+        """What a message calls the input at this position."""
+        return f"row {row}"
+
+    @classmethod
+    def warn_of_inputs(cls, data: Collection, config: DataConfig) -> None:
+        """Warn of inputs that are likely to be mistakes, before any training."""
+
+    def warn_of_leaks(self, data: Collection, rows: np.ndarray, split: Split) -> None:
+        """Warn of held-out examples that training sees too, given the encoded `rows` of all of `data`."""
+
+    def describe(self, data: Collection, encoded: Encoded, config: DataConfig) -> list[str]:
+        """The lines of `data check` that say how these examples are read."""
+        return []
+
+    def axes(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """The quantities in some encoded rows that a fit can be plotted against, by name."""
+        flat = rows.reshape(len(rows), -1)
+        return {"x" if flat.shape[1] == 1 else f"x[{n}]": values for n, values in enumerate(flat.T[:100])}
+
+    def picture(self, rows: np.ndarray) -> np.ndarray | None:
+        """Some encoded rows side by side as uint8 pixels, or None if they are nothing to look at."""
+        return None
+
+    def graph_inputs(self) -> list[GraphInput]:
+        """The inputs that an exported graph takes."""
+        raise TaskwiseError(f"A model of {self.noun} cannot be exported. Use the model folder.")
+
+    def in_graph(self, inputs: list[Tensor]) -> Tensor:
+        """Make the graph's inputs, of which any task index comes last, into the encoder's input."""
+        return self.tensor(inputs[0])

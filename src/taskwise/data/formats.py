@@ -1,0 +1,13 @@
+"""The table of input formats."""
+
+from taskwise.data.arrays.format import ArrayFormat
+from taskwise.data.base import Format
+from taskwise.data.images.format import ImageFormat
+from taskwise.data.tables.format import TableFormat
+
+FORMATS: dict[str, type[Format]] = {
+    "images": ImageFormat,
+    "arrays": ArrayFormat,
+    "table": TableFormat,
+}
+"""Each kind of input's class. They are offered data in this order, and a table takes any file left over."""

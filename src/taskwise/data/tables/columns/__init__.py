@@ -1,0 +1,17 @@
+"""The kinds of column, each of which turns its cells into features."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from taskwise.data.tables.columns.base import Column
+from taskwise.data.tables.columns.category import Category
+from taskwise.data.tables.columns.date import Date
+from taskwise.data.tables.columns.number import Number
+
+COLUMNS: tuple[type[Column], ...] = (Date, Number, Category)
+"""A column is of the first of these kinds that claims it."""
+
+AnyColumn = Annotated[Date | Number | Category, Field(discriminator="type")]
+
+__all__ = ["COLUMNS", "AnyColumn", "Category", "Column", "Date", "Number"]

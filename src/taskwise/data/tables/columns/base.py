@@ -1,0 +1,63 @@
+"""What a kind of column is."""
+
+from abc import ABC, abstractmethod
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+from torch import Tensor
+
+from taskwise.config import DataConfig
+from taskwise.data.base import GraphInput
+from taskwise.data.tables.cells import Dialect, header_key
+
+
+class Column(BaseModel, ABC, frozen=True):
+    """What training learned of one column. Its features have mean 0, so a missing cell is the average.
+
+    Attributes:
+        name: The column's header.
+    """
+
+    name: str
+
+    @classmethod
+    @abstractmethod
+    def claims(cls, cells: pd.Series, dialect: Dialect, config: DataConfig) -> bool:
+        """Whether these training cells are of this kind."""
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, cells: pd.Series, dialect: Dialect, config: DataConfig) -> Self | None:
+        """Measure the training cells. The result is None for a column that cannot help, as a constant one."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """How many features the column becomes."""
+
+    @abstractmethod
+    def features(self, cells: pd.Series, dialect: Dialect) -> np.ndarray:
+        """The (rows, width) features of these cells."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The column's kind and what it holds, in a few words."""
+
+    @abstractmethod
+    def axis(self, features: np.ndarray) -> np.ndarray | None:
+        """The values behind (rows, width) features, or None if they cannot lie along an axis."""
+
+    @abstractmethod
+    def graph_input(self, name: str) -> GraphInput:
+        """The input of that name which stands for this column in an exported graph."""
+
+    @abstractmethod
+    def in_graph(self, cells: Tensor) -> Tensor:
+        """As `features`, from that input."""
+
+
+def is_declared_categorical(cells: pd.Series, config: DataConfig) -> bool:
+    """Whether the user listed this column in `data.categorical`."""
+    return header_key(cells.name) in map(header_key, config.categorical)

@@ -1,0 +1,104 @@
+"""Defaults for images, from a survey of what they are like."""
+
+from functools import cached_property
+from typing import final
+
+from taskwise.config import Settings
+from taskwise.console import note
+from taskwise.data.images.survey import Survey, survey
+from taskwise.data.splits import FEWEST_CLASSES, too_few
+from taskwise.defaults.base import Defaults
+from taskwise.defaults.classes import for_classes
+from taskwise.defaults.domains import FROM_SCRATCH, for_pretrained
+from taskwise.defaults.tasks import for_tasks
+from taskwise.encoders.catalogue import pretrained_settings
+from taskwise.encoders.pretrained import is_pretrained
+
+_MUON: Settings = {
+    "training.optimizer": "muon",
+    "training.rate": 0.03,
+    "training.weight_decay": 0.05,
+    "training.schedule": "linear",
+    "training.steps": 2000,
+}
+_DRAWINGS: Settings = {
+    "encoder.turns": True,
+    "training.augment": ["affine", "bend", "rotations", "mirrors"],
+    "episodes.within_group": True,
+    "validation.ways": 20,
+    "validation.shots": 1,
+    "validation.within_group": True,
+    "validation.checks": 2,
+}
+_FINE_AND_NARROW: Settings = {"data.image_size": 48, "encoder.width": 40}  # strokes need pixels, not channels
+
+
+@final
+class ImageDefaults(Defaults):
+    """Conv-4 from scratch for few-shot learning, and a pretrained ResNet-18 for domains."""
+
+    @cached_property
+    def _seen(self) -> Survey:
+        return survey(self.data.inputs)
+
+    def inputs(self) -> Settings:
+        return image_settings(self._seen, self.given)
+
+    def methods(self) -> dict[str, Settings]:
+        data, given = self.data, self.given
+        if data.tasks is not None:
+            return {"only": for_tasks(data, given, "conv4")}
+        return {"only": for_classes(given, "conv4", _MUON | _from_scratch(self._seen, given))}
+
+    def advise(self, has_recipe: bool) -> None:
+        data, given = self.data, self.given
+        if data.tasks is not None or "episodes.shots" in given:
+            return
+        if len(data.units) < 2 * FEWEST_CLASSES and max(map(len, data.units.values())) <= 6:
+            raise too_few(data, len(data.units))
+        if "encoder.name" not in given and not has_recipe:
+            encoder = data.format.ready_encoder
+            note(f"Training from scratch. For photos, --encoder {encoder} is quicker and better.")
+
+    def domains(self) -> Settings:
+        name = self.given.get("encoder.name", "timm:resnet18.a1_in1k")
+        if is_pretrained(name):
+            return for_pretrained(name, self._seen.side, self.given)
+        return {"encoder.name": name, "training.batch": 16} | self.inputs() | FROM_SCRATCH
+
+
+def image_settings(seen: Survey, given: Settings) -> Settings:
+    """The size and the normalisation that the encoder, or else the images themselves, call for."""
+    name = given.get("encoder.name", "")
+    if is_pretrained(name):
+        return pretrained_settings(name, seen.side, given.get("encoder.weights"))
+    channels = given.get("data.channels", 1 if seen.grey else 3)
+    size = 32 if seen.drawings else min(max(seen.side, 16), 84)
+    pixels = {
+        "image_size": size,
+        "channels": channels,
+        "mean": seen.mean[:channels],
+        "std": seen.std[:channels],
+    }
+    return {f"data.{key}": value for key, value in pixels.items()} | {"data.trim": seen.drawings}
+
+
+def _from_scratch(seen: Survey, given: Settings) -> Settings:
+    """Wide episodes in which every image is both support and query, unless the user shaped them."""
+    learner = given.get("learner.name", "prototype")
+    settings: Settings = {"validation.checks": 5}
+    if learner == "prototype" and given.get("policy.name", "constant") == "constant":
+        settings["policy.learn"] = ["temperature"]
+    if seen.drawings:
+        settings |= _DRAWINGS | (_FINE_AND_NARROW if given.get("encoder.name", "conv4") == "conv4" else {})
+    else:
+        settings |= {"training.augment": ["crop", "flip"], "encoder.mirror": True}
+    shaped = {"strategy", "episodes.shots", "episodes.queries", "episodes.ways", "training.tasks"} & set(
+        given
+    )
+    if shaped:
+        return settings
+    if learner in ("prototype", "ridge") and given.get("policy.name", "constant") == "constant":
+        ways, shots = (40, 2) if seen.drawings else (32, 4)
+        settings |= {"strategy": "loo", "episodes.ways": ways, "episodes.shots": shots, "episodes.queries": 0}
+    return settings | ({} if seen.drawings else {"training.pretrain": 0.95, "training.pretrain_batch": 128})

@@ -1,0 +1,45 @@
+"""Defaults for tables and arrays, and for any other inputs that are encoded as plain numbers."""
+
+from functools import cached_property
+from typing import final
+
+from taskwise.config import Settings
+from taskwise.config.options import data_config
+from taskwise.defaults.base import Defaults
+from taskwise.defaults.classes import for_classes
+from taskwise.defaults.domains import FROM_SCRATCH
+from taskwise.defaults.tasks import for_tasks, table_candidates
+from taskwise.errors import quietly
+
+
+@final
+class RowDefaults(Defaults):
+    """The encoder is chosen from the shape of one input."""
+
+    @cached_property
+    def _shape(self) -> tuple[int, ...]:
+        with quietly():
+            return self.data.format.fit(self.data, data_config(self.given)).shape
+
+    def inputs(self) -> Settings:
+        return {}
+
+    def methods(self) -> dict[str, Settings]:
+        shape, given = self._shape, self.given
+        if self.data.tasks is not None:
+            return (
+                table_candidates(self.data, given)
+                if len(shape) == 1
+                else {"only": for_tasks(self.data, given, "mlp")}
+            )
+        if len(shape) == 3 and min(shape[1:]) >= 16:
+            return {"only": for_classes(given, "conv4", {"training.batch": 1, "training.rate": 3e-3})}
+        embeddings = len(shape) == 1 and shape[0] >= 64 and given.get("learner.name") != "maml"
+        training = {"training.batch": 4, "training.rate": 3e-3}
+        return {"only": for_classes(given, "identity" if embeddings else "mlp", training)}
+
+    def domains(self) -> Settings:
+        return {"encoder.name": "mlp", "training.batch": 64} | FROM_SCRATCH
+
+    def advise(self, has_recipe: bool) -> None:
+        self.data.format.warn_of_inputs(self.data, data_config(self.given))

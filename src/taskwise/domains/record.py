@@ -1,0 +1,106 @@
+"""What domain training found, and its stored form."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from pydantic import BaseModel
+from torch import Tensor
+
+from taskwise.data.targets import Label
+from taskwise.domains.config import DomainConfig
+from taskwise.errors import listing
+from taskwise.evaluation import Evaluation
+from taskwise.evaluation.result import BaselineScore
+from taskwise.evaluation.tally import OURS
+from taskwise.storage.folders import prefixed, under
+from taskwise.trained import Loading, Trained
+from taskwise.training import Outcome
+from taskwise.uncertainty.calibration import Calibration
+
+
+class SharedHead(BaseModel, frozen=True):
+    """The classes of a head that all domains share, and its calibration on the sources."""
+
+    classes: list[Label]
+    calibration: Calibration | None
+
+
+class DomainFindings(BaseModel, frozen=True):
+    """A domain run's settings and results.
+
+    Attributes:
+        config: Every setting.
+        steps: The steps of all phases together.
+        validation_accuracy: The mean accuracy on the sources' validation splits.
+        targets: Each target's `Evaluation.to_dict()`, with its accuracy at a few shots under `few_shot`.
+        discrepancy: Each pair of domains, with an estimate from below of how far apart they are.
+        bound: Shu's bound of section 7.1, or None if it is infinite.
+        head: The shared head, unless each domain has its own.
+    """
+
+    config: DomainConfig
+    steps: int
+    validation_accuracy: float
+    targets: dict[str, dict[str, Any]]
+    discrepancy: list[tuple[str, str, float]]
+    bound: float | None
+    head: SharedHead | None = None
+
+
+@dataclass(frozen=True)
+class DomainRecord:
+    """The result of training on source domains.
+
+    Attributes:
+        trained: The trained encoder under the prototype learner, which is what adapts.
+        outcome: How training went.
+        findings: The settings and the scores.
+        right: Whether each scored example of the targets was right, for paired comparisons of runs.
+        head: The shared head as the tensors of an adapted model. It is empty without one.
+    """
+
+    trained: Trained
+    outcome: Outcome
+    findings: DomainFindings
+    right: Tensor
+    head: dict[str, Tensor]
+
+    def evaluation(self) -> Evaluation:
+        """The score on the targets, which was measured after training. Several targets are pooled."""
+        targets, right = self.findings.targets, self.right.cpu().numpy()
+        domains = np.repeat(list(targets), [score["episodes"] for score in targets.values()])
+        pooled = Evaluation.of_examples(
+            {OURS: right}, domains, f"{len(right):,} examples of {listing(targets)}"
+        )
+        if len(targets) > 1:
+            return pooled
+        (stored,) = targets.values()
+        baselines = {name: BaselineScore(**score) for name, score in stored["baselines"].items()}
+        return replace(
+            pooled,
+            baselines=baselines,
+            setting=stored["setting"],
+            verdict=stored["verdict"],
+            by_unit=stored["by_unit"],
+        )
+
+    def manifest(self) -> dict[str, Any]:
+        """The entries of `run.json` that only this kind of run has."""
+        return {"domains": self.findings.model_dump()}
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The tensors to store beside those of the metalearner."""
+        return {"head.right": self.right} | prefixed("head.tasks", self.head)
+
+    @classmethod
+    def restored(cls, manifest: Mapping[str, Any], tensors: Mapping[str, Tensor], loading: Loading) -> Self:
+        """The record in a run's folder."""
+        return cls(
+            trained=Trained.restored(manifest, under("meta", tensors), loading),
+            outcome=Outcome(**manifest["outcome"]),
+            findings=DomainFindings.model_validate(manifest["domains"]),
+            right=tensors["head.right"],
+            head=under("head.tasks", tensors),
+        )

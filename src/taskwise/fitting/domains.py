@@ -1,0 +1,136 @@
+"""The stages of `fit_domains` for one set of held-out domains: prepare, train, score and calibrate."""
+
+import copy
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from taskwise.assembly import assemble
+from taskwise.config import Config, Part, Settings
+from taskwise.console import note
+from taskwise.data.pool import Pool
+from taskwise.data.preprocessing import Preprocessing
+from taskwise.data.splits import Split
+from taskwise.data.targets import Targets
+from taskwise.defaults.candidates import domain_config
+from taskwise.domains.config import DomainConfig
+from taskwise.domains.reading import Domains
+from taskwise.domains.record import DomainFindings, DomainRecord, SharedHead
+from taskwise.domains.scoring import Examiner, Scored
+from taskwise.domains.training import Setup, steps_by, train_method
+from taskwise.encoders import Embedding
+from taskwise.episodes import Examples
+from taskwise.errors import warn
+from taskwise.evaluation import Evaluation
+from taskwise.evaluation.tally import OURS
+from taskwise.learners import Prediction
+from taskwise.trained import Trained
+from taskwise.training import Ranks
+from taskwise.training.workspace import Workspace
+from taskwise.uncertainty.calibration import Calibration, Errors
+from taskwise.uncertainty.novelty import class_centres, held_out_strangeness
+
+
+@dataclass(frozen=True)
+class DomainTrainer:
+    """What the trainings for each held-out domain share.
+
+    Attributes:
+        domains: All of the examples.
+        given: The settings that the user gave.
+        device: Where to train.
+        minutes: The time for each training, in place of a number of steps.
+    """
+
+    domains: Domains
+    given: Settings
+    device: torch.device
+    minutes: float | None = None
+
+    def train(self, targets: list[str], space: Workspace) -> DomainRecord:
+        """Train on every domain but the targets, and then score on those."""
+        started = time.monotonic()
+        sources = [name for name in self.domains.names if name not in targets]
+        source_rows = np.sort(np.concatenate([self.domains.rows(name) for name in sources]))
+        config = domain_config(self.domains.data[source_rows], self.given)
+        trained, domains, setup = self.prepared(config, sources, space.ranks)
+        if (minutes := self.minutes) is not None:
+            steps = space.decided("steps", lambda: steps_by(started + 60 * minutes, setup.phase))
+            training = config.training.model_copy(update={"steps": steps})
+            config = config.model_copy(update={"training": training})
+            setup = replace(setup, phase=replace(setup.phase, config=config))
+        note(
+            f"Holding out {', '.join(targets)}: {config.method.name} for {config.training.steps:,} steps, on "
+            f"{config.encoder.name} with tune={config.encoder.tune}{' and a neck' * config.encoder.neck}."
+        )
+        examiner = Examiner(domains, sources, setup, copy.deepcopy(setup.phase.classifier.extractor))
+        outcome = train_method(setup.phase, space)
+        if outcome.diverged[0]:
+            warn(outcome.divergence())
+
+        scores = {name: examiner.score(name) for name in targets}
+        head, head_tensors = _shared_head(examiner) if len(setup.classes) == 1 else (None, {})
+        findings = DomainFindings(
+            config=config,
+            steps=outcome.step,
+            validation_accuracy=1 - outcome.lowest[0],
+            targets={name: _summary(name, scored, domains) for name, scored in scores.items()},
+            head=head,
+            **examiner.theory(targets),
+        )
+        right = torch.from_numpy(np.concatenate([scored.right[OURS] for scored in scores.values()]))
+        trained = replace(trained, split=Split(sources, [], targets))
+        return DomainRecord(trained, outcome, findings, right, head_tensors)
+
+    def prepared(
+        self, config: DomainConfig, sources: list[str], ranks: Ranks
+    ) -> tuple[Trained, Domains, Setup]:
+        """The metalearner whose encoder is trained, the readable examples, and the phase to train."""
+        data = self.domains.data
+        preprocessing = Preprocessing(inputs=data.format.fit(data, config.data), targets=Targets(classes=[]))
+        encoded = preprocessing.encode(data)
+        adapting = Config(
+            seed=config.seed,
+            data=config.data,
+            encoder=config.encoder,
+            learner=Part(name="prototype"),
+            regularizers=config.regularizers,
+        )
+        meta = assemble(adapting, preprocessing.inputs.shape, None).to(self.device)
+        assert isinstance(meta.encoder, Embedding)
+        domains = self.domains[encoded.readable]
+        pool = Pool(encoded.rows, preprocessing.inputs, {"": encoded.readable})
+        setup = Setup.of(domains, sources, pool, meta.encoder, config, ranks)
+        return Trained(adapting, preprocessing, meta), domains, setup
+
+
+def _summary(target: str, scored: Scored, domains: Domains) -> dict[str, Any]:
+    labels = domains.data.labels[scored.rows].astype(str)
+    setting = f"{len(labels):,} examples of the unseen domain {target}"
+    few_shot = {str(shots): score for shots, score in scored.few_shot.items()}
+    return Evaluation.of_examples(scored.right, labels, setting).to_dict() | {"few_shot": few_shot}
+
+
+def _shared_head(examiner: Examiner) -> tuple[SharedHead, dict[str, Tensor]]:
+    """The shared head as an adapted predictor, calibrated on the sources' validation splits."""
+    domains, classes = examiner.domains, examiner.setup.classes[0]
+    rows = np.concatenate([domains.rows(name, "val") for name in examiner.sources])
+    rows = rows if len(rows) else domains.rows(examiner.sources[0])
+    features = examiner.features(rows)
+    truths = torch.from_numpy(pd.Index(classes).get_indexer(domains.data.labels[rows]))
+    examples = Examples.of(features[None], truths[None], ways=len(classes))
+    errors = Errors.of(Prediction(examiner.logits(features)), truths, held_out_strangeness(examples)[0])
+    layer = examiner.setup.phase.classifier.head(0)
+    tensors = {
+        "shots": torch.ones(1),
+        "centres": class_centres(examples),
+        "fit.weight": layer.get_parameter("weight").detach().T[None],
+        "fit.bias": layer.get_parameter("bias").detach()[None],
+    }
+    calibration = Calibration.of([{(1, len(classes)): errors}])
+    return SharedHead(classes=classes.tolist(), calibration=calibration), tensors

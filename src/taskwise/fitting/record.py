@@ -1,0 +1,54 @@
+"""What `fit` found, and its stored form."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from torch import Tensor
+
+from taskwise.storage.folders import prefixed, under
+from taskwise.trained import Loading, Trained
+from taskwise.training import Outcome
+
+
+@dataclass(frozen=True)
+class EpisodicRecord:
+    """The result of meta-training on episodes.
+
+    Attributes:
+        trained: The run's own model.
+        outcome: How its training went.
+        losses: Each candidate's loss on the held-out tasks.
+        folds: After cross-validation, the models that `evaluate` scores.
+    """
+
+    trained: Trained
+    outcome: Outcome
+    losses: dict[str, float] = field(default_factory=dict)
+    folds: list[Trained] = field(default_factory=list)
+
+    @property
+    def tested(self) -> list[Trained]:
+        """The models that have test tasks of their own."""
+        return self.folds or [self.trained]
+
+    def manifest(self) -> dict[str, Any]:
+        """The entries of `run.json` that only this kind of run has."""
+        return {"candidates": self.losses, "folds": [fold.manifest() for fold in self.folds]}
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The tensors to store beside those of the run's own model."""
+        tensors: dict[str, Tensor] = {}
+        for number, fold in enumerate(self.folds):
+            tensors |= prefixed(f"fold{number}", fold.meta.state_dict())
+        return tensors
+
+    @classmethod
+    def restored(cls, manifest: Mapping[str, Any], tensors: Mapping[str, Tensor], loading: Loading) -> Self:
+        """The record in a run's folder."""
+        trained = Trained.restored(manifest, under("meta", tensors), loading)
+        folds = [
+            Trained.restored(fold, under(f"fold{number}", tensors), loading)
+            for number, fold in enumerate(manifest["folds"])
+        ]
+        return cls(trained, Outcome(**manifest["outcome"]), manifest["candidates"], folds)

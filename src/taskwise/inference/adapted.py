@@ -1,0 +1,88 @@
+"""The fitted tensors of a model's tasks, and predicting with them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from taskwise.devices import precise
+from taskwise.episodes import Examples
+from taskwise.episodes.members import group_rows
+from taskwise.errors import TaskwiseError
+from taskwise.inference.batches import NUMBERS, padded
+from taskwise.learners import Prediction, Predictor
+from taskwise.storage.folders import under
+from taskwise.trained import Trained
+from taskwise.uncertainty.novelty import strangeness
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What a model says of n queries before calibration, on the CPU.
+
+    Attributes:
+        tasks: The position of each query's task.
+        prediction: The (n, outputs) means in float64, and perhaps (n,) spreads.
+        distances: Each query's strangeness; 0 for numbers.
+    """
+
+    tasks: np.ndarray
+    prediction: Prediction
+    distances: Tensor
+
+
+@dataclass(frozen=True)
+class Adapted:
+    """What adapting found for each task.
+
+    Attributes:
+        tasks: The tasks' keys.
+        tensors: Each task's `shots`, its class `centres`, and under `fit.` its predictor's tensors. All lead
+            with the task. Where there is one more than there are keys, that one is the prior.
+    """
+
+    tasks: list[str]
+    tensors: dict[str, Tensor]
+
+    @torch.no_grad()
+    def predictor(self, trained: Trained) -> Predictor:
+        """A forward pass is code, which is not stored: the learner supplies it, by fitting nothing."""
+        meta, classes = trained.meta, trained.targets.classes
+        shape = (meta.problem.features,) if meta.learner.shares_encoder else trained.format.shape
+        targets = torch.zeros(1, 1, dtype=torch.long if classes else torch.float32)
+        nothing = Examples.of(torch.zeros(1, 1, *shape), targets, targets > 0, len(classes or ()))
+        return replace(meta.fit(nothing.to(meta.device)), tensors=under("fit", self.tensors), converged=None)
+
+    @torch.no_grad()
+    def answer(self, trained: Trained, predictor: Predictor, features: Tensor, tasks: np.ndarray) -> Answers:
+        """Predict each of the (n, ...) `features` with the task at its position in `tasks`."""
+        count, device, classes = len(features), trained.meta.device, trained.targets.classes
+        means, distances = torch.zeros(count, len(classes or [0]), dtype=torch.float64), torch.zeros(count)
+        spreads = torch.zeros(count, dtype=torch.float64)
+        most = max(1, NUMBERS // max(features[0].numel(), 32))
+        present, codes = np.unique_inverse(tasks)
+        pieces = [
+            rows[n : n + most] for rows in group_rows(codes, len(present)) for n in range(0, len(rows), most)
+        ]
+        for _, rows, mask in padded(pieces, lambda length: most // length):
+            which, inputs = torch.from_numpy(tasks[rows[:, 0]]).to(device), features[rows]
+            inputs[~mask] = 0
+            inputs = inputs.to(device)
+            prediction = _precisely(predictor[which], inputs)
+            means[rows[mask]] = prediction.mean.cpu()[mask].double()
+            if prediction.spread is not None:
+                spreads[rows[mask]] = prediction.spread.cpu()[mask].double()
+            if classes:
+                distances[rows[mask]] = strangeness(self.tensors["centres"][which], inputs).cpu()[mask]
+        if not (means.isfinite().all() and spreads.isfinite().all()):
+            raise TaskwiseError("Some predictions are not finite. Check the inputs for huge values.")
+        return Answers(tasks, Prediction(means, None if predictor.spread is None else spreads), distances)
+
+
+def _precisely(predictor: Predictor, features: Tensor) -> Prediction:
+    """A linear head costs little in double precision, where the size of the batch leaves no trace."""
+    if predictor.head is None:
+        return predictor.distribution(features)
+    tensors = {name: precise(tensor) for name, tensor in predictor.tensors.items()}
+    return replace(predictor, tensors=tensors).distribution(precise(features))

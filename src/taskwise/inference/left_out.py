@@ -1,0 +1,30 @@
+"""Each support example, predicted from the other examples of its task."""
+
+import math
+
+import torch
+
+from taskwise.inference.support import Support
+from taskwise.learners import Prediction
+from taskwise.metalearner import MetaLearner
+from taskwise.uncertainty.calibration import Errors
+from taskwise.uncertainty.novelty import held_out_strangeness
+
+_REFITTED = 5_000_000  # input numbers that leave-one-out may refit on, without a closed form
+
+
+@torch.no_grad()
+def left_out_errors(meta: MetaLearner, support: Support, everything: bool = False) -> Errors:
+    """The errors of all examples or, where that takes many refits, of an even sample unless `everything`."""
+    stride, parts = 1, []
+    if not (meta.has_closed_form or everything):
+        cost = support.width * sum(len(rows) ** 2 for rows in support.members)
+        stride = min(math.ceil(cost / _REFITTED), len(support.codes) // 10 + 1)
+    for batch in support.batches(meta):
+        examples = batch.examples
+        asked = meta.predictable(examples) & (batch.rows % stride == 0).to(meta.device)
+        prediction = Prediction(meta.leave_one_out(examples, asked))
+        numbers = examples.classes is None
+        distances = torch.zeros_like(examples.targets) if numbers else held_out_strangeness(examples)
+        parts.append(Errors.of(prediction, examples.targets, distances, support.targets.scale)[asked])
+    return Errors.joined(parts)

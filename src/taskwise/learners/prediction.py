@@ -21,3 +21,13 @@ class Prediction:
     def cpu(self) -> "Prediction":
         """The same prediction on the CPU."""
         return Prediction(self.mean.cpu(), None if self.spread is None else self.spread.cpu())
+
+
+def spread_score(squared_errors: Tensor, spread: Tensor) -> Tensor:
+    """A proper scoring rule for a mean and a spread together, in the target's units.
+
+    Its expectation is least at the true mean and the true deviation, whatever the distribution, and is then
+    that deviation. A log-density would let the mean ignore every row whose spread is large; here such a row
+    is discounted by its spread, and not by its variance (compare Seitzer and others, 2022).
+    """
+    return (squared_errors / spread + spread) / 2

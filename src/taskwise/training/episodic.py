@@ -12,7 +12,8 @@ from taskwise.config import Config, build_part
 from taskwise.data.pool import AnyPool, Pool
 from taskwise.episodes import Episodes, Examples, Stream
 from taskwise.errors import TaskwiseError
-from taskwise.learners.base import losses
+from taskwise.learners.base import losses, masked
+from taskwise.learners.prediction import Prediction, spread_score
 from taskwise.metalearner import MetaLearner
 from taskwise.randomness import derive, seeded
 from taskwise.regularizers import L2SP, Diverse
@@ -129,18 +130,23 @@ class Episodic(Job):
     def _losses(self, episodes: Episodes) -> tuple[Tensor, list[Tensor]]:
         """Each episode's loss, and the heads for Diverse to remember."""
         strategy = self._config.strategy
+        if strategy == "loo":
+            outputs, asked = self._meta.predict(episodes, strategy)
+            return self._mean_loss(Prediction(outputs), asked), []
+        asked = episodes.query if strategy == "sq" else episodes.support
         if "diverse" not in self._aids:
-            return self._mean_loss(*self._meta.predict(episodes, strategy)), []
+            return self._mean_loss(self._meta.fit(episodes.support).distribution(asked.inputs), asked), []
         # A closed form has no inner objective to add the reward to, so there it joins the outer loss.
         setting = self._diverse.setting(len(episodes))
         inner = "diverse" in self._meta.learner.hyperparameters
         predictor = self._meta.fit(episodes.support, {"diverse": setting} if inner else None)
-        asked, heads = episodes.query if strategy == "sq" else episodes.support, predictor.tensors["weight"]
-        each = self._mean_loss(predictor(asked.inputs), asked)
+        heads = predictor.tensors["weight"]
+        each = self._mean_loss(predictor.distribution(asked.inputs), asked)
         return each if inner else each - reward(heads, setting), [heads.detach()]
 
-    def _mean_loss(self, outputs: Tensor, asked: Examples) -> Tensor:
-        return asked.mean(losses(outputs, asked, self._config.training.smoothing))
+    def _mean_loss(self, prediction: Prediction, asked: Examples) -> Tensor:
+        each = losses(masked(prediction.mean, asked.classes), asked, self._config.training.smoothing)
+        return asked.mean(each if prediction.spread is None else spread_score(each, prediction.spread))
 
     @property
     def _diverse(self) -> Diverse:

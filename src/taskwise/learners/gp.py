@@ -1,0 +1,169 @@
+"""A Student-t process for each task, whose mean, kernel and noise are meta-learned."""
+
+from dataclasses import dataclass
+from typing import final
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+
+from taskwise.devices import precise
+from taskwise.episodes import Examples
+from taskwise.errors import TaskwiseError
+from taskwise.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi
+from taskwise.learners.base import ClosedFormLearner, Predictor, Problem
+from taskwise.learners.gp_prior import Points, prior_hyperparameters
+from taskwise.learners.gp_warp import WARP, unwarped, warped
+from taskwise.learners.prediction import Prediction
+from taskwise.solvers.conditioning import Posterior, condition, condition_through_anchors, narrowed
+
+_ENTRIES = 200_000  # tasks are fitted in groups whose kernels have about this many entries, to stay in cache
+
+
+@final
+class Process(ClosedFormLearner):
+    """Conditions the prior of `Points` on a task's support, and predicts a mean and a spread.
+
+    It is a Gaussian process whose overall variance is unknown too (Shah, Wilson and Ghahramani, 2014). The
+    mean is the Gaussian one, the tails are heavy, and a support that surprised the prior widens all of its
+    task's spreads. The prior's belief in its own variance is worth `firmness` examples.
+
+    >>> from taskwise.policies import Constant
+    >>> problem = Problem(features=1, outputs=1)
+    >>> learner, support = Process(problem), Examples.of(torch.zeros(1, 3, 1), torch.ones(1, 3))
+    >>> predictor = learner.fit(support, Constant(learner.hyperparameters, problem)(support))
+    >>> near, far = predictor.distribution(torch.tensor([[[0.0], [5.0]]])).spread[0]
+    >>> bool(near < far)
+    True
+
+    Args:
+        problem: The width of the features. The target must be a number.
+        factors: How many learned combinations of the features have a random slope.
+        skewed: The targets are at least 0, and are modelled on a learned scale between their own and their
+            logarithm's. Means and spreads are still those of the targets.
+        anchors: A task with more examples than this is approximated through so many evenly spaced ones.
+            The cost of a fit then grows only in proportion to the examples.
+        rank: With more examples than this, spreads are approximated from above, to keep the predictor
+            small. Means are not affected.
+    """
+
+    has_spread = True
+
+    def __init__(
+        self,
+        problem: Problem,
+        factors: PositiveInt = 3,
+        skewed: bool = False,
+        anchors: PositiveInt = 256,
+        rank: PositiveInt = 128,
+    ) -> None:
+        if problem.classification:
+            raise TaskwiseError(
+                "The gp learner predicts numbers, and this target holds classes. Use --learner logistic, "
+                "or --problem regression if the labels are amounts."
+            )
+        self._anchors, self._rank = anchors, rank
+        self.hyperparameters = prior_hyperparameters(problem.features, factors) | (WARP if skewed else {})
+        self.hyperparameters |= {"firmness": Hyperparameter(6.0), "weights": EXAMPLE_WEIGHTS}
+
+    def footprint(self, examples: int, width: int) -> int:
+        """Each example has its features and a row of the kernel."""
+        return examples * (width + min(examples, self._anchors))
+
+    def fit(self, support: Examples, psi: Psi) -> Predictor:
+        """Condition each task's process on its support."""
+        fits = [self._fit(*group) for group in self._groups(support, psi)]
+        fitted = {name: torch.cat([fit[name] for fit in fits]).to(support.inputs.dtype) for name in fits[0]}
+        prior = {name: value for name, value in psi.items() if name not in ("weights", "firmness")}
+        return Predictor.of(_predict, prior | fitted)
+
+    def leave_one_out(self, support: Examples, psi: Psi) -> Tensor:
+        """(B, N, 1): each example's mean given the others (Rasmussen and Williams, equation 5.12)."""
+        means = [self._leave_one_out(*group) for group in self._groups(support, psi)]
+        return torch.cat(means)[..., None].to(support.inputs.dtype)
+
+    def _groups(self, support: Examples, psi: Psi) -> list[tuple[Examples, Psi]]:
+        length = support.mask.shape[1]
+        size = max(1, _ENTRIES // max(length * min(length, self._anchors), 1))
+        if len(support) <= size:
+            return [(support, psi)]
+        groups = (slice(start, start + size) for start in range(0, len(support), size))
+        return [(support[tasks], {name: value[tasks] for name, value in psi.items()}) for tasks in groups]
+
+    def _fit(self, support: Examples, psi: Psi) -> dict[str, Tensor]:
+        task = self._conditioned(support, psi)
+        reduction = task.posterior.reduction
+        if reduction.shape[2] > self._rank:
+            reduction = narrowed(reduction, task.covariance, task.present, self._rank)
+        return {
+            "anchors": task.anchors,
+            "coefficients": task.posterior.coefficients,
+            "reduction": reduction,
+            "inflation": (psi["firmness"] + task.surprise) / (psi["firmness"] + support.mask.sum(1)),
+        }
+
+    def _leave_one_out(self, support: Examples, psi: Psi) -> Tensor:
+        task = self._conditioned(support, psi)
+        solved, precisions = task.posterior.solved, task.posterior.precisions
+        mean = task.targets - solved / precisions
+        if "bend" not in psi:
+            return mean
+        firmness, others = psi["firmness"][:, None], (support.mask.sum(1, keepdim=True) - 1).clamp_min(0)
+        inflation = (firmness + task.surprise[:, None] - solved.square() / precisions) / (firmness + others)
+        variance = 1 / precisions + task.points.noise * (1 - 1 / psi["weights"])  # a query has weight 1
+        return unwarped(mean, (inflation * variance).where(support.mask, 1), psi)[0]
+
+    def _conditioned(self, support: Examples, psi: Psi) -> "_Conditioned":
+        mask, targets = support.mask, precise(support.targets)
+        targets = warped(targets, psi) if "bend" in psi else targets
+        anchors, present = support.inputs * mask[..., None], mask
+        points = Points.of(anchors, psi)
+        residuals, noise = targets - points.mean, points.noise / psi["weights"]
+        if mask.shape[1] <= self._anchors:
+            covariance = points.covariance(points)
+            posterior = condition(covariance, noise, residuals, mask)
+        else:
+            rows = _evenly_spaced(mask, self._anchors)
+            anchors, present = anchors.take_along_dim(rows[..., None], 1), mask.gather(1, rows)
+            cross = points.covariance(Points.of(anchors, psi))
+            covariance = cross.take_along_dim(rows[..., None], 1)
+            posterior = condition_through_anchors(cross, rows, points.variance, noise, residuals, mask)
+        surprise = (posterior.solved * residuals).sum(1)
+        return _Conditioned(points, targets, anchors, present, covariance, posterior, surprise)
+
+
+@dataclass(frozen=True)
+class _Conditioned:
+    """What a fit and leave-one-out both start from.
+
+    Attributes:
+        points: The prior at the support, whose `targets` are on the process's own scale.
+        anchors: The anchors' features. `present` masks them, and `covariance` is the kernel among them.
+        surprise: (B,) the support's squared Mahalanobis distance. The prior expects one for each example.
+    """
+
+    points: Points
+    targets: Tensor
+    anchors: Tensor
+    present: Tensor
+    covariance: Tensor
+    posterior: Posterior
+    surprise: Tensor
+
+
+def _evenly_spaced(mask: Tensor, count: int) -> Tensor:
+    """(B, count) places of examples, from the first to the last. A task with fewer gets padding's places."""
+    examples_first = (~mask).byte().argsort(dim=1, stable=True)
+    last = mask.sum(1, keepdim=True).clamp_min(count) - 1
+    return examples_first.gather(1, torch.arange(count, device=mask.device) * last // max(count - 1, 1))
+
+
+def _predict(tensors: dict[str, Tensor], features: Tensor) -> Prediction:
+    points = Points.of(features, tensors)
+    cross = points.covariance(Points.of(tensors["anchors"], tensors))
+    mean = points.mean + (cross @ precise(tensors["coefficients"])[..., None])[..., 0]
+    unexplained = points.variance - (cross @ precise(tensors["reduction"])).square().sum(2)
+    variance = tensors["inflation"][:, None] * (unexplained.clamp_min(0) + points.noise)
+    if "bend" in tensors:
+        mean, variance = unwarped(mean, variance, tensors)
+    return Prediction(mean[..., None].to(features.dtype), variance.sqrt().to(features.dtype))

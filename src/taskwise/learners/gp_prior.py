@@ -1,0 +1,87 @@
+"""What a task is believed to be like before any of its examples: a mean, a kernel and noise."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from taskwise.devices import precise
+from taskwise.hyperparameters import Hyperparameter, Psi
+
+_HEAD = 0.2  # a step of the optimiser should move a slope less than it moves the logarithm of a scale
+_REACH = 4.0  # the features change a row's amplitude or noise by a factor of at most exp(_REACH)
+_BLUR = 1e-4  # rows are never nearer than this, where the square root would magnify rounding errors
+_NUGGET = 1e-6  # noise is at least this share of the variance, so that repeated rows can be solved for
+
+
+def prior_hyperparameters(features: int, factors: int) -> dict[str, Hyperparameter]:
+    """The hyperparameters that `Points` reads, with starting values for standardised features and targets.
+
+    Args:
+        features: The width of the features.
+        factors: How many combinations of the features have a random slope of their own.
+    """
+    inputs = features + 1  # with a constant
+    waves = torch.arange(1, inputs + 1)[:, None] * torch.arange(1, factors + 1)
+    return {
+        "mean": Hyperparameter(torch.zeros(inputs, 1), positive=False, reach=1.0),
+        "gates": Hyperparameter(torch.tensor([0.2 / math.sqrt(features)] * features + [0.5])),
+        "factors": Hyperparameter(0.5 * waves.cos() / math.sqrt(inputs), positive=False, reach=0.0),
+        "gain": Hyperparameter(0.1),
+        "lengths": Hyperparameter(math.sqrt(features) * torch.tensor([1.0, 3.0]).repeat(features, 1).T),
+        "amplitudes": Hyperparameter(torch.tensor([0.2, 0.2])),
+        "noise": Hyperparameter(0.3),
+        "scaling": Hyperparameter(torch.zeros(inputs, 2), positive=False, reach=0.0),
+    }
+
+
+@dataclass(frozen=True)
+class Points:
+    """The prior at N rows of each of B tasks.
+
+    The kernel is the sum of three. A linear one gives a task its own intercept, and its own slope on each
+    feature, on each factor and on the mean. A Matérn 3/2 gives it a smooth curve, and a Matérn 1/2 a rough
+    one like a random walk; each has a length for every feature. The features scale both, and the noise.
+
+    Attributes:
+        mean: (B, N) the mean that all tasks share.
+        basis: (B, N, K) the features of the linear kernel.
+        places: (B, 2, N, d) the features in units of each Matérn's lengths.
+        amplitudes: (B, 2, N) each Matérn's deviation.
+        variance: (B, N) the kernel between each row and itself.
+        noise: (B, N) the variance of the noise.
+    """
+
+    mean: Tensor
+    basis: Tensor
+    places: Tensor
+    amplitudes: Tensor
+    variance: Tensor
+    noise: Tensor
+
+    @classmethod
+    def of(cls, features: Tensor, psi: Psi) -> Self:
+        """The prior with these hyperparameters, at (B, N, d) features."""
+        features = precise(features)
+        inputs = torch.nn.functional.pad(features, (0, 1), value=1.0)
+        heads = inputs @ (_HEAD * precise(torch.cat([psi["mean"], psi["scaling"], psi["factors"]], 2)))
+        mean, scaling, factors = heads.split([1, 2, heads.shape[2] - 3], 2)
+        loudness, noisiness = (_REACH * (scaling / _REACH).tanh()).exp().unbind(2)
+        basis = torch.cat([inputs * psi["gates"][:, None], factors, mean * psi["gain"][:, None, None]], 2)
+        amplitudes = psi["amplitudes"][..., None] * loudness[:, None]
+        smooth, rough = (amplitudes.square() * math.exp(-_BLUR)).unbind(1)
+        variance = basis.square().sum(2) + smooth * (1 + _BLUR) + rough
+        noise = (psi["noise"][:, None] * noisiness).square() + _NUGGET * variance
+        places = features[:, None] / psi["lengths"][:, :, None]
+        return cls(mean[..., 0], basis, places, amplitudes, variance, noise)
+
+    def covariance(self, other: "Points") -> Tensor:
+        """(B, N, M): the kernel between these rows and each task's M other rows."""
+        here, there = self.places.square().sum(3), other.places.square().sum(3)
+        squares = here[..., None] + there[:, :, None] - (2 * self.places) @ other.places.mT
+        distances = (squares.clamp_min(0) + _BLUR**2).sqrt()
+        decay = (-distances).exp() * self.amplitudes[..., None] * other.amplitudes[:, :, None]
+        smooth, rough = decay.unbind(1)
+        return self.basis @ other.basis.mT + smooth * (1 + distances[:, 0]) + rough

@@ -1,0 +1,108 @@
+"""Conditioning a Gaussian process on noisy observations: exactly, or through some of them as anchors."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+_JITTER = 1e-8
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """B processes, each conditioned on N residuals r whose covariance is C, and held at M anchors.
+
+    A new point whose covariances with the anchors are k has the mean kᵀ coefficients, and its variance
+    falls by ‖kᵀ reduction‖². Padding has zeros in both, so more zeros may be appended at will.
+
+    Attributes:
+        coefficients: (B, M).
+        reduction: (B, M, M).
+        solved: (B, N) C⁻¹ r. Over `precisions`, it is each residual's error when that one is left out.
+        precisions: (B, N) the diagonal of C⁻¹, which is one over the variance of that error.
+    """
+
+    coefficients: Tensor
+    reduction: Tensor
+    solved: Tensor
+    precisions: Tensor
+
+
+def condition(covariance: Tensor, noise: Tensor, residuals: Tensor, mask: Tensor) -> Posterior:
+    """The exact posterior, in which every observation is an anchor.
+
+    Args:
+        covariance: (B, N, N) the process's covariance between the observations.
+        noise: (B, N) the variance of each observation's noise.
+        residuals: (B, N) the observations less the process's mean.
+        mask: (B, N) true where there is an observation.
+    """
+    system = covariance * (mask[:, :, None] & mask[:, None]) + noise.where(mask, 1).diag_embed()
+    whitening = _inverse_factor(system)
+    reduction = whitening.mT * mask[:, :, None]
+    solved = (reduction @ (whitening @ residuals.where(mask, 0)[..., None]))[..., 0]
+    return Posterior(solved, reduction, solved, whitening.square().sum(1))
+
+
+def condition_through_anchors(
+    cross: Tensor, anchors: Tensor, variances: Tensor, noise: Tensor, residuals: Tensor, mask: Tensor
+) -> Posterior:
+    """Snelson and Ghahramani's FITC posterior, in O(N M²) time. Every observation counts.
+
+    The part of an observation that the anchors cannot explain is treated as more noise. So a task whose
+    observations are all anchors gets the exact posterior.
+
+    Args:
+        cross: (B, N, M) the covariance between the observations and the anchors.
+        anchors: (B, M) which observations are the anchors. Any that the mask rules out are padding.
+        variances: (B, N) the process's variance at each observation.
+        noise: As for `condition`, as are `residuals` and `mask`.
+    """
+    count, present = anchors.shape[1], mask.gather(1, anchors)
+    cross = cross * (mask[:, :, None] & present[:, None])
+    among = cross.gather(1, anchors[..., None].expand(-1, -1, count))
+    whitening = _inverse_factor(
+        among + (_JITTER * variances.gather(1, anchors)).where(present, 1).diag_embed()
+    )
+    basis = cross @ whitening.mT  # the process is now basis @ w, with w standard normal
+    trust = mask / (noise + (variances - basis.square().sum(2)).clamp_min(0))
+    identity = torch.eye(count, dtype=cross.dtype, device=cross.device)
+    root = _inverse_factor(identity + basis.mT @ (basis * trust[..., None]))  # w's covariance is rootᵀ root
+    leverage, residuals = basis @ root.mT, residuals.where(mask, 0)
+    weights = root.mT @ (leverage.mT @ (trust * residuals)[..., None])
+    learned = torch.linalg.cholesky((1 + _JITTER) * identity - root.mT @ root)
+    back = whitening.mT * present[..., None]
+    return Posterior(
+        coefficients=(back @ weights)[..., 0],
+        reduction=back @ learned,
+        solved=trust * (residuals - (basis @ weights)[..., 0]),
+        precisions=(trust - trust.square() * leverage.square().sum(2)).where(mask, 1),
+    )
+
+
+def narrowed(reduction: Tensor, covariance: Tensor, present: Tensor, rank: int) -> Tensor:
+    """(B, M, rank): `reduction` in the directions that tell the most about the process at its anchors.
+
+    Dropping directions can only leave a variance too large. With at most `rank` anchors none is dropped.
+    The directions come from one step of subspace iteration, which starts from cosines.
+
+    Args:
+        reduction: As in `Posterior`.
+        covariance: (B, M, M) the process's covariance between the anchors.
+        present: (B, M) true for the anchors that are not padding.
+        rank: How many directions to keep.
+    """
+    with torch.no_grad():
+        angles = math.pi * (present.cumsum(1) - 0.5) / present.sum(1, keepdim=True).clamp_min(1)
+        cosines = (angles[..., None] * torch.arange(rank, device=angles.device)).cos().to(reduction.dtype)
+        start = covariance @ (cosines * present[..., None])
+        start = (covariance @ (start * present[..., None])) + _JITTER * cosines
+        directions = torch.linalg.qr(reduction.mT @ start).Q
+    return reduction @ directions
+
+
+def _inverse_factor(matrix: Tensor) -> Tensor:
+    """L⁻¹, where L Lᵀ is the matrix. One that is not finite gives NaN, which callers report."""
+    identity = torch.eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device)
+    return torch.linalg.solve_triangular(torch.linalg.cholesky_ex(matrix).L, identity, upper=False)

@@ -1,20 +1,28 @@
 """A table's columns beside what boosted trees, pooled over tasks, predict from them."""
 
-from typing import Any, final
+from typing import final
 
 import numpy as np
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from taskwise.encoders.grown import Grown, TrainingRows
 from taskwise.errors import TaskwiseError
+from taskwise.solvers.boosting import Binned, Tree, grow_tree
 
-_FOLDS = 3
+_RATE = 0.1
 
 
 @final
-class Trees(nn.Module):
-    """Trees are grown by `grow` and then fixed. They are held as complete trees in tensors, to export."""
+class Trees(Grown):
+    """Least-squares boosting that ignores the tasks. The trees are complete and held in tensors, to export.
+
+    Args:
+        shape: The shape of one input, which is a row.
+        count: How many trees there are.
+        depth: The levels of each.
+    """
 
     columns: Tensor
     thresholds: Tensor
@@ -26,12 +34,13 @@ class Trees(nn.Module):
             raise TaskwiseError(
                 "The trees encoder takes the rows of a table. Use --encoder conv4 for images."
             )
-        self.depth = depth
+        self.depth, self.rest = depth, nn.Identity()
         self.register_buffer("columns", torch.zeros(count, 2**depth - 1, dtype=torch.long))
         self.register_buffer("thresholds", torch.zeros(count, 2**depth - 1))
         self.register_buffer("leaves", torch.zeros(count, 2**depth))
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """(n, d + 1) for (n, d) inputs."""
         count, inner = self.columns.shape
         trees = torch.arange(count, device=inputs.device)
         nodes = torch.zeros_like(inputs[:, :1], dtype=torch.long).expand(-1, count)
@@ -42,33 +51,26 @@ class Trees(nn.Module):
         predicted = self.leaves.flatten()[trees * (inner + 1) + nodes - inner].sum(1, keepdim=True)
         return torch.cat([inputs, predicted], 1)
 
-    def grow(self, inputs: np.ndarray, targets: np.ndarray, tasks: np.ndarray) -> np.ndarray:
-        """Fit the trees, and return features to train on, in which no task is predicted by its own rows."""
-        from sklearn.ensemble import HistGradientBoostingRegressor
+    def grow(self, rows: TrainingRows) -> np.ndarray:
+        """Fit the trees, and return the inputs beside their out-of-fold predictions."""
+        binned, targets = Binned.of(rows.inputs), rows.targets[:, None].astype(np.float64)
+        targets = (targets - targets.mean()) / (targets.std() or 1)
+        out_of_fold = np.zeros_like(targets, np.float32)
+        for fold in np.unique(rows.folds) if rows.folds.any() else ():
+            held = rows.folds == fold
+            out_of_fold[held] = self._boosted(binned, targets, np.flatnonzero(~held))[1][held]
+        for place, tree in enumerate(self._boosted(binned, targets, np.arange(len(targets)))[0]):
+            self.columns[place] = torch.from_numpy(np.concatenate(tree.columns))
+            self.thresholds[place] = torch.from_numpy(np.concatenate(tree.thresholds))
+            self.leaves[place] = torch.from_numpy(_RATE * tree.leaves[:, 0])
+        return np.hstack([rows.inputs, out_of_fold])
 
-        def boosted(rows: np.ndarray) -> Any:
-            model = HistGradientBoostingRegressor(
-                max_iter=len(self.leaves), max_depth=self.depth, early_stopping=False, random_state=0
-            )
-            return model.fit(inputs[rows], targets[rows])
-
-        standard = (targets - targets.mean()) / (targets.std() or 1)
-        targets, predicted = standard.astype(np.float64), np.zeros(len(inputs), np.float32)
-        for fold in np.unique(tasks % _FOLDS) if tasks.max() else ():
-            held = tasks % _FOLDS == fold
-            predicted[held] = boosted(~held).predict(inputs[held])
-        for tree, (predictor,) in enumerate(boosted(np.arange(len(inputs)))._predictors):
-            self._store(tree, predictor.nodes)
-        return np.column_stack([inputs, predicted])
-
-    def _store(self, tree: int, nodes: np.ndarray) -> None:
-        """A leaf above the last level is its own two children."""
-        levels = [np.zeros(1, int)]
-        for _ in range(self.depth):
-            level = nodes[levels[-1]]
-            children = [np.where(level["is_leaf"], levels[-1], level[side]) for side in ("left", "right")]
-            levels.append(np.stack(children, 1).ravel())
-        inner = nodes[np.concatenate(levels[:-1])]
-        self.columns[tree] = torch.from_numpy(inner["feature_idx"].astype(np.int64))
-        self.thresholds[tree] = torch.from_numpy(inner["num_threshold"].astype(np.float32))
-        self.leaves[tree] = torch.from_numpy(nodes["value"][levels[-1]].astype(np.float32))
+    def _boosted(
+        self, binned: Binned, targets: np.ndarray, rows: np.ndarray
+    ) -> tuple[list[Tree], np.ndarray]:
+        """The trees that are grown on these rows, and their prediction for every row."""
+        trees, predicted, columns = [], np.zeros_like(targets), np.arange(len(binned.codes))
+        for _ in self.leaves:
+            trees.append(grow_tree(binned, targets - predicted, rows, columns, self.depth))
+            predicted += _RATE * trees[-1].predicted
+        return trees, predicted

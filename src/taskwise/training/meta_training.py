@@ -8,8 +8,9 @@ import numpy as np
 
 from taskwise.config import Config
 from taskwise.data.pool import AnyPool, Pool
+from taskwise.encoders.catalogue import GROWN
 from taskwise.encoders.embedding import Embedding, is_frozen
-from taskwise.encoders.trees import Trees
+from taskwise.encoders.grown import FOLDS, Grown, TrainingRows
 from taskwise.errors import TaskwiseError
 from taskwise.evaluation.episodes import Scorer, stream
 from taskwise.evaluation.features import through_frozen
@@ -57,20 +58,34 @@ def meta_train(
 
 
 def _past_the_frozen(meta: MetaLearner, config: Config, pool: AnyPool) -> tuple[MetaLearner, AnyPool]:
+    """The part of the metalearner that training moves, and the pool as that part sees it."""
+    if config.encoder.name in GROWN:
+        return _past_the_grown(meta, config, pool)
     parts = meta.encoder.split() if isinstance(meta.encoder, Embedding) else None
-    if config.encoder.name == "trees":
-        trees = next((module for module in meta.modules() if isinstance(module, Trees)), None)
-        if not (parts and trees and isinstance(pool, Pool) and pool.targets is not None):
-            raise TaskwiseError("The trees encoder needs a table of tasks, and a learner other than maml.")
-        pool = pool.with_rows(pool.rows[pool.used])
-        assert pool.targets is not None
-        tasks = np.zeros(len(pool.rows), int)
-        for number, rows in enumerate(pool.members.values()):
-            tasks[rows] = number
-        return meta.with_encoder(parts[1]), pool.with_rows(trees.grow(pool.rows, pool.targets, tasks))
     if parts is None or config.training.augment or not isinstance(pool, Pool) or not parts[0].state_dict():
         return meta, pool
     return meta.with_encoder(parts[1]), through_frozen(pool, parts[0], meta.device)
+
+
+def _past_the_grown(meta: MetaLearner, config: Config, pool: AnyPool) -> tuple[MetaLearner, AnyPool]:
+    encoder, has_tasks = meta.encoder, isinstance(pool, Pool) and pool.targets is not None
+    if not (has_tasks and isinstance(encoder, Embedding) and isinstance(encoder.network, Grown)):
+        raise TaskwiseError(
+            f"The {config.encoder.name} encoder needs a table of tasks, and a learner other than maml."
+        )
+    assert isinstance(pool, Pool)
+    pool = pool.with_rows(pool.rows[pool.used])
+    rest = Embedding(encoder.network.rest, unit_length=encoder.unit_length, neck=encoder.neck)
+    return meta.with_encoder(rest), pool.with_rows(encoder.network.grow(_training_rows(pool)))
+
+
+def _training_rows(pool: Pool) -> TrainingRows:
+    """A fold holds whole tasks, since new data comes from new tasks."""
+    assert pool.targets is not None
+    tasks = np.zeros(len(pool.rows), int)
+    for number, rows in enumerate(pool.members.values()):
+        tasks[rows] = number
+    return TrainingRows(pool.rows, pool.targets, tasks, tasks % FOLDS)
 
 
 def _validation(meta: MetaLearner, config: Config, pool: AnyPool | None) -> Callable[[], dict[str, Any]]:

@@ -1,0 +1,97 @@
+"""Symmetric trees, boosted on what the tasks' own intercepts leave, for as long as held-out rows gain."""
+
+from typing import final
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from taskwise.encoders.grown import TrainingRows, take_stored_sizes
+from taskwise.randomness import generator
+from taskwise.solvers.boosting import Binned, Tree, grow_tree
+from taskwise.solvers.effects import group_sums
+
+_RATE = 0.25
+_PATIENCE = 6  # rounds without a gain, after which boosting ends
+_MOST_ROWS, _MOST_COLUMNS = 8000, 10  # what one tree is grown on
+_CHUNK = 2048  # rows that are applied at once, to stay in cache
+
+
+@final
+class Forest(nn.Module):
+    """The mean of one booster for each fold, each grown on the other folds.
+
+    Args:
+        outputs: How many numbers a leaf holds.
+        rounds: The most trees in a booster.
+        depth: The levels of a tree.
+    """
+
+    columns: Tensor
+    thresholds: Tensor
+    leaves: Tensor
+
+    def __init__(self, outputs: int, rounds: int, depth: int) -> None:
+        super().__init__()
+        self._rounds = rounds
+        self.register_buffer("columns", torch.zeros(depth, 1, dtype=torch.long))
+        self.register_buffer("thresholds", torch.zeros(depth, 1))
+        self.register_buffer("leaves", torch.zeros(1, 2**depth, outputs))
+        self.register_load_state_dict_pre_hook(take_stored_sizes)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """(n, outputs) for (n, d) inputs."""
+        chunks = [inputs] if torch.compiler.is_exporting() else inputs.split(_CHUNK)
+        return torch.cat([self._apply_trees(chunk) for chunk in chunks])
+
+    def _apply_trees(self, inputs: Tensor) -> Tensor:
+        by_column = inputs.T.contiguous()
+        places = torch.arange(len(self.leaves), device=inputs.device, dtype=torch.int32)[:, None]
+        for columns, thresholds in zip(self.columns, self.thresholds, strict=True):
+            places = 2 * places + (by_column.index_select(0, columns) > thresholds[:, None])
+        return nn.functional.embedding(places, self.leaves.flatten(0, 1)).sum(0)
+
+    def grow(self, rows: TrainingRows, residuals: list[np.ndarray], task_shrinkage: float) -> np.ndarray:
+        """Boost, and return the (n, outputs) predictions for each row by the booster that never saw its fold.
+
+        Args:
+            rows: The training rows.
+            residuals: For each fold's booster, (n, outputs) what it is to explain.
+            task_shrinkage: As in `Effects`.
+        """
+        binned, draws = Binned.of(rows.inputs), generator("forest")
+        held = [rows.folds == fold for fold in range(len(residuals))]
+        fitted = [np.zeros_like(start) for start in residuals]
+        trees: list[Tree] = []
+        lowest, kept, out_of_fold = np.inf, 0, np.zeros_like(fitted[0])
+        for done in range(self._rounds + 1):
+            left = [start - explained for start, explained in zip(residuals, fitted, strict=True)]
+            pairs = list(zip(left, held, strict=True))
+            loss = sum(
+                (_within(part[own], rows.tasks[own], task_shrinkage) ** 2).sum() for part, own in pairs
+            )
+            if loss < 0.999 * lowest:
+                lowest, kept = loss, done
+                out_of_fold = sum(part * own[:, None] for part, own in zip(fitted, held, strict=True))
+            if done in (self._rounds, kept + _PATIENCE):
+                break
+            for fold, (part, own) in enumerate(pairs):
+                part[~own] = _within(part[~own], rows.tasks[~own], task_shrinkage)
+                some = draws.permutation(np.flatnonzero(~own))[: min(int(0.8 * (~own).sum()) + 1, _MOST_ROWS)]
+                columns = draws.permutation(len(binned.codes))[:_MOST_COLUMNS]
+                trees.append(grow_tree(binned, part, some, columns, len(self.columns), symmetric=True))
+                fitted[fold] += _RATE * trees[-1].predicted
+        if kept:
+            self._hold(trees[: kept * len(held)], _RATE / len(held))
+        return out_of_fold
+
+    def _hold(self, trees: list[Tree], weight: float) -> None:
+        self.columns = self.columns.new_tensor(np.hstack([tree.columns for tree in trees]))
+        self.thresholds = self.thresholds.new_tensor(np.hstack([tree.thresholds for tree in trees]))
+        self.leaves = self.leaves.new_tensor(weight * np.stack([tree.leaves for tree in trees]))
+
+
+def _within(residuals: np.ndarray, tasks: np.ndarray, shrinkage: float) -> np.ndarray:
+    """The residuals less each task's shrunken mean: the gradient of a mixed model's loss (Sigrist, 2022)."""
+    counts = np.bincount(tasks)
+    return residuals - (group_sums(tasks, residuals, len(counts)) / (counts[:, None] + shrinkage))[tasks]

@@ -1,0 +1,51 @@
+"""Encoders with a part that is fitted to the training rows at once, before any gradient step."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+FOLDS = 3
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """All the rows of the training tasks.
+
+    Attributes:
+        inputs: (n, d) standardised columns.
+        targets: (n,) numbers, or class positions.
+        tasks: (n,) each row's task, as a number from 0.
+        folds: (n,) from 0 to `FOLDS - 1`. Rows of one fold stand to the others as new data will stand to all.
+    """
+
+    inputs: np.ndarray
+    targets: np.ndarray
+    tasks: np.ndarray
+    folds: np.ndarray
+
+
+class Grown(nn.Module, ABC):
+    """An encoder whose first part is grown and then fixed.
+
+    Attributes:
+        rest: The layers after that part, which meta-training moves.
+    """
+
+    rest: nn.Module
+
+    @abstractmethod
+    def grow(self, rows: TrainingRows) -> np.ndarray:
+        """Fit the first part, and return its output for each row by a fit that did not see the row's fold.
+
+        Meta-training on those teaches the learner how far the part can be trusted on new tasks.
+        """
+
+
+def take_stored_sizes(module: nn.Module, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """A hook before `load_state_dict`, for a module whose buffers are as large as its data called for."""
+    for name, buffer in module.named_buffers(recurse=False):
+        if prefix + name in state:
+            setattr(module, name, buffer.new_empty(state[prefix + name].shape))

@@ -1,0 +1,100 @@
+"""Regression trees on binned columns, grown a level at a time, for gradient boosting.
+
+scikit-learn's histogram trees cannot be read out through its public interface, and its other trees are ten
+times slower. These also take residuals from the caller, who may first remove what each task explains.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+_BINS = 128
+_PRIOR_ROWS = 8.0  # a leaf is shrunk as if it had this many more rows, all with a residual of 0
+
+
+@dataclass(frozen=True)
+class Binned:
+    """Rows whose values are replaced by their quantile's number.
+
+    Attributes:
+        codes: (d, n) for each column and row, how many of the column's edges lie below the value.
+        edges: (d, bins) ascending, and padded with a number that no value exceeds.
+    """
+
+    codes: np.ndarray
+    edges: np.ndarray
+
+    @classmethod
+    def of(cls, inputs: np.ndarray) -> Self:
+        """Bin (n, d) inputs. Each edge lies halfway between two values that occur."""
+        edges = np.full((inputs.shape[1], _BINS), np.finfo(np.float32).max, np.float32)
+        for column, values in enumerate(inputs.T):
+            distinct = np.unique(values)
+            lower = np.arange(len(distinct) - 1)
+            if len(distinct) > _BINS:
+                quantiles = np.quantile(values, np.arange(1, _BINS) / _BINS, method="lower")
+                lower = np.intersect1d(np.searchsorted(distinct, quantiles), lower)
+            edges[column, : len(lower)] = (distinct[lower] + distinct[lower + 1]) / 2
+        return cls(np.stack([np.searchsorted(*pair) for pair in zip(edges, inputs.T, strict=True)]), edges)
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A complete tree. At each level, node i has the children 2i and, above its threshold, 2i + 1.
+
+    Attributes:
+        columns: For each level, the column that each of its nodes reads. So are `thresholds` laid out.
+        leaves: (2 ** depth, outputs) what each leaf predicts.
+        predicted: (n, outputs) that prediction for every row, whether or not the tree was grown on it.
+    """
+
+    columns: list[np.ndarray]
+    thresholds: list[np.ndarray]
+    leaves: np.ndarray
+    predicted: np.ndarray
+
+
+def grow_tree(
+    binned: Binned,
+    residuals: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    depth: int,
+    symmetric: bool = False,
+) -> Tree:
+    """The tree whose greedy splits explain the most of some residuals' squares.
+
+    Args:
+        binned: The inputs.
+        residuals: (n, outputs). With several outputs, splits follow their first principal component.
+        rows: The rows to grow on.
+        columns: The columns that may be split on.
+        depth: The number of levels.
+        symmetric: All nodes of a level share one split, as in CatBoost. Such a tree is quicker to apply.
+    """
+    residuals, width = residuals[rows], len(columns) * _BINS
+    leading = residuals @ np.linalg.eigh(residuals.T @ residuals).eigenvectors[:, -1]
+    cells, repeated = (
+        binned.codes[columns][:, rows] + _BINS * np.arange(len(columns))[:, None],
+        np.tile(leading, len(columns)),
+    )
+    everyone = np.arange(binned.codes.shape[1])
+    nodes, read, thresholds = np.zeros_like(everyone), [], []
+    for level in range(depth):
+        places, shape = (cells + width * nodes[rows]).ravel(), (2**level, len(columns), _BINS)
+        sums, counts = (
+            np.bincount(places, weights, width << level).reshape(shape).cumsum(2, np.float32)
+            for weights in (repeated, None)
+        )
+        gains = sums**2 / (counts + _PRIOR_ROWS)
+        gains += (sums[..., -1:] - sums) ** 2 / (counts[..., -1:] - counts + _PRIOR_ROWS)
+        gains = gains.reshape(-1, width)
+        which, edge = np.divmod((gains.sum(0, keepdims=True) if symmetric else gains).argmax(1), _BINS)
+        read.append(columns[which])
+        thresholds.append(binned.edges[columns[which], edge])
+        values = binned.codes[read[-1][0]] if symmetric else binned.codes[read[-1][nodes], everyone]
+        nodes = 2 * nodes + (values > (edge[0] if symmetric else edge[nodes]))
+    sums = np.stack([np.bincount(nodes[rows], output, 2**depth) for output in residuals.T], 1)
+    leaves = sums / (np.bincount(nodes[rows], minlength=2**depth)[:, None] + _PRIOR_ROWS)
+    return Tree(read, thresholds, leaves, leaves[nodes])

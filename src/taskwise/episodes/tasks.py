@@ -6,7 +6,7 @@ import numpy as np
 
 from taskwise.episodes.batch import Episodes
 from taskwise.episodes.members import Count, Members, bounds
-from taskwise.randomness import Keys, distinct, generator, integers
+from taskwise.randomness import Keys, distinct, generator, integers, uniform
 
 
 class TaskSampler:
@@ -18,9 +18,13 @@ class TaskSampler:
     Args:
         members: The rows of each task.
         targets: Every row's number or class position.
+        shots: How many support rows an episode has, or the range that it draws that from.
+        queries: The most queries that an episode has.
         classes: How many classes the tasks share; None in regression.
         times: Every row's place in time. The support is then a run of consecutive rows, and the queries
             are strictly later.
+        favour_few: Draw the smaller of two numbers of shots, so that large supports are met but are rare.
+        opening: With `times`, the share of episodes whose support begins at its task's first row.
     """
 
     def __init__(
@@ -31,6 +35,8 @@ class TaskSampler:
         queries: int,
         classes: int | None = None,
         times: np.ndarray | None = None,
+        favour_few: bool = False,
+        opening: float = 0.0,
     ) -> None:
         self._later = None
         if times is not None:
@@ -40,12 +46,15 @@ class TaskSampler:
         self._members, self._targets, self._classes = Members(members), targets, classes
         self._turns = generator("turns").permutation(len(members))
         self._shots, self._queries = bounds(shots), queries
+        self._favour_few, self._opening = favour_few, opening
 
     def __call__(self, keys: Keys, numbers: np.ndarray) -> Episodes:
         task = self._turns[numbers % len(self._turns)]
         sizes = self._members.sizes[task]
         most = max(1, min(self._shots[1], int(self._members.sizes.max())))
         shots = np.minimum(integers(keys, "shots", *self._shots), sizes - (self._queries > 0))
+        if self._favour_few:
+            shots = np.minimum(shots, integers(keys, "fewer shots", *self._shots))
         if self._later is None:
             order = distinct(keys, "rows", sizes, most + self._queries)
             support = order[:, :most]
@@ -53,6 +62,7 @@ class TaskSampler:
         else:
             shots = np.minimum(shots, self._early[task])
             start = integers(keys, "start", 0, self._early[task] - shots)
+            start = np.where(uniform(keys, "opening") < self._opening, 0, start)
             support = start[:, None] + np.arange(most)
             first = np.where(shots > 0, self._later.rows(task, (start + shots - 1)[:, None])[:, 0], 0)
             query = distinct(keys, "rows", sizes - first, self._queries)

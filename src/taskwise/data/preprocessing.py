@@ -52,5 +52,5 @@ def _targets(data: Collection, train: Collection, config: DataConfig) -> Targets
             )
         return Targets(classes=[])
     if is_regression(data.labels, config.problem):
-        return Targets.of_numbers(train.labels.astype(float))
+        return Targets.of_numbers(train.labels.astype(float), config.target_kind)
     return Targets.of_classes(data.labels)

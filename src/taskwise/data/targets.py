@@ -7,29 +7,40 @@ import pandas as pd
 from pydantic import BaseModel
 from torch import Tensor
 
+from taskwise.config.schema import TargetKind
 from taskwise.errors import TaskwiseError, listing
 
 Label = bool | int | float | str
 
 MOST_SHARED_CLASSES = 200
+KIND_NAMES = {"number": "a number", "positive": "a positive amount", "count": "a count"}
 
 
 class Targets(BaseModel, frozen=True):
-    """Numbers are standardised by `mean` and `scale`. Classes become positions in `classes`.
+    """How labels are encoded.
 
-    `classes` is None in regression, and empty where each task brings classes of its own.
+    Attributes:
+        classes: The classes, which become their positions here. It is None in regression, and empty where
+            each task brings classes of its own.
+        mean: What is taken from a number, before it is divided by `scale`.
+        kind: A `count` or a `positive` amount is never negative, and neither are its predictions or their
+            bounds. It is scaled but not centred, so that a learner knows where its zero is.
     """
 
     classes: list[Label] | None = None
     mean: float = 0.0
     scale: float = 1.0
+    kind: TargetKind = "number"
 
     @classmethod
-    def of_numbers(cls, values: np.ndarray) -> Self:
-        return cls(mean=float(values.mean()), scale=float(values.std()) or 1.0)
+    def of_numbers(cls, values: np.ndarray, kind: TargetKind = "number") -> Self:
+        """The encoding that gives these training values a deviation of 1."""
+        mean = float(values.mean()) if kind == "number" else 0.0
+        return cls(mean=mean, scale=float(values.std()) or 1.0, kind=kind)
 
     @classmethod
     def of_classes(cls, labels: np.ndarray) -> Self:
+        """The classes among these labels, in order."""
         distinct = [label.item() if isinstance(label, np.generic) else label for label in pd.unique(labels)]
         return cls(classes=sorted(distinct, key=lambda label: (isinstance(label, str), label)))
 
@@ -39,8 +50,15 @@ class Targets(BaseModel, frozen=True):
         return 1 if self.classes is None else len(self.classes) or None
 
     def encode(self, labels: np.ndarray) -> np.ndarray:
+        """The labels as a learner sees them. Any that this encoding cannot hold are refused."""
         if self.classes is None:
             is_regression(labels, "regression")
+            if self.kind != "number" and (labels < 0).any():
+                raise TaskwiseError(
+                    f"The target is modelled as {KIND_NAMES[self.kind]}, which cannot be negative, and it holds "
+                    f"{listing(pd.unique(labels[labels < 0]))}. Correct those rows, or empty their cells. "
+                    "If they are right, the run must be fitted with data.target_kind=number."
+                )
             return ((labels.astype(np.float64) - self.mean) / self.scale).astype(np.float32)
         exact = {label: position for position, label in enumerate(self.classes)}
         loose = {_spelling(label): position for label, position in exact.items()}
@@ -55,7 +73,8 @@ class Targets(BaseModel, frozen=True):
 
     def decode(self, values: Tensor) -> Tensor:
         """Encoded numbers in the user's units, in float64. It keeps their order, so it serves for bounds."""
-        return values.double() * self.scale + self.mean
+        decoded = values.double() * self.scale + self.mean
+        return decoded if self.kind == "number" else decoded.clamp_min(0)
 
     def expected(self, mean: Tensor, spread: Tensor | None) -> Tensor:
         """The mean, in the user's units, of a prediction with this encoded mean and spread."""
@@ -69,6 +88,16 @@ class Targets(BaseModel, frozen=True):
 
 def _spelling(label: object) -> str:
     return str(label).strip().casefold()
+
+
+def target_kind(values: np.ndarray) -> TargetKind:
+    """What numbers look like: counts or positive amounts if none is negative and zero is within reach.
+
+    Where zero lies three deviations or more below the mean, it bounds nothing and bends no scale.
+    """
+    if values.min() < 0 or values.mean() >= 3 * values.std():
+        return "number"
+    return "positive" if (values % 1).any() else "count"
 
 
 def is_regression(labels: np.ndarray, problem: str | None) -> bool:

@@ -92,3 +92,27 @@ def kernel(x, y, q, psi):
         near = psi["weights"] * np.exp(-((x - point) ** 2).sum(1) / psi["width"] ** 2)
         rows.append(psi["scale"] * near @ y / (near.sum() + 1e-6))
     return np.array(rows)
+
+
+def gp(x, y, queries, psi):
+    return process(x, y[:, 0], queries, psi)[0][:, None]
+
+
+def process(x, y, queries, psi):
+    """The Student-t process's means and deviations, from its joint covariance written out entry by entry."""
+    rows, count = np.vstack([x, queries]), len(x)
+    inputs = 0.2 * np.column_stack([rows, np.ones(len(rows))])
+    mean = inputs @ psi["mean"][:, 0]
+    loudness, noisiness = np.exp(4 * np.tanh(inputs @ psi["scaling"] / 4)).T
+    slopes = np.diag((5 * psi["gates"]) ** 2) + psi["factors"] @ psi["factors"].T
+    kernel = inputs @ slopes @ inputs.T + psi["gain"] ** 2 * np.outer(mean, mean)
+    gaps = rows[:, None] - rows
+    smooth, rough = (np.sqrt(((gaps / lengths) ** 2).sum(2) + 1e-8) for lengths in psi["lengths"])
+    curves = np.stack([(1 + smooth) * np.exp(-smooth), np.exp(-rough)], 2) @ psi["amplitudes"] ** 2
+    kernel += np.outer(loudness, loudness) * curves
+    noise = (psi["noise"] * noisiness) ** 2 + 1e-6 * kernel.diagonal()
+    joint = kernel + np.diag(noise / np.concatenate([psi["weights"], np.ones(len(queries))]))
+    inverse, cross, residuals = np.linalg.inv(joint[:count, :count]), joint[count:, :count], y - mean[:count]
+    variance = (joint[count:, count:] - cross @ inverse @ cross.T).diagonal()
+    inflation = (psi["firmness"] + residuals @ inverse @ residuals) / (psi["firmness"] + count)
+    return mean[count:] + cross @ inverse @ residuals, np.sqrt(inflation * variance)

@@ -17,11 +17,15 @@ from taskwise.policies import Conditional, Constant
 
 KINDS = LEARNERS | {"kernel": Kernel}
 CLASSES_ONLY = ("prototype", "svm", "logistic")
+NUMBERS_ONLY = ("gp",)
 CASES = [
-    (name, classes) for name in KINDS for classes in (True, False) if classes or name not in CLASSES_ONLY
+    (name, classes)
+    for name in KINDS
+    for classes in (True, False)
+    if name not in (NUMBERS_ONLY if classes else CLASSES_ONLY)
 ]
 OPTIONS = {"logistic": {"tolerance": 1e-12}, "bilevel": {"rate": 0.1}, "kernel": {"width": 3.0}}
-NAMES = [*LEARNERS, "kernel_learner:Kernel"]
+NAMES = [*(name for name in LEARNERS if name not in NUMBERS_ONLY), "kernel_learner:Kernel"]
 
 
 def body():

@@ -15,6 +15,7 @@ from pydantic import (
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Ways = Annotated[int, Field(ge=2)]
+TargetKind = Literal["number", "positive", "count"]
 Augmentation = Literal["crop", "flip", "jitter", "affine", "bend", "rotations", "mirrors"]
 
 _PARTS = ("encoder", "learner", "policy")
@@ -57,6 +58,7 @@ class DataConfig(Section):
 
     Attributes:
         order: The column that says which rows are earlier.
+        target_kind: A `count` or a `positive` amount cannot be negative, nor can its predictions and bounds.
         decimal: A table's decimal mark, where the file leaves it open; `day_first` likewise for dates.
         categorical: Columns to read as categories although they look like numbers.
         centre_crop: The share of each side of an image to keep.
@@ -72,6 +74,7 @@ class DataConfig(Section):
     drop: list[str] = []
     order: str | None = None
     problem: Literal["regression", "classification"] | None = None
+    target_kind: TargetKind = "number"
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     categorical: list[str] = []
@@ -87,13 +90,20 @@ class DataConfig(Section):
 
 
 class EpisodeConfig(Section):
-    """The shape of an episode. `fewest_ways` and `fewest_shots` let each draw its own, up to the most."""
+    """The shape of an episode. `fewest_ways` and `fewest_shots` let each draw its own, up to the most.
+
+    Attributes:
+        favour_few: For named tasks, make small supports commoner than large ones within that range.
+        opening: With `data.order`, the share of episodes whose support begins at its task's first row.
+    """
 
     ways: Ways = 5
     shots: NonNegativeInt = 5
     queries: NonNegativeInt = 15
     fewest_ways: Ways | None = None
     fewest_shots: NonNegativeInt | None = None
+    favour_few: bool = False
+    opening: Share = 0.0
     within_group: bool = False
     label_noise: Share = 0.0
 

@@ -94,7 +94,16 @@ class Pool:
         members = list(self.members.values())
         shots = (shape.shots if shape.fewest_shots is None else shape.fewest_shots, shape.shots)
         if self.targets is not None:
-            return TaskSampler(members, self.targets, shots, shape.queries, self.classes, self.times)
+            return TaskSampler(
+                members,
+                self.targets,
+                shots,
+                shape.queries,
+                self.classes,
+                self.times,
+                shape.favour_few,
+                shape.opening,
+            )
         if len(members) < 2:
             raise TaskwiseError(f"An episode needs two classes, and there is only {listing(self.members)}.")
         ways = (shape.fewest_ways or shape.ways, shape.ways)

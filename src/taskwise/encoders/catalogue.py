@@ -10,6 +10,7 @@ from taskwise.encoders import alexnet, hf_models, timm_models
 from taskwise.encoders.conv4 import Conv4
 from taskwise.encoders.convolution import require_images
 from taskwise.encoders.mlp import Mlp, Wide
+from taskwise.encoders.pooled import Pooled
 from taskwise.encoders.pretrained import is_pretrained
 from taskwise.encoders.resnet12 import ResNet12
 from taskwise.encoders.trees import Trees
@@ -24,9 +25,13 @@ ENCODERS: dict[str, Callable[..., nn.Module]] = {
     "mlp": Mlp,
     "wide": Wide,
     "trees": Trees,
+    "pooled": Pooled,
     "conv4": Conv4,
     "resnet12": ResNet12,
 }
+GROWN = ("trees", "pooled")
+"""The encoders with a part that is fitted to the training rows before meta-training."""
+
 _PRETRAINED: dict[str, Callable[..., nn.Module]] = {
     "timm": timm_models.timm_model,
     "hf": hf_models.hf_model,

@@ -2,6 +2,7 @@
 
 from taskwise.learners.base import ClosedFormLearner, Learner, Predictor, Problem, linear
 from taskwise.learners.bilevel import Bilevel
+from taskwise.learners.gp import Process
 from taskwise.learners.logistic import Logistic
 from taskwise.learners.maml import Maml
 from taskwise.learners.prediction import Prediction
@@ -16,6 +17,7 @@ LEARNERS: dict[str, type[Learner]] = {
     "logistic": Logistic,
     "bilevel": Bilevel,
     "maml": Maml,
+    "gp": Process,
 }
 
 __all__ = [
@@ -27,6 +29,7 @@ __all__ = [
     "Prediction",
     "Predictor",
     "Problem",
+    "Process",
     "Prototype",
     "Ridge",
     "Svm",

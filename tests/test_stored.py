@@ -9,11 +9,10 @@ import pytest
 from storing import UNFINISHED, answers, uses
 
 import taskwise
-from taskwise.storage.folders import FORMAT
 from taskwise.training import Episodic
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
+@pytest.fixture(params=sorted(path.name for path in (Path(__file__).parent / "stored").iterdir()))
 def folder(request):
     return Path(__file__).parent / "stored" / str(request.param)
 

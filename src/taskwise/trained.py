@@ -59,6 +59,11 @@ class Trained:
         """How targets are encoded."""
         return self.preprocessing.targets
 
+    @property
+    def feature_shape(self) -> tuple[int, ...]:
+        """The shape of one example as the learner gets it."""
+        return (self.meta.problem.features,) if self.meta.learner.shares_encoder else self.format.shape
+
     def with_targets(self, targets: Targets) -> Self:
         """The same metalearner, for a task that has brought classes of its own."""
         return replace(self, preprocessing=self.preprocessing.model_copy(update={"targets": targets}))

@@ -52,7 +52,7 @@ def test_arrays_go_through_the_commands(cli, tmp_path):
     assert (written["prediction"] == y).mean() > 0.8
 
 
-def test_bad_input_gets_one_message_and_changes_nothing(cli, table_file, table_run, tmp_path):
+def test_bad_input_gets_one_message_and_changes_nothing(cli, table_file, table_run, photo_run, tmp_path):
     (tmp_path / "empty").mkdir()
     out, before = tmp_path / "out", {path: path.read_bytes() for path in table_run.glob("*.*")}
     cases = {
@@ -64,7 +64,7 @@ def test_bad_input_gets_one_message_and_changes_nothing(cli, table_file, table_r
         "already exists": ["fit", "sine", "--out", table_run],
         "only classifies": ["fit", "sine", "--learner", "svm", "--out", out],
         "cannot be used here": ["fit", "sine", "--device", "cuda:99", "--out", out],
-        "not adapted": ["predict", table_run, table_file],
+        "not adapted": ["predict", photo_run, table_file],
         "no run.json": ["evaluate", tmp_path / "empty"],
         "takes a table's rows": ["adapt", table_run, tmp_path / "few", "--out", out],
     }

@@ -16,8 +16,8 @@ from taskwise.data.arrays.format import ArrayFormat
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.targets import Targets
 from taskwise.errors import TaskwiseError
-from taskwise.inference.adapting import adapt_to
 from taskwise.inference.model import Model
+from taskwise.inference.support import Support
 from taskwise.trained import Trained
 
 
@@ -39,7 +39,8 @@ class _FewShot(BaseEstimator):
         if classes:
             check_classification_targets(y)
         if self.run is None:
-            self.model_ = adapt_to(_untrained(X.shape[1], None if classes else y), (X, y))
+            untrained = _untrained(X.shape[1], None if classes else y)
+            self.model_ = Model.of(untrained, Support.read(untrained, (X, y)))
         else:
             self.model_ = as_run(self.run, self.device).adapt((X, y))
         if hasattr(self.model_, "classes_") != classes:

@@ -83,7 +83,7 @@ def evaluate(
 
 
 def adapt(
-    run: Any, support: Any, *, device: str = "auto", set: Overrides = (), allow_import: bool = False
+    run: Any, support: Any = None, *, device: str = "auto", set: Overrides = (), allow_import: bool = False
 ) -> Model:
     """Learn new tasks from a few labelled examples.
 

@@ -18,8 +18,8 @@ from taskwise.diagnosis.scoring import evaluate_on
 from taskwise.errors import TaskwiseError
 from taskwise.evaluation import Evaluation
 from taskwise.evaluation.exams import Request
-from taskwise.inference.adapting import adapt_to
 from taskwise.inference.model import Model
+from taskwise.inference.support import Support
 from taskwise.trained import Trained
 
 
@@ -50,7 +50,8 @@ class Pretrained:
     def adapt(self, support: Any) -> Model:
         """As `Run.adapt`."""
         examples = self._read(support)
-        return adapt_to(self._built_for(examples), examples)
+        trained = self._built_for(examples)
+        return Model.of(trained, Support.of(trained, examples))
 
     def _read(self, given: Any) -> Collection:
         source = locate(given) if isinstance(given, str | Path) and not is_family(given) else given

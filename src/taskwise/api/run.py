@@ -19,9 +19,8 @@ from taskwise.evaluation import Evaluation
 from taskwise.evaluation.exams import Request, held_out
 from taskwise.fitting.record import EpisodicRecord
 from taskwise.inference.adapted import Adapted
-from taskwise.inference.adapting import adapt_to
 from taskwise.inference.model import Model
-from taskwise.inference.notes import Notes
+from taskwise.inference.support import Support
 from taskwise.metalearner import MetaLearner
 from taskwise.storage import atomic_folder, read_folder, write_folder
 from taskwise.storage.folders import prefixed
@@ -117,24 +116,26 @@ class Run:
 
         return diagnosed(result, record, self._training_data(), new, request, retrain or None)
 
-    def adapt(self, support: Any) -> Model:
+    def adapt(self, support: Any = None) -> Model:
         """Learn new tasks from a few labelled examples.
 
         Args:
             support: A table or a DataFrame, a folder with a folder for each class, or `(inputs, labels)`.
+                Without it, the model predicts from the prior until `Model.update` gives it examples.
         """
-        return adapt_to(self._record.trained, support)
+        trained = self._record.trained
+        return Model.of(
+            trained, Support.empty(trained) if support is None else Support.read(trained, support)
+        )
 
     def as_model(self) -> Model:
-        """The classifier of a run of `fit_domains` with a shared head, which needs no support."""
+        """What predicts without any support: the prior or, after `fit_domains`, the shared head."""
         record = self._record
         if not isinstance(record, DomainRecord) or (head := record.findings.head) is None:
-            raise TaskwiseError(
-                "This run is not adapted to a task yet. First: taskwise adapt RUN SUPPORT --out MODEL"
-            )
+            return self.adapt()
         trained = record.trained.with_targets(Targets(classes=head.classes))
         tensors = {name: tensor.to(trained.meta.device) for name, tensor in record.head.items()}
-        return Model(replace(trained, calibration=head.calibration), Adapted([ONE_TASK], tensors), Notes())
+        return Model(replace(trained, calibration=head.calibration), Adapted([ONE_TASK], tensors))
 
     def require_finite(self) -> None:
         """Raise a `TaskwiseError` if training ended early because its loss stopped being finite."""

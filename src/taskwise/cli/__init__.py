@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(research.demo, runs.fit, runs.evaluate, models.adapt, models.predict),
+    *(research.demo, runs.fit, runs.evaluate, models.adapt, models.update, models.predict),
     *(research.domains, research.study, runs.report, models.export),
 ):
     app.command()(command)

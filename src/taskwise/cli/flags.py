@@ -11,7 +11,7 @@ Data = Annotated[
 RunName = Annotated[
     str, Argument(help="A folder that fit wrote, or an encoder such as timm:resnet18.a1_in1k.")
 ]
-ModelFolder = Annotated[Path, Argument(help="A folder that adapt wrote.")]
+ModelFolder = Annotated[Path, Argument(help="A folder that adapt wrote, or a run for its prior.")]
 Out = Annotated[Path, Option(help="The folder to write. It must not hold anything yet.")]
 Task = Annotated[str | None, Option(metavar="COL", help="The column that names each row's task.")]
 Target = Annotated[str | None, Option(metavar="COL", help="The column to predict.")]

@@ -1,4 +1,4 @@
-"""adapt, predict and export."""
+"""adapt, update, predict and export."""
 
 import sys
 from collections.abc import Iterator
@@ -33,6 +33,23 @@ def adapt(
     model = taskwise.adapt(run, support, device=device, set=set or (), allow_import=allow_import)
     model.save(out)
     print(model)
+
+
+def update(
+    model: flags.ModelFolder,
+    support: Annotated[str, Argument(help="More rows, tasks or classes, in the form that adapt takes.")],
+    out: flags.Out,
+    device: flags.Device = "auto",
+    allow_import: flags.AllowImport = False,
+) -> None:
+    """Add labelled examples to a model, as a new model."""
+    from taskwise.api.loading import as_model
+    from taskwise.storage import require_free
+
+    require_free(out)
+    updated = as_model(model, device, allow_import).update(support)
+    updated.save(out)
+    print(updated)
 
 
 def predict(

@@ -55,8 +55,8 @@ class Targets(BaseModel, frozen=True):
             is_regression(labels, "regression")
             if self.kind != "number" and (labels < 0).any():
                 raise TaskwiseError(
-                    f"The target is modelled as {KIND_NAMES[self.kind]}, which cannot be negative, and it holds "
-                    f"{listing(pd.unique(labels[labels < 0]))}. Correct those rows, or empty their cells. "
+                    f"The target is modelled as {KIND_NAMES[self.kind]}, which cannot be negative, and it "
+                    f"holds {listing(pd.unique(labels[labels < 0]))}. Correct those rows, or empty their cells. "
                     "If they are right, the run must be fitted with data.target_kind=number."
                 )
             return ((labels.astype(np.float64) - self.mean) / self.scale).astype(np.float32)
@@ -75,10 +75,6 @@ class Targets(BaseModel, frozen=True):
         """Encoded numbers in the user's units, in float64. It keeps their order, so it serves for bounds."""
         decoded = values.double() * self.scale + self.mean
         return decoded if self.kind == "number" else decoded.clamp_min(0)
-
-    def expected(self, mean: Tensor, spread: Tensor | None) -> Tensor:
-        """The mean, in the user's units, of a prediction with this encoded mean and spread."""
-        return self.decode(mean)
 
     def labels(self) -> np.ndarray:
         """The classes as an array, each of the type that it was given in."""

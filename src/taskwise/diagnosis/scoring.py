@@ -29,6 +29,8 @@ def evaluate_on(trained: Trained, data: Data, trained_on: Collection | None, req
 def _by_leave_one_out(trained: Trained, data: Collection) -> Evaluation:
     support = Support.of(trained, data)
     errors, labels = left_out_errors(trained.meta.eval(), support, everything=True), support.targets.labels()
+    if len(labels) < 2:
+        raise TaskwiseError(f"Scoring needs two classes or more, and there is only {labels[0]}. Add another.")
     if not len(errors):
         raise TaskwiseError("Each class has a single example, so none can be left out. Add a second of each.")
     pairs = pd.DataFrame(

@@ -11,6 +11,7 @@ from taskwise.episodes import Examples
 from taskwise.episodes.members import group_rows
 from taskwise.errors import TaskwiseError
 from taskwise.inference.batches import NUMBERS, padded
+from taskwise.inference.support import Support
 from taskwise.learners import Prediction, Predictor
 from taskwise.storage.folders import under
 from taskwise.trained import Trained
@@ -40,18 +41,21 @@ class Adapted:
         tasks: The tasks' keys.
         tensors: Each task's `shots`, its class `centres`, and under `fit.` its predictor's tensors. All lead
             with the task. Where there is one more than there are keys, that one is the prior.
+        support: The examples that they were fitted to. A model of format 1 does not hold them.
     """
 
     tasks: list[str]
     tensors: dict[str, Tensor]
+    support: Support | None = None
 
     @torch.no_grad()
     def predictor(self, trained: Trained) -> Predictor:
         """A forward pass is code, which is not stored: the learner supplies it, by fitting nothing."""
         meta, classes = trained.meta, trained.targets.classes
-        shape = (meta.problem.features,) if meta.learner.shares_encoder else trained.format.shape
         targets = torch.zeros(1, 1, dtype=torch.long if classes else torch.float32)
-        nothing = Examples.of(torch.zeros(1, 1, *shape), targets, targets > 0, len(classes or ()))
+        nothing = Examples.of(
+            torch.zeros(1, 1, *trained.feature_shape), targets, targets > 0, len(classes or ())
+        )
         return replace(meta.fit(nothing.to(meta.device)), tensors=under("fit", self.tensors), converged=None)
 
     @torch.no_grad()
@@ -77,7 +81,7 @@ class Adapted:
                 distances[rows[mask]] = strangeness(self.tensors["centres"][which], inputs).cpu()[mask]
         if not (means.isfinite().all() and spreads.isfinite().all()):
             raise TaskwiseError("Some predictions are not finite. Check the inputs for huge values.")
-        return Answers(tasks, Prediction(means, None if predictor.spread is None else spreads), distances)
+        return Answers(tasks, Prediction(means, None if predictor.joint is None else spreads), distances)
 
 
 def _precisely(predictor: Predictor, features: Tensor) -> Prediction:

@@ -1,21 +1,16 @@
-"""`adapt`: from a trained metalearner and a few labelled examples to a model."""
+"""Fitting each task of a support with a trained metalearner."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
-from taskwise.data.reading import read
 from taskwise.data.splits import Split
 from taskwise.errors import TaskwiseError, listing
 from taskwise.inference.adapted import Adapted
 from taskwise.inference.batches import joined
 from taskwise.inference.left_out import left_out_errors
-from taskwise.inference.model import Model
-from taskwise.inference.notes import Notes, summarised
 from taskwise.inference.support import Batch, Support
 from taskwise.metalearner import MetaLearner
 from taskwise.storage.folders import prefixed
@@ -25,31 +20,24 @@ from taskwise.uncertainty.novelty import class_centres
 
 
 @torch.no_grad()
-def adapt_to(trained: Trained, given: Any) -> Model:
-    """Fit each task of the labelled examples `given`, in any form that `read` takes."""
-    config = trained.config.data
-    reading = trained.reading(target=config.target or "y", task=config.task or "task", order=None)
-    support, meta = Support.of(trained, read(given, reading, training=False)), trained.meta.eval()
-    order, fits, hyperparameters, trust = [], [], [], torch.ones(len(support.codes))
+def adapt_support(trained: Trained, support: Support) -> tuple[Trained, Adapted]:
+    """Fit each task. `trained` comes back with the support's classes, and calibrated if it was not."""
+    if len(classes := support.targets.classes or []) < 2 and not support.shared:
+        only = listing(classes or ["none"])
+        raise TaskwiseError(f"The support needs examples of two classes or more, and has one class: {only}.")
+    meta, order, fits = trained.meta.eval(), [], []
     for batch in support.batches(meta):
         order.append(batch.tasks)
         fits.append(_task_tensors(meta, batch, support.names))
-        psi, mask = meta.policy(batch.examples), batch.examples.mask
-        hyperparameters.append(summarised(psi, meta))
-        if "weights" in psi:
-            typical = psi["weights"].masked_fill(~mask, torch.nan).nanmedian(1, keepdim=True).values
-            trust[batch.rows[mask.cpu()]] = (psi["weights"] / typical)[mask].cpu()
     back = np.argsort(np.concatenate(order))
     tensors = {name: joined([fit[name] for fit in fits])[back] for name in fits[0]}
 
-    errors, calibration = left_out_errors(meta, support), trained.calibration
-    if calibration is None and len(errors) > 1:
+    calibration = trained.calibration
+    if (calibration is None or calibration.rough) and len(errors := left_out_errors(meta, support)) > 1:
         size = (round(float(tensors["shots"][0])), errors.outputs.shape[1])
         calibration = Calibration.of([{size: errors}], rough=True)
-    distrusted = {support.data.name(row): float(trust[row]) for row in np.flatnonzero(trust < 0.5).tolist()}
-    notes = Notes.of(pd.concat(hyperparameters).iloc[back[: len(support.names)]], distrusted, errors)
     trained = replace(trained.with_targets(support.targets), calibration=calibration, split=Split.empty())
-    return Model(trained, Adapted(support.names, tensors), notes)
+    return trained, Adapted(support.names, tensors, support)
 
 
 def _task_tensors(meta: MetaLearner, batch: Batch, names: list[str]) -> dict[str, Tensor]:

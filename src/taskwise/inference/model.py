@@ -11,8 +11,9 @@ from taskwise.data.base import Encoded, Queries
 from taskwise.data.task_keys import ONE_TASK, TaskKeys
 from taskwise.errors import TaskwiseError, listing, warn
 from taskwise.inference.adapted import Adapted, Answers
+from taskwise.inference.adapting import adapt_support
 from taskwise.inference.notes import Notes
-from taskwise.inference.support import features_of
+from taskwise.inference.support import Support, features_of
 from taskwise.learners import Predictor
 from taskwise.storage import atomic_folder, read_folder, write_folder
 from taskwise.storage.folders import prefixed, under
@@ -32,13 +33,36 @@ class Model:
     >>> model = taskwise.fit("sine", steps=20).adapt(([0.0, 1.0, 2.0], [0.0, 0.8, 0.9]))
     >>> list(model.predict_table([0.5, 1.5]))
     ['row', 'prediction', 'lower', 'upper']
-
-    Attributes:
-        notes: What the policy chose, which examples it distrusts, and the leave-one-out error.
     """
 
-    def __init__(self, trained: Trained, adapted: Adapted, notes: Notes) -> None:
-        self._trained, self._adapted, self.notes = trained, adapted, notes
+    def __init__(self, trained: Trained, adapted: Adapted) -> None:
+        self._trained, self._adapted = trained, adapted
+
+    @classmethod
+    def of(cls, trained: Trained, support: Support) -> Self:
+        """Adapt `trained` to each task of `support`. Users call `Run.adapt`."""
+        return cls(*adapt_support(trained, support))
+
+    def update(self, support: Any) -> Self:
+        """Give a new model that has these examples too, as if it had been adapted to all of them at once.
+
+        This model stays as it is, and the files that it was adapted to are not needed.
+
+        Args:
+            support: More rows, tasks or classes, in any form that `Run.adapt` takes.
+        """
+        if self._adapted.support is None:
+            raise TaskwiseError(
+                "This model does not hold its support, as none stored in format 1 does. Adapt its run again, "
+                "to the old and the new examples together: taskwise adapt RUN SUPPORT --out MODEL"
+            )
+        return self.of(self._trained, self._adapted.support.joined(Support.read(self._trained, support)))
+
+    @cached_property
+    def notes(self) -> Notes:
+        """What the policy chose, which examples it distrusts, and the leave-one-out error."""
+        support = self._adapted.support
+        return Notes() if support is None else Notes.of(self._trained.meta, support)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -125,9 +149,14 @@ class Model:
         return pd.concat([shown, table.set_axis(shown.index)], axis=1)
 
     def save(self, path: str | Path) -> None:
-        """Write the model as a new folder at `path`, whole or not at all. It needs no run beside it."""
+        """Write the model as a new folder at `path`, whole or not at all. It needs no run beside it.
+
+        The folder holds the support in encoded form, so treat it as you would the examples themselves.
+        """
         manifest = self._trained.manifest() | {"tasks": self._adapted.tasks, "notes": self.notes.model_dump()}
         tensors = prefixed("meta", self._trained.meta.state_dict()) | prefixed("tasks", self._adapted.tensors)
+        if self._adapted.support is not None:
+            tensors |= prefixed("support", self._adapted.support.tensors())
         with atomic_folder(Path(path)) as partial:
             write_folder(partial, "model", manifest, tensors)
 
@@ -143,11 +172,15 @@ class Model:
         manifest, tensors = read_folder(folder, "model")
         by_task = {name: tensor.to(loading.device) for name, tensor in under("tasks", tensors).items()}
         trained = Trained.restored(manifest, under("meta", tensors), loading)
-        return cls(trained, Adapted(manifest["tasks"], by_task), Notes.model_validate(manifest["notes"]))
+        examples = under("support", tensors)
+        support = Support.restored(trained, manifest["tasks"], examples) if examples else None
+        model = cls(trained, Adapted(manifest["tasks"], by_task, support))
+        model.notes = Notes.model_validate(manifest["notes"])
+        return model
 
     def __str__(self) -> str:
         calibration, count = self._trained.calibration, len(self._adapted.tasks)
-        what = f"{count:,} tasks" if count > 1 else "one task"
+        what = f"{count:,} tasks" if count > 1 else "one task" if count else "no task yet"
         if classes := self._trained.targets.classes:
             what += f" with the classes {listing(classes, 8)}"
         how = "is not calibrated" if calibration is None else "is calibrated on held-out tasks"
@@ -200,7 +233,7 @@ class Model:
     def _routed(self, ids: Any, count: int) -> np.ndarray:
         """The position of each query's task. One past the last is the prior."""
         known = self._adapted.tasks
-        if known == [ONE_TASK] or (ids is None and len(known) == 1):
+        if known in ([], [ONE_TASK]) or (ids is None and len(known) == 1):
             return np.zeros(count, int)
         if ids is None or len(ids) != count:
             column = self._trained.config.data.task or "task"

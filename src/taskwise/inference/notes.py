@@ -3,13 +3,15 @@
 from typing import Self
 
 import pandas as pd
+import torch
 from pydantic import BaseModel
 from torch import Tensor
 
 from taskwise.errors import listing
 from taskwise.evaluation.result import shown
+from taskwise.inference.left_out import left_out_errors
+from taskwise.inference.support import Support
 from taskwise.metalearner import MetaLearner
-from taskwise.uncertainty.calibration import Errors
 
 
 class Notes(BaseModel, frozen=True):
@@ -30,15 +32,26 @@ class Notes(BaseModel, frozen=True):
     left_out: int = 0
 
     @classmethod
-    def of(cls, chosen: pd.DataFrame, distrusted: dict[str, float], errors: Errors) -> Self:
-        """From each task's `summarised` hyperparameters, and the support's leave-one-out errors."""
+    @torch.no_grad()
+    def of(cls, meta: MetaLearner, support: Support) -> Self:
+        """Ask the policy about each task, and predict the examples from each other."""
+        summaries, trust = [], torch.ones(len(support.codes))
+        for batch in support.batches(meta):
+            psi, mask = meta.policy(batch.examples), batch.examples.mask
+            summaries.append(summarised(psi, meta).set_axis(batch.tasks))
+            if "weights" in psi:
+                typical = psi["weights"].masked_fill(~mask, torch.nan).nanmedian(1, keepdim=True).values
+                trust[batch.rows[mask.cpu()]] = (psi["weights"] / typical)[mask].cpu()
+        chosen = pd.concat(summaries).sort_index().iloc[: len(support.names) or 1]
+        doubtful = trust.argsort(stable=True)[: int((trust < 0.5).sum())].tolist()
+        errors = left_out_errors(meta, support)
         if errors.targets.is_floating_point():
             metric, score = "rmse", (errors.outputs[:, 0] - errors.targets).double().square().mean().sqrt()
         else:
             metric, score = "accuracy", (errors.outputs.argmax(1) == errors.targets).double().mean()
         return cls(
             chosen={str(name): [float(f"{v:.4g}") for v in values] for name, values in chosen.items()},
-            distrusted=dict(sorted(distrusted.items(), key=lambda item: item[1])),
+            distrusted={support.sources[row]: float(trust[row]) for row in doubtful},
             metric=metric,
             leave_one_out=float(score) if len(errors) else None,
             left_out=len(errors),

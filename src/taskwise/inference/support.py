@@ -1,9 +1,10 @@
 """The labelled examples that a model is adapted to, encoded and grouped by task."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,9 @@ from torch import Tensor
 from taskwise.data.base import Encoded
 from taskwise.data.collection import Collection
 from taskwise.data.pool import Pool
+from taskwise.data.reading import read
 from taskwise.data.targets import Targets
-from taskwise.data.task_keys import ONE_TASK
+from taskwise.data.task_keys import ONE_TASK, TaskKeys
 from taskwise.episodes import Examples
 from taskwise.episodes.members import group_rows
 from taskwise.errors import TaskwiseError, listing
@@ -49,23 +51,32 @@ class Batch:
 
 @dataclass(frozen=True)
 class Support:
-    """Encoded examples by task.
+    """Encoded examples by task. A model keeps these, so that it can be updated without the old files.
 
     Attributes:
-        data: The examples as they were read.
         features: Each example's features.
-        targets: The run's targets or, where each task brings its own classes, the support's.
         codes: Each example's encoded target.
+        tasks: The position of each example's task in `names`.
+        sources: What messages call each example, such as its row or its file.
         names: The tasks' keys.
-        members: Each task's examples. Where tasks share their outputs, an empty last task gives the prior.
+        targets: The run's targets or, where each task brings its own classes, the support's.
+        shared: Whether the tasks share their outputs, so that there is a prior to predict from.
     """
 
-    data: Collection
     features: Tensor
-    targets: Targets
     codes: Tensor
+    tasks: np.ndarray
+    sources: list[str]
     names: list[str]
-    members: list[np.ndarray]
+    targets: Targets
+    shared: bool
+
+    @classmethod
+    def read(cls, trained: Trained, given: Any) -> Self:
+        """Read and encode labelled examples, in any form that `fit` takes."""
+        config = trained.config.data
+        reading = trained.reading(target=config.target or "y", task=config.task or "task", order=None)
+        return cls.of(trained, read(given, reading, training=False))
 
     @classmethod
     def of(cls, trained: Trained, data: Collection) -> Self:
@@ -75,11 +86,87 @@ class Support:
         if encoded.unreadable:
             data, features = data[encoded.readable], features[encoded.readable]
         shared = trained.meta.problem.outputs is not None
-        targets = trained.targets if shared else _own_classes(data.labels)
-        tasks = data.tasks if shared and data.tasks is not None else np.full(len(data), ONE_TASK)
-        which, names = pd.factorize(tasks)
-        codes = torch.from_numpy(targets.encode(data.labels))
-        return cls(data, features, targets, codes, [*map(str, names)], group_rows(which, len(names) + shared))
+        targets = trained.targets if shared else Targets.of_classes(data.labels)
+        tasks, names = pd.factorize(
+            data.tasks if shared and data.tasks is not None else np.full(len(data), ONE_TASK)
+        )
+        return cls(
+            features=features,
+            codes=torch.from_numpy(targets.encode(data.labels)),
+            tasks=tasks,
+            sources=[data.name(row) for row in range(len(data))],
+            names=[str(name) for name in names],
+            targets=targets,
+            shared=shared,
+        )
+
+    @classmethod
+    def empty(cls, trained: Trained) -> Self:
+        """No examples at all, which leaves the prior."""
+        if trained.meta.problem.outputs is None:
+            raise TaskwiseError(
+                "This run is not adapted to a task yet, and knows no classes until it is. "
+                "First: taskwise adapt RUN SUPPORT --out MODEL"
+            )
+        codes = torch.zeros(0, dtype=torch.long if trained.targets.classes else torch.float32)
+        features = torch.zeros(0, *trained.feature_shape)
+        return cls(
+            features, codes, np.zeros(0, int), sources=[], names=[], targets=trained.targets, shared=True
+        )
+
+    def joined(self, more: Self) -> Self:
+        """These examples and then those, as if all had been given at once."""
+        if self.shared:
+            targets, codes = self.targets, torch.cat([self.codes, more.codes])
+        else:  # a class is the same one whether its label came as a number or as text
+            known = {str(label): label for label in self.targets.classes or ()}
+            added = [known.get(str(label), label) for label in more.labels]
+            labels = np.array([*self.labels, *added], object)
+            targets = Targets.of_classes(labels)
+            codes = torch.from_numpy(targets.encode(labels))
+        names, places = _merged(self.names, more.names)
+        return replace(
+            self,
+            features=torch.cat([self.features, more.features]),
+            codes=codes,
+            tasks=np.concatenate([self.tasks, places[more.tasks]]),
+            sources=self.sources + more.sources,
+            names=names,
+            targets=targets,
+        )
+
+    def tensors(self) -> dict[str, Tensor]:
+        """What a model stores beside its targets and its tasks' keys."""
+        sources = np.frombuffer("\0".join(self.sources).encode(errors="backslashreplace"), np.uint8)
+        return {
+            "features": self.features,
+            "codes": self.codes,
+            "tasks": torch.from_numpy(self.tasks),
+            "sources": torch.tensor(sources),
+        }
+
+    @classmethod
+    def restored(cls, trained: Trained, names: list[str], tensors: Mapping[str, Tensor]) -> Self:
+        """The support of a stored model with these tasks."""
+        return cls(
+            features=tensors["features"],
+            codes=tensors["codes"],
+            tasks=tensors["tasks"].numpy(),
+            sources=tensors["sources"].numpy().tobytes().decode().split("\0")[: len(tensors["codes"])],
+            names=names,
+            targets=trained.targets,
+            shared=trained.meta.problem.outputs is not None,
+        )
+
+    @cached_property
+    def members(self) -> list[np.ndarray]:
+        """Each task's examples. Where tasks share their outputs, an empty last task gives the prior."""
+        return group_rows(self.tasks, len(self.names) + self.shared)
+
+    @property
+    def labels(self) -> list:
+        """Each example's class, as it was given."""
+        return self.targets.labels()[self.codes.numpy()].tolist()
 
     @property
     def width(self) -> int:
@@ -93,13 +180,22 @@ class Support:
             self.members, lambda n: NUMBERS // meta.learner.footprint(n, width)
         ):
             rows = torch.from_numpy(places)
-            examples = Examples.of(rows, self.codes[rows], torch.from_numpy(mask), ways)
+            codes = self.codes[rows] if len(self.codes) else self.codes.new_zeros(rows.shape)
+            examples = Examples.of(rows, codes, torch.from_numpy(mask), ways)
             yield Batch(tasks, rows, examples.map(lambda rows: self.features[rows]).to(meta.device))
 
 
-def _own_classes(labels: np.ndarray) -> Targets:
-    targets = Targets.of_classes(labels)
-    if len(targets.classes or ()) < 2:
-        only = listing(targets.classes or ["none"])
-        raise TaskwiseError(f"The support needs examples of two classes or more, and has one class: {only}.")
-    return targets
+def _merged(known: list[str], added: list[str]) -> tuple[list[str], np.ndarray]:
+    """All of the tasks' keys, and the position among them of each one that was added."""
+    if known and ONE_TASK in (*known, *added):  # examples that name no task belong to the only one
+        if len(known) > 1 or len(added) > 1:
+            lacking = "The model's support" if known == [ONE_TASK] else "The new examples"
+            raise TaskwiseError(
+                f"{lacking} named no task, and there are several: {listing(max(known, added, key=len))}. "
+                "Give the task column both to adapt and to update."
+            )
+        return known, np.zeros(1, int)
+    places = TaskKeys(known).positions(added)
+    is_new = places < 0
+    places[is_new] = len(known) + np.arange(is_new.sum())
+    return known + [name for name, new in zip(added, is_new, strict=True) if new], places

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import cast
 
 import torch
 from torch import Tensor
@@ -53,14 +52,12 @@ class Predictor:
         forward: Maps those tensors and (B, Q, ...) features to (B, Q, outputs) numbers or logits.
         tensors: Everything that was fitted, each with a leading task dimension.
         converged: (B,) whether each task's solver met its tolerance, or None if it does not iterate.
-        spread: Maps the same tensors and features to (B, Q) spreads, or None if there are none.
-        joint: Gives the mean and the spread for the price of one, where they share their work.
+        joint: Maps the same tensors and features to means with spreads, or is None if there are no spreads.
     """
 
     forward: Callable[[dict[str, Tensor], Tensor], Tensor]
     tensors: dict[str, Tensor]
     converged: Tensor | None = None
-    spread: Callable[[dict[str, Tensor], Tensor], Tensor] | None = None
     joint: Callable[[dict[str, Tensor], Tensor], Prediction] | None = None
 
     @classmethod
@@ -68,12 +65,7 @@ class Predictor:
         cls, joint: Callable[[dict[str, Tensor], Tensor], Prediction], tensors: dict[str, Tensor]
     ) -> "Predictor":
         """The predictor whose one function of `tensors` and features gives both a mean and a spread."""
-        return cls(
-            forward=lambda tensors, features: joint(tensors, features).mean,
-            tensors=tensors,
-            spread=lambda tensors, features: cast(Tensor, joint(tensors, features).spread),
-            joint=joint,
-        )
+        return cls(lambda tensors, features: joint(tensors, features).mean, tensors, joint=joint)
 
     def __call__(self, features: Tensor) -> Tensor:
         """The (B, Q, outputs) means for (B, Q, ...) features."""
@@ -81,9 +73,7 @@ class Predictor:
 
     def distribution(self, features: Tensor) -> Prediction:
         """The means for (B, Q, ...) features, with their spreads if this predictor has any."""
-        if self.joint is not None:
-            return self.joint(self.tensors, features)
-        return Prediction(self(features), self.spread and self.spread(self.tensors, features))
+        return Prediction(self(features)) if self.joint is None else self.joint(self.tensors, features)
 
     @property
     def head(self) -> Tensor | None:

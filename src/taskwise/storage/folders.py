@@ -14,8 +14,8 @@ from torch import Tensor
 from taskwise.errors import TaskwiseError
 from taskwise.storage.atomic import atomic_file
 
-FORMAT = 1
-"""Raise it, and migrate in `read_folder`, whenever an older manifest could not be read as it stands."""
+FORMAT = 2
+"""Raise it whenever a release stores more. What an older folder lacks must default to the old behaviour."""
 
 WEIGHTS = "weights.safetensors"
 

@@ -73,5 +73,4 @@ def region(prediction: Prediction, limits: Limits, targets: Targets) -> Interval
     mean, half = prediction.mean[..., 0].double(), limits.error / targets.scale
     if prediction.spread is not None and limits.by_spread:
         half = half * prediction.spread
-    expected = targets.expected(mean, prediction.spread)
-    return Intervals(expected, targets.decode(mean - half), targets.decode(mean + half))
+    return Intervals(targets.decode(mean), targets.decode(mean - half), targets.decode(mean + half))

@@ -1,155 +1,251 @@
-"""Reading cells as numbers, dates or text. What is ambiguous is an error, never a guess."""
+"""Reading cells as text, numbers or dates. What is ambiguous is an error, never a guess."""
 
-import re
+import unicodedata
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from taskwise.data.tables.dates import DATE, day_and_month, in_days, parse_dates
+from taskwise.data.tables.numbers import CLOCK, CURRENCIES, PLAIN, Amounts, as_floats, matches
 from taskwise.errors import TaskwiseError
 
-_MISSING = ["", "na", "n/a", "n.a.", "nan", "null", "nil", "none", "missing", "<na>", "nat", "\\n"]
-_MISSING += ["-", "--", "–", "—", "?", ".", "#n/a", "#na", "#div/0!", "#value!", "#num!", "#ref!", "#null!"]
-_PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-_NUMBER = {
-    ".": rf"{_PLAIN}|[+-]?[1-9]\d{{0,2}}(?:,\d{{2,3}})*,\d{{3}}(?:\.\d*)?",
-    ",": r"[+-]?(?:\d+,?\d*|,\d+)(?:[eE][+-]?\d+)?|[+-]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?",
-}
-_DAY_MONTH = r"^(\d{1,2})[./-](\d{1,2})[./-](?:\d{4}|\d{2})(?:[ T,].*)?$"
-_NAMED_MONTH = r"(?i)(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = (
-    r"\d{4}[./-]\d{1,2}[./-]\d{1,2}(?:[ T].*)?|\d{4}-\d{2}"
-    r"|\d{1,2}[./-]\d{1,2}[./-](?:\d{4}|\d{2})(?:[ T,].*)?"
-    rf"|(?i:(?:\d{{1,2}}[ .-]*)?{_NAMED_MONTH[4:]}[ ,-]*(?:\d{{1,2}}[ ,]+)?\d{{2,4}}(?:[ ,].*)?)"
-)
+TEXT = pd.StringDtype("pyarrow_numpy") if pd.__version__ < "2.3" else pd.StringDtype("pyarrow", np.nan)
+"""Text in Arrow with NaN for what is missing, which is what `str` means from pandas 3 on."""
+
+MISSING = ["", "na", "n/a", "n.a.", "nan", "null", "nil", "none", "missing", "<na>", "nat", "\\n"]
+MISSING += ["-", "--", "–", "—", "?", ".", "#n/a", "#na", "#div/0!", "#value!", "#num!", "#ref!", "#null!"]
 
 
 def as_text(column: pd.Series, keep_words: bool = False) -> pd.Series:
-    """Stripped text, with missing cells as NA. With `keep_words` only empty cells are missing."""
+    """Stripped text, with missing cells as NaN. A whole number reads the same whatever its type.
+
+    Args:
+        column: Cells of any type.
+        keep_words: Take only empty cells for missing, and not words such as `NA` or `none`.
+    """
+    if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object).infer_objects()
     if pd.api.types.is_float_dtype(column) and (column.dropna().abs() < 2**53).all():
         column = column.astype("Int64") if (column.dropna() % 1 == 0).all() else column
-    text = column.astype("str").str.replace("\u200b", "").str.strip()
+    text = column.astype(TEXT)
     if text.str.contains(r"[^\x00-\x7f]").any():  # normalising is slow, and changes no ASCII
-        text = text.str.normalize("NFC")
-    return text.mask(text == "" if keep_words else text.str.lower().isin(_MISSING))
+        text = text.str.replace("\u200b", "").str.normalize("NFC")
+    text = text.str.strip()
+    return text.mask(text == "" if keep_words else text.str.lower().isin(MISSING))
 
 
-def _bare(text: pd.Series) -> pd.Series:
-    """Without currency signs, percent signs and grouping spaces, and with plain minus signs."""
-    text = text.str.replace("[$€£¥%'’ \u00a0\u202f\u2009]", "", regex=True).str.replace(
-        "[−–]", "-", regex=True
-    )
-    return text.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.replace(
-        r"^([\d.,]+)-$", r"-\1", regex=True
-    )
-
-
-def _is_typed(column: pd.Series) -> bool:
+def is_typed(column: pd.Series) -> bool:
+    """Whether the cells are numbers or truth values already, and need no reading."""
     return pd.api.types.is_numeric_dtype(column) or pd.api.types.is_bool_dtype(column)
 
 
+def sample(column: pd.Series, most: int = 5000) -> pd.Series:
+    """Evenly spaced cells that are not missing, as text: enough to tell what kind of column this is."""
+    filled = column if len(column) <= most else column[column.notna() & (column != "")]
+    return as_text(filled.iloc[:: len(filled) // most + 1]).dropna()
+
+
 def where(column: pd.Series, bad: pd.Series | np.ndarray) -> str:
+    """The start of a message, which names the first bad cell."""
     position = int(np.argmax(np.asarray(bad)))
-    return f"Column {column.name!r} has {str(column.iloc[position])!r} in row {column.index[position]}"
+    cell = str(column.iloc[position])[:80]
+    return f"Column {column.name!r} has {cell!r} in {row_name(column.index[position])}"
+
+
+def row_name(label: object) -> str:
+    """What a message calls the row with this label. Rows of several files are labelled (file, row)."""
+    return f"row {label[1]} of {label[0]}" if isinstance(label, tuple) and len(label) == 2 else f"row {label}"
+
+
+def header_key(name: object) -> str:
+    """A column's name without the letter case, spacing and invisible marks that differ between files."""
+    text = unicodedata.normalize("NFC", str(name)).replace("\ufeff", "").replace("\u200b", "")
+    return " ".join(text.replace("_", " ").split()).casefold()
+
+
+def holds_dates(column: pd.Series) -> bool:
+    """Whether most of the cells are dates."""
+    if pd.api.types.is_datetime64_any_dtype(column):
+        return True
+    cells = column.iloc[:0] if is_typed(column) else sample(column)
+    return len(cells) > 0 and bool(matches(cells, DATE).mean() > 0.8)
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """How one table spells its numbers and dates. None is open: it matters only if a cell is ambiguous."""
+    """How one table spells its numbers and dates. None is open: it matters only if a cell is ambiguous.
+
+    A run stores its training table's, which settles what a later table leaves open.
+
+    Attributes:
+        decimal: The decimal mark.
+        day_first: Whether dates such as 01/02/2024 give the day first.
+        date_mark: What parts the day from the month in those dates.
+        separator: What parts the cells, if they come from a file.
+        units: By `header_key`, the unit of each column of numbers that has one. It is None where units
+            were not recorded, and then any percent or currency sign will do.
+    """
 
     decimal: str | None = None
     day_first: bool | None = None
+    date_mark: str | None = None
+    separator: str | None = None
+    units: dict[str, str] | None = None
+
+    def __deepcopy__(self, memo: dict) -> Self:
+        return self  # pandas copies a frame's attrs for every column that is taken from it
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, decimal: str | None = None, day_first: bool | None = None) -> "Dialect":
-        """The decimal mark that the cells prove, else the one given, else the separator's usual one."""
-        votes = dict.fromkeys(_NUMBER, 0)
-        for _, column in frame.iloc[:: len(frame) // 5000 + 1].items():
-            if not _is_typed(column):
-                bare = _bare(as_text(column).dropna())
-                point, comma = (bare.str.fullmatch(pattern) for pattern in _NUMBER.values())
-                if (point | comma).mean() > 0.8:
-                    votes["."] += int((point & ~comma).sum())
-                    votes[","] += int((comma & ~point).sum())
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        decimal: str | None = None,
+        day_first: bool | None = None,
+        trained: "Dialect | None" = None,
+    ) -> Self:
+        """What a sample of the cells proves, or else what was set, or else what training learned.
+
+        Args:
+            frame: The columns that may hold numbers or dates.
+            decimal: The user's setting for the decimal mark.
+            day_first: The user's setting for the order of dates.
+            trained: The training table's dialect, if this is a later table. Its units hold here too.
+        """
+        text, separator = _stacked(frame), frame.attrs.get("separator")
+        amounts = Amounts(text)
+        point, comma = amounts.fit("."), amounts.fit(",")
+        numeric = pd.Series(point | comma, text.index).groupby(level=0).transform("mean").to_numpy() > 0.8
+        votes = {".": (numeric & point & ~comma).sum(), ",": (numeric & comma & ~point).sum()}
         if any(votes.values()):
-            return cls(max(votes, key=votes.__getitem__), day_first)
-        return cls(decimal or (None if frame.attrs.get("separator") in (";", "\t", "|") else "."), day_first)
+            decimal = max(votes, key=votes.__getitem__)
+        elif decimal is None:
+            decimal = _likely_decimal(set(amounts.open_marks()[numeric]) - {""}, separator, trained or cls())
+        dates = day_and_month(text)
+        date_mark = dates["mark"].iloc[0] if len(dates) else None
+        if (dates["first"] > 12).any() != (dates["second"] > 12).any():
+            day_first = bool((dates["first"] > 12).any())
+        elif day_first is None and trained is not None:
+            same_country = trained.date_mark in (None, date_mark) and {decimal, trained.decimal} != {".", ","}
+            day_first = trained.day_first if same_country else None
+        units = (
+            _commonest(pd.Series(amounts.units, text.index)[numeric]) if trained is None else trained.units
+        )
+        return cls(decimal, day_first, date_mark, separator, units)
+
+    def unit(self, name: object) -> str:
+        """The unit of the column of that name, which is empty if it has none."""
+        return (self.units or {}).get(header_key(name), "")
 
     def numeric_share(self, column: pd.Series) -> float:
-        if _is_typed(column):
+        """The share of the filled cells that are numbers in the column's unit, with either decimal mark."""
+        cells = column.iloc[:0] if is_typed(column) else sample(column)
+        if cells.empty or (matches(cells, PLAIN).all() and not self.unit(column.name)):
             return 1.0
-        bare = _bare(as_text(column.iloc[:: len(column) // 5000 + 1]).dropna())
-        return float(bare.str.fullmatch(f"{_NUMBER['.']}|{_NUMBER[',']}").mean()) if len(bare) else 1.0
+        amounts = Amounts(cells)
+        return float(((amounts.fit(".") | amounts.fit(",")) & self._in_unit(column.name, amounts)).mean())
 
     def numbers(self, column: pd.Series) -> np.ndarray:
-        """float64, with NaN for missing cells."""
-        values = column.to_numpy(np.float64, na_value=np.nan) if _is_typed(column) else self._parsed(column)
+        """The cells in float64, with NaN for missing ones. Percentages are shares, and times are hours."""
+        plain = PLAIN if self.decimal == "." else r"[+-]?\d+"
+        if self.unit(column.name) in ("%", CLOCK) or pd.api.types.is_complex_dtype(column):
+            values = self._parsed(column)
+        elif is_typed(column):
+            values = column.to_numpy(np.float64, na_value=np.nan)
+        elif column.dtype == TEXT and matches(column, plain).all():  # most columns need no cleaning
+            values = as_floats(column)
+        else:
+            text = as_text(column)
+            values = as_floats(text) if matches(text.dropna(), plain).all() else self._parsed(column)
         if np.isinf(values).any():
             raise TaskwiseError(f"{where(column, np.isinf(values))}. Make it finite, or leave it empty.")
         return values
 
     def _parsed(self, column: pd.Series) -> np.ndarray:
-        text = column.astype("str")
-        if self.decimal == "." and text.str.fullmatch(_PLAIN).all():
-            return text.astype("float64[pyarrow]").to_numpy(np.float64)
         text = as_text(column)
-        bare = _bare(text)
-        if self.decimal is None and (marked := bare.str.fullmatch(r"[+-]?\d+[.,]\d{3}")).any():
+        filled = text.notna().to_numpy()
+        if filled.any() and matches(text, "(?i)true|false")[filled].all():
+            return np.where(filled, matches(text, "(?i)true"), np.nan)
+        amounts, mark = Amounts(text), "." if is_typed(column) else self.decimal
+        if mark is None and (is_open := amounts.open_marks() != "").any():
             raise TaskwiseError(
-                f"{where(column, marked)}, which could be a fraction or thousands. Say which mark is the "
+                f"{where(column, is_open)}, which could be a fraction or thousands. Say which mark is the "
                 "decimal one, with --set data.decimal=. or --set data.decimal=,"
             )
-        mark = self.decimal or "."
-        if (bad := text.notna() & ~bare.str.fullmatch(_NUMBER[mark])).any():
+        values = amounts.values(mark or ".")
+        if (bad := filled & np.isnan(values)).any():
             raise TaskwiseError(
-                f"{where(column, bad)}, where a number with {mark!r} as its decimal mark belongs. Correct "
-                f"it, leave it empty, or list the column in --set data.categorical='[\"{column.name}\"]'."
+                f"{where(column, bad)}, where a number with {mark or '.'!r} as its decimal mark belongs. "
+                "Correct it, or leave it empty. If the column holds categories, fit with "
+                f"--set data.categorical='[\"{column.name}\"]'."
             )
-        plain = bare.str.replace("," if mark == "." else ".", "").str.replace(",", ".")
-        values = plain.astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan)
-        return np.where(text.str.contains("%", regex=False), values / 100, values)
+        unit = self.unit(column.name)
+        lacks_percent = (unit == "%") & (amounts.units == "") & (np.abs(values) > 1)
+        if (bad := filled & (~self._in_unit(column.name, amounts) | lacks_percent)).any():
+            usual = f"numbers in {unit}" if unit else "numbers without a unit"
+            raise TaskwiseError(f"{where(column, bad)}, but it holds {usual}. Write this one in that way.")
+        return values
+
+    def _in_unit(self, name: object, amounts: Amounts) -> np.ndarray:
+        """A cell may leave out the column's unit. A column without one may have a single currency sign."""
+        unit, present = self.unit(name), pd.unique(amounts.units)
+        if self.units is None:
+            accepted = ["", "%", *CURRENCIES]
+        elif unit:
+            accepted = [unit] if unit == CLOCK else [unit, ""]
+        else:
+            accepted = ["", *[sign for sign in present if sign in CURRENCIES][:1]]
+        return pd.Series(amounts.units).isin(accepted).to_numpy()
 
     def days(self, column: pd.Series) -> np.ndarray:
-        """Days since 1970, with NaN for missing cells."""
+        """The cells in days since 1970, with NaN for missing ones."""
         if pd.api.types.is_datetime64_any_dtype(column):
-            dates = pd.to_datetime(column, utc=True)
-        else:
-            text = as_text(column)
-            day_first, ordered = self.reads_day_first(column), text.str.fullmatch(_DAY_MONTH)
-            dates = pd.to_datetime(text.mask(ordered), format="mixed", errors="coerce", utc=True).fillna(
-                pd.to_datetime(
-                    text.where(ordered), format="mixed", dayfirst=bool(day_first), errors="coerce", utc=True
-                )
-            )
-            if (bad := text.notna() & (dates.isna() | ~text.str.fullmatch(_DATE))).any():
-                raise TaskwiseError(f"{where(column, bad)}, where a date belongs. Write it as 2024-01-31.")
-        return ((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(
-            np.float64, na_value=np.nan
-        )
+            return in_days(column)
+        text = as_text(column)
+        days = parse_dates(text, bool(self.reads_day_first(column)))
+        if (bad := text.notna() & np.isnan(days)).any():
+            raise TaskwiseError(f"{where(column, bad)}, where a date belongs. Write it as 2024-01-31.")
+        return days
 
     def reads_day_first(self, column: pd.Series) -> bool | None:
-        """Whether dates such as 01/02/2024 give the day first. None if the column has none of that form."""
-        text = as_text(column)
-        parts = text.str.extract(_DAY_MONTH).astype(float)
-        day_first, month_first = parts[0] > 12, parts[1] > 12
+        """Whether this column's dates such as 01/02/2024 give the day first, or None if nothing says."""
+        dates = day_and_month(as_text(column).reset_index(drop=True)).reindex(range(len(column)))
+        day_first, month_first = dates["first"] > 12, dates["second"] > 12
         if day_first.any() and month_first.any():
             raise TaskwiseError(f"{where(column, month_first)}, but others put the day first. Use one order.")
         if day_first.any() or month_first.any():
             return bool(day_first.any())
-        if self.day_first is None and (open_ := parts[0].notna() & (parts[0] != parts[1])).any():
+        if self.day_first is None and (is_open := (dates["first"] - dates["second"]).abs() > 0).any():
             raise TaskwiseError(
-                f"{where(column, open_)}, which could give the day or the month first. Write dates as "
+                f"{where(column, is_open)}, which could give the day or the month first. Write dates as "
                 "2024-01-31, or say which with --set data.day_first=true or false."
             )
         return self.day_first
 
 
-def holds_dates(column: pd.Series) -> bool:
-    if pd.api.types.is_datetime64_any_dtype(column):
-        return True
-    sample = pd.Series(dtype="str") if _is_typed(column) else as_text(column.iloc[:5000]).dropna()
-    return len(sample) > 0 and bool(sample.str.fullmatch(_DATE).mean() > 0.8)
+def _stacked(frame: pd.DataFrame) -> pd.Series:
+    """A sample of all the cells that need reading, as one series that is indexed by `header_key`."""
+    rows = min(5000, 200_000 // max(frame.shape[1], 1))
+    untyped = frame.loc[:, [not pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]]
+    cells = untyped.iloc[:: len(frame) // rows + 1].to_numpy(object).T
+    keys = np.repeat(np.array([header_key(name) for name in untyped.columns], object), cells.shape[1])
+    return as_text(pd.Series(cells.ravel(), keys, object).astype(TEXT)).dropna()
 
 
-def header_key(name: object) -> str:
-    return re.sub(r"[\s_]+", " ", str(name).replace("\ufeff", "").replace("\u200b", "")).strip().casefold()
+def _likely_decimal(marks: set[str], separator: str | None, trained: Dialect) -> str | None:
+    """The decimal mark of a table whose only marks are those in cells such as 1,250."""
+    usual = None if separator in (";", "\t", "|", " ") else "."
+    expected = {usual, trained.decimal} - {None}
+    if len(marks) == 1 and marks <= expected:
+        return marks.pop()
+    if trained.decimal and (not marks or separator == trained.separator):
+        return trained.decimal
+    return usual if marks and expected == {"."} else None
+
+
+def _commonest(units: pd.Series) -> dict[str, str]:
+    """From cells' units, which are indexed by their column, each column's commonest unless it is empty."""
+    counts = units.rename_axis("column").reset_index(name="unit").value_counts().reset_index()
+    commonest = counts.drop_duplicates("column")
+    return {column: unit for column, unit in zip(commonest["column"], commonest["unit"], strict=True) if unit}

@@ -1,174 +1,162 @@
-"""From a CSV, xlsx or Parquet file to a DataFrame. A text file's cells stay text, exactly as typed."""
+"""From a table's file to a DataFrame. Cells that were typed or saved as text stay text."""
 
-import codecs
-import csv
+import bz2
+import gzip
 import io
+import json
+import lzma
+import re
 import zipfile
-from collections import Counter
-from contextlib import suppress
+import zlib
+from collections.abc import Callable, Collection
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import IO, Any
 
+import chardet
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
 
-from taskwise.errors import TaskwiseError, listing, warn
+from taskwise.data.tables.cells import TEXT
+from taskwise.data.tables.delimited import split_rows
+from taskwise.data.tables.frames import plain_frame
+from taskwise.data.tables.layout import below_header, find_header, packed
+from taskwise.errors import TaskwiseError, warn
 
-_SEPARATORS = ",;\t|"
-_TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
-_HEAD = 200  # lines that the layout is read from
-_MOST_XLSX_BYTES = 2**31
+MOST_UNPACKED_BYTES = 2**31
+_CHUNK = 2**24
 
 
-def read_table(path: Path) -> pd.DataFrame:
-    """The index holds each row's line in the file, and `attrs["separator"]` a text file's separator."""
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise TaskwiseError(f"Cannot read {path}: {error.strerror}.") from None
-    if content.startswith(b"PAR1"):
-        frame = _read_parquet(path)
+def read_table(path: Path, expected: Collection[str] = ()) -> pd.DataFrame:
+    """Read delimited text, JSON records, a workbook or Parquet, any of which may be compressed.
+
+    The index numbers the rows as a spreadsheet would, and `attrs["separator"]` says what parted the cells.
+
+    Args:
+        path: The file.
+        expected: Columns that the caller will look for. They tell the header from a title above it.
+    """
+    content = _read_bytes(path)
+    if content.startswith(b"PAR1") and content.endswith(b"PAR1"):
+        frame = _read_parquet(path, content)
     elif content.startswith(b"PK\x03\x04"):
-        frame = _read_xlsx(path)
+        frame = _read_workbook(path, content, expected)
     elif content.startswith(b"\xd0\xcf\x11\xe0"):
         raise TaskwiseError(f"{path} is in Excel's old .xls format. Save it as .xlsx or CSV.")
+    elif {".json", ".jsonl", ".ndjson"} & set(map(str.lower, path.suffixes[-2:])):
+        frame = _read_records(path, _without_fence(read_text(path, content)))
     else:
-        frame = _read_text(path, _decoded(path, content))
+        rows, separator = split_rows(path, _without_fence(read_text(path, content)), expected)
+        frame = below_header(path, rows, separator, expected)
     if frame.empty:
-        raise TaskwiseError(f"{path} has no rows below its header. Check that it is the right file.")
-    return frame
+        raise TaskwiseError(f"{path} has no rows. Check that it is the right file.")
+    return plain_frame(frame)
 
 
-def _decoded(path: Path, content: bytes) -> str:
-    head = content[:4096]
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif head.count(0) > len(head) // 4:
-        encodings = ["utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"]
-    else:
-        encodings = ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
-        try:
-            text = content.decode(encoding).rstrip("\x1a\x00")
-        except UnicodeDecodeError:
-            continue
-        if "\x00" not in text:
-            return text
-    raise TaskwiseError(f"{path} is not a table that taskwise can read. Save it as CSV, xlsx or Parquet.")
-
-
-def _read_text(path: Path, text: str) -> pd.DataFrame:
-    lines = list(islice(io.StringIO(text[:2_000_000], newline=None), _HEAD))
+def read_text(path: Path, content: bytes) -> str:
+    """A file's bytes as text. Outside Unicode the encoding is chardet's guess, which a warning shows."""
+    era, everything = chardet.EncodingEra.MODERN_WEB, len(content) + 1
+    detected = chardet.detect(content, encoding_era=era, max_bytes=everything, prefer_superset=True)
+    encoding = detected["encoding"] or "utf-8"  # chardet takes a header that starts with BMI for a bitmap
     try:
-        heads = {mark: list(csv.reader(lines, delimiter=mark, skipinitialspace=True)) for mark in _SEPARATORS}
-        separator = max(_SEPARATORS, key=lambda mark: _regularity(heads[mark]))
-        width = max((len(row) for row in heads[separator]), default=0)
-        if not text.strip():
-            raise TaskwiseError(f"{path} is empty.")
-        cells = _split(text.encode(), separator, width)
-    except (csv.Error, pd.errors.ParserError) as error:
-        cause = str(error).rpartition("error: ")[2].strip()
+        text = content.decode(encoding).rstrip("\x1a\x00")
+    except UnicodeError as error:
         raise TaskwiseError(
-            f"Cannot read {path}: {cause}. Check that line's quotes and separators."
+            f"{path} is damaged or is not text ({detected['mime_type']}; {error}). "
+            "Save it as CSV in UTF-8, as xlsx or as Parquet."
         ) from None
-    frame = _below_header(path, cells)
-    frame.attrs["separator"] = separator
-    return frame
+    if "\x00" in text:
+        line = text.count("\n", 0, text.index("\x00")) + 1
+        raise TaskwiseError(f"{path} is damaged or is not text: line {line} has a NUL byte. Save it again.")
+    if not encoding.lower().startswith("utf") and (word := re.search(r"\w{0,20}[^\x00-\x7f]\w{0,20}", text)):
+        warn(
+            f"{path} is not valid UTF-8, so it was read in the encoding {encoding}, which gives "
+            f"{word[0]!r}. If that is garbled, save the file as UTF-8 and mend any damaged character."
+        )
+    return text
 
 
-def _split(content: bytes, separator: str, width: int) -> pd.DataFrame:
-    """Arrow is several times as fast as pandas, which is kept for its way with quotes and short lines."""
-    if b'"' not in content:
-        names = [str(number) for number in range(width)]
-        with suppress(pa.ArrowInvalid):
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(content),
-                pyarrow.csv.ReadOptions(column_names=names),
-                pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-            )
-            return pd.DataFrame({n: table[n].to_pandas().str.lstrip(" ") for n in range(width)})
-    return pd.read_csv(
-        io.BytesIO(content),
-        sep=separator,
-        names=range(width),
-        dtype=str,
-        na_filter=False,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-        index_col=False,
-    )
+def _without_fence(text: str) -> str:
+    """Text that was copied from a chat or a README may come between two lines of backticks."""
+    return re.sub(r"```\w*", "", text.rstrip().removesuffix("```"), count=1) if text[:3] == "```" else text
 
 
-def _regularity(rows: list[list[str]]) -> tuple[int, int]:
-    """How many lines split into the same number of cells, and that number."""
-    counts = Counter(len(row) for row in rows if len(row) > 1)
-    return max(((lines, width) for width, lines in counts.items()), default=(0, 0))
+def _only_member(path: Path) -> IO[bytes]:
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.startswith("__MACOSX") and name[-1:] != "/"]
+        if len(names) != 1:
+            raise ValueError(f"it holds {len(names)} files and not one table, so unpack it first")
+        return archive.open(names[0])
 
 
-def _read_xlsx(path: Path) -> pd.DataFrame:
+_UNPACKERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _only_member,
+}
+
+
+def _read_bytes(path: Path) -> bytes:
+    unpack = _UNPACKERS.get(path.suffix.lower())
     try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > _MOST_XLSX_BYTES:
-                raise ValueError("it unpacks to more than 2 GB")
-        sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
-    except Exception as error:  # openpyxl raises whatever its XML or zip layer does
-        raise TaskwiseError(f"Cannot read {path} as a workbook ({error}). Save it as CSV.") from None
-    name = max(sheets, key=lambda name: sheets[name].size)
-    if sum(not sheet.empty for sheet in sheets.values()) > 1:
-        warn(f"{path} has several sheets; reading the largest, {name!r}.")
-    frame = _below_header(path, sheets[name].astype(str).fillna(""))
+        if unpack is None:
+            return path.read_bytes()
+        with unpack(path) as file:
+            chunks = list(islice(iter(partial(file.read, _CHUNK), b""), MOST_UNPACKED_BYTES // _CHUNK))
+            if file.read(1):
+                raise ValueError("it unpacks to more than 2 GB, so unpack it first")
+        return b"".join(chunks)
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        RuntimeError,
+        lzma.LZMAError,
+        zlib.error,
+        zipfile.BadZipFile,
+    ) as error:
+        raise TaskwiseError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def _read_records(path: Path, text: str) -> pd.DataFrame:
+    """JSON Lines, or one JSON array. Numbers stay as they are spelled, as in a CSV file."""
+    parse = partial(json.loads, parse_float=str, parse_int=str, parse_constant=str)
+    is_array, number, records = text.lstrip().startswith("["), 1, {}
+    try:
+        for number, item in enumerate(parse(text) if is_array else re.split(r"\r\n?|\n", text), 1):
+            if is_array or item.strip():
+                records[number] = item if is_array else parse(item)
+                if not isinstance(records[number], dict):
+                    raise ValueError("it is not an object")
+        frame = pd.DataFrame(list(records.values()), list(records), dtype=object).astype(TEXT).fillna("")
+    except (ValueError, RecursionError) as error:
+        raise TaskwiseError(
+            f"Cannot read record {number} of {path} as JSON ({error}). Write one object on each line."
+        ) from None
     frame.attrs["separator"] = "cells"
     return frame
 
 
-def _read_parquet(path: Path) -> pd.DataFrame:
+def _read_workbook(path: Path, content: bytes, expected: Collection[str]) -> pd.DataFrame:
     try:
-        frame = pd.read_parquet(path)
-    except (OSError, ValueError) as error:
+        with zipfile.ZipFile(book := io.BytesIO(content)) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > MOST_UNPACKED_BYTES:
+                raise ValueError("it unpacks to more than 2 GB")
+        cells = pd.read_excel(book, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
+        sheets = {name: sheet.astype(TEXT).fillna("").to_numpy().tolist() for name, sheet in cells.items()}
+        name = max(sheets, key=lambda name: (find_header(sheets[name], expected).matches, cells[name].size))
+    except Exception as error:  # openpyxl raises whatever its XML or zip layer does
+        raise TaskwiseError(f"Cannot read {path} as an xlsx workbook ({error}). Save it as CSV.") from None
+    if sum(map(bool, sheets.values())) > 1:
+        warn(f"{path} has several sheets, and only {name!r} was read.")
+    return below_header(path, packed(sheets[name]), "cells", expected)
+
+
+def _read_parquet(path: Path, content: bytes) -> pd.DataFrame:
+    try:
+        frame = pd.read_parquet(io.BytesIO(content))
+        return frame.reset_index(drop=not any(frame.index.names) or frame.index.name in frame.columns)
+    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
         raise TaskwiseError(f"Cannot read {path} as Parquet ({error}). Save it again.") from None
-    return frame.reset_index(drop=not any(frame.index.names))
-
-
-def _without_total(path: Path, body: pd.DataFrame) -> pd.DataFrame:
-    """A word such as Total marks a summary only in the last row, and if no other row has it there."""
-    if len(body) < 2:
-        return body
-    for _, column in body.items():
-        word = column.iloc[-1]
-        if word.strip(" :").lower() in _TOTALS and (column == word).sum() == 1:
-            warn(
-                f"Left out line {body.index[-1]} of {path}, which says {word!r} and so looks like a summary."
-            )
-            return body.iloc[:-1]
-    return body
-
-
-def _below_header(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
-    """Drop title rows, empty rows and columns, and repeats of the header; name the columns."""
-    cells = cells.set_axis(cells.index + 1)
-    filled = cells.apply(lambda column: column.str.strip() != "")
-    counts = filled.sum(axis=1).mask(cells.iloc[:, 0].str.fullmatch(r"```\w*"), 0)  # pasted from a chat
-    cells, filled, counts = cells[counts > 0], filled[counts > 0], counts[counts > 0]
-    if cells.empty:
-        raise TaskwiseError(f"{path} is empty.")
-    # The header is the first line that is about as full as most: a title or a note fills a cell or two.
-    usual = int(counts.iloc[:_HEAD].median() + 0.5)
-    line = counts.index[(counts >= usual - (usual > 3)).argmax()]
-    names = cells.loc[line].str.strip()
-    body = cells.loc[line + 1 :]
-    body = _without_total(path, body[~(body == cells.loc[line]).all(axis=1)])
-    for column in names.index[names == ""]:
-        lines = body.index[filled.loc[body.index, column]]
-        if len(lines) and column > names.index[names != ""].max():
-            raise TaskwiseError(
-                f"Line {lines[0]} of {path} has more cells than the header on line {line}. "
-                "Name that column, or put quotes around cells that hold the separator."
-            )
-        if len(lines):
-            warn(f"Left out column {column + 1} of {path}, which has no name.")
-    repeated = names[(names != "") & names.duplicated()]
-    if len(repeated):
-        raise TaskwiseError(f"{path} has more than one column named {listing(repeated)}. Rename them.")
-    return body.loc[:, names != ""].set_axis(list(names[names != ""]), axis=1)

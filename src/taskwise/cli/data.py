@@ -6,11 +6,12 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from taskwise.cli import flags
+from taskwise.cli.commands import Command
 
 app = Typer(help="List, fetch and check data.", no_args_is_help=True, rich_markup_mode=None)
 
 
-@app.command("list")
+@app.command("list", cls=Command)
 def list_() -> None:
     """List the benchmarks and the synthetic families."""
     from taskwise.data.benchmarks import BENCHMARKS, data_folder
@@ -24,7 +25,7 @@ def list_() -> None:
         print(f"{name:<16} synthetic regression tasks")
 
 
-@app.command()
+@app.command(cls=Command)
 def get(
     name: Annotated[str, Argument(help="A benchmark from `taskwise data list`.")],
     archive: Annotated[
@@ -37,7 +38,7 @@ def get(
     print(download.get(name, archive or ()))
 
 
-@app.command()
+@app.command(cls=Command)
 def check(
     data: flags.Data, task: flags.Task = None, target: flags.Target = None, set: flags.Set = None
 ) -> None:

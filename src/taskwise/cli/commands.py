@@ -1,0 +1,32 @@
+"""What all commands do around their own work."""
+
+from collections import Counter
+from typing import Any
+
+from typer.core import TyperCommand
+
+from taskwise.errors import TaskwiseError
+
+
+class Command(TyperCommand):
+    """A command that refuses a second value for a flag that takes one, where Typer would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            is_switch = getattr(option, "is_flag", False) and not option.secondary_opts
+            if count > 1 and not option.multiple and not is_switch:
+                raise TaskwiseError(
+                    f"{option.opts[0]} takes one value, and was given {count} times. Keep one."
+                )
+        return super().parse_args(ctx, args)
+
+
+class ComputingCommand(Command):
+    """A command that trains or encodes. It has the process to itself, so it may tune the allocator."""
+
+    def invoke(self, ctx: Any) -> Any:
+        from taskwise.devices import reuse_freed_memory
+
+        reuse_freed_memory()
+        return super().invoke(ctx)

@@ -20,6 +20,7 @@ class Svm(Learner):
     the same problem to convergence.
 
     Args:
+        problem: The width of the features, and the classes.
         cost: The starting C. Example i's dual variables are bounded by C · weights_i.
         temperature: The starting factor on the logits.
         tolerance: The largest violation of the optimality conditions that counts as converged.
@@ -42,6 +43,10 @@ class Svm(Learner):
             "cost": Hyperparameter(cost),
             "temperature": Hyperparameter(temperature),
         }
+
+    def footprint(self, examples: int, width: int) -> int:
+        """The solver holds about six matrices as large as the Gram matrix, in double precision."""
+        return examples * (width + 12 * examples)
 
     def fit(self, support: Examples, psi: Psi) -> Predictor:
         assert support.classes is not None

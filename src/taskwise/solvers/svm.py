@@ -18,19 +18,39 @@ import torch
 from torch import Tensor
 
 from taskwise.devices import precise
+from taskwise.solvers.conjugate_gradients import conjugate_gradients
 from taskwise.solvers.implicit import implicit
 from taskwise.solvers.line_search import backtrack
 
 Projection = Callable[[Tensor], tuple[Tensor, Tensor]]
 """Maps a point to the nearest feasible A, and to that A's slack under its bounds."""
 
+MOST_INVERTED = 8_000_000
+"""The most numbers that a batch's inverses may hold. Beyond it, steps are found without them."""
+
 
 def _equality_solver(hessian: Tensor, free: Tensor) -> Callable[[Tensor], Tensor]:
-    """Maps R to the D that has (H D)_ik + ν_i = R_ik where free, is 0 elsewhere, and has rows summing to 0.
+    """Maps R to the D that has (H D)_ik + ν_i = R_ik where free, is 0 elsewhere, and whose rows sum to 0."""
+    fits = len(free) * free.shape[2] * int(free.sum(1).max()) ** 2 <= MOST_INVERTED
+    return (_by_inverses if fits else _by_products)(hessian, free)
 
-    Classes are coupled only by ν, so this takes one inverse for each class, of H on its free examples, and
-    one N x N Schur complement.
-    """
+
+def _by_products(hessian: Tensor, free: Tensor) -> Callable[[Tensor], Tensor]:
+    """Conjugate gradients among the D that meet the constraints, which needs no memory beyond H."""
+    shares = free / free.sum(2, keepdim=True).clamp_min(1)
+
+    def feasible(point: Tensor) -> Tensor:
+        return free * (point - (shares * point).sum(2, keepdim=True))
+
+    def solve(right: Tensor) -> Tensor:
+        # Near the solution R is almost all ν, and projecting it once leaves rounding that is not feasible.
+        return conjugate_gradients(lambda d: feasible(hessian @ d), feasible(feasible(right)), 1e-7, 1000)
+
+    return solve
+
+
+def _by_inverses(hessian: Tensor, free: Tensor) -> Callable[[Tensor], Tensor]:
+    """Only ν couples the classes: one inverse for each, of H on its free examples, and a Schur complement."""
     tasks, size, _ = free.shape
     kept, rows = free.mT.topk(max(1, int(free.sum(1).max())), sorted=False)  # (B, K, the most that are free)
     pairs = kept[..., :, None] * kept[..., None, :]

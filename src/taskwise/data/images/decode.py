@@ -1,11 +1,14 @@
 """From any image that Pillow reads to upright, 8-bit pixels."""
 
 import io
-import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageChops, ImageOps, ImageStat
+
+from taskwise.data.images.depth import ValueRange, to_8_bits
 
 MOST_PIXELS = 120_000_000
 
@@ -16,43 +19,78 @@ class Unreadable(Exception):
     """The message says why."""
 
 
-def open_image(source: ImageLike, at_least: int | None = None) -> Image.Image:
-    """The image in mode L or RGB. A large JPEG may be decoded at a fraction, no smaller than `at_least`."""
+@contextmanager
+def opened(source: ImageLike) -> Iterator[Image.Image]:
+    """The image as it is stored, perhaps not yet decoded. Whatever fails within is `Unreadable`."""
     try:
         if isinstance(source, np.ndarray | Image.Image):
-            return _plain(Image.fromarray(source) if isinstance(source, np.ndarray) else source)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of damaged metadata, and of a size that is checked below
-            with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
+            yield Image.fromarray(source) if isinstance(source, np.ndarray) else source
+            return
+        with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
+            is_heif = file.read(12)[4:] in (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypmsf1", b"ftyphevc")
+            file.seek(0)
+            with (_heif_reader() if is_heif else Image.open)(file) as image:
                 if image.width * image.height > MOST_PIXELS:
-                    raise Unreadable(f"it has more than {MOST_PIXELS:,} pixels")
-                if at_least:
-                    image.draft(None, (2 * at_least, 2 * at_least))
-                return _plain(image)
+                    raise Image.DecompressionBombError
+                yield image
     except Image.DecompressionBombError:
         raise Unreadable(f"it has more than {MOST_PIXELS:,} pixels") from None
     except Image.UnidentifiedImageError:
         raise Unreadable("it is not an image that Pillow can read") from None
-    except (OSError, ValueError, SyntaxError, TypeError, EOFError) as error:
-        raise Unreadable(str(error)) from None
+    except (OSError, ValueError, SyntaxError, TypeError, EOFError, RuntimeError) as error:
+        raise Unreadable(getattr(error, "strerror", None) or str(error)) from None
 
 
-def _plain(image: Image.Image) -> Image.Image:
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255
-        values = np.asarray(image, np.float32)
-        top = 65535 if image.mode.startswith("I;16") or values.max() > 255 else 255 if values.max() > 1 else 1
-        return Image.fromarray((values.clip(0, top) * (255 / top)).round().astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("L" if image.mode in ("1", "L") else "RGB")
+def _heif_reader() -> type[Image.Image]:
+    """The plugin's class is used directly, as registering it would change Pillow for the caller too."""
+    try:
+        from pillow_heif import HeifImageFile
+    except ImportError:
+        raise Unreadable("HEIF photos need an extra: pip install 'taskwise[heif]'") from None
+    return HeifImageFile
+
+
+def is_deep(image: Image.Image) -> bool:
+    """Whether the image has more than 8 bits, which Pillow's own conversion would clip at 255."""
+    return image.mode.startswith(("I", "F"))
+
+
+def open_image(
+    source: ImageLike, at_least: int | None = None, value_range: ValueRange = "own"
+) -> Image.Image:
+    """The upright image in mode L or RGB.
+
+    Args:
+        source: A path, a file's bytes, an array or a PIL image.
+        at_least: Lets a large JPEG be decoded at a fraction of its size, with sides no shorter than this.
+        value_range: What becomes black and white, if the image has more than 8 bits.
+    """
+    with opened(source) as stored:
+        if at_least and stored is not source:
+            stored.draft(None, (2 * at_least, 2 * at_least))
+        loses_low_bits = ";16" in str(getattr(stored, "tile", "")) and value_range != "type"
+        image = ImageOps.exif_transpose(stored)
+        if is_deep(image):
+            return Image.fromarray(to_8_bits(np.asarray(image), value_range))
+        if loses_low_bits and np.asarray(image.convert("RGB")).max() < 16:
+            raise Unreadable("Pillow keeps only the top 8 of its 16 bits of colour; scale it to fill them")
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        return image.convert("L" if image.mode in ("1", "L") else "RGB")
 
 
 def pixels(
-    source: ImageLike, size: int, channels: int, centre_crop: float = 1.0, trim: bool = False
+    source: ImageLike,
+    size: int,
+    channels: int,
+    centre_crop: float = 1.0,
+    trim: bool = False,
+    value_range: ValueRange = "own",
 ) -> np.ndarray:
     """(size, size, channels) uint8: the central share of the image, stretched to a square."""
-    image = open_image(source, round(size / centre_crop)).convert("L" if channels == 1 else "RGB")
+    image = open_image(source, round(size / centre_crop), value_range).convert(
+        "L" if channels == 1 else "RGB"
+    )
     image = _trimmed(image) if trim else image
     left, top = (side * (1 - centre_crop) / 2 for side in image.size)
     box = (left, top, image.width - left, image.height - top)
@@ -74,7 +112,6 @@ def description(source: ImageLike) -> str:
     """A readable image's mode and size, from its header alone."""
     if isinstance(source, np.ndarray):
         return f"packed {source.shape[1]}x{source.shape[0]}"
-    encoded = io.BytesIO(source) if isinstance(source, bytes) else source
-    with encoded.copy() if isinstance(encoded, Image.Image) else Image.open(encoded) as image:
+    with opened(source) as image:
         turned = ", turned by EXIF" if image.getexif().get(ExifTags.Base.Orientation, 1) != 1 else ""
         return f"{image.mode} {image.width}x{image.height}{turned}"

@@ -2,6 +2,7 @@
 
 import os
 import unicodedata
+from collections import Counter
 from functools import cache
 from pathlib import Path
 
@@ -13,37 +14,61 @@ from taskwise.data.images.lists import ImageList
 from taskwise.errors import TaskwiseError, listing, warn
 
 PART_NAMES = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+_LITTER = ("__MACOSX", "@eaDir", ".DS_Store", "Thumbs.db", "desktop.ini", "._")
+
+Place = tuple[str, ...]
+"""The names of the folders that lead from the top one to some images."""
 
 
 @cache
 def _suffixes() -> frozenset[str]:
-    """Those that Pillow opens, less data formats that it only recognises; HEIC is there to be reported."""
+    """Those that Pillow opens, less data formats that it only recognises, and those of HEIF."""
     known = {suffix for suffix, name in Image.registered_extensions().items() if name in Image.OPEN}
-    return frozenset(known - {".h5", ".hdf", ".bufr", ".grib", ".mpg", ".mpeg", ".eps", ".ps"} | {".heic"})
+    known -= {".h5", ".hdf", ".bufr", ".grib", ".mpg", ".mpeg", ".eps", ".ps"}
+    return frozenset(known | {".heic", ".heif", ".hif"})
+
+
+def _scan(folder: Path) -> tuple[list[str], list[str]]:
+    """The image files below a folder in order, and all else, with a slash after each folder."""
+    images: list[str] = []
+    others: list[str] = []
+    visited = set()
+    for parent, folders, files in os.walk(
+        folder, onerror=lambda error: others.append(f"{error.filename}/"), followlinks=True
+    ):
+        real = os.path.realpath(parent)
+        if real in visited or not (folders or files):  # a second link to a folder, or an empty one
+            folders.clear()
+            others.append(f"{parent}/")
+            continue
+        visited.add(real)
+        others.extend(f"{parent}{os.sep}{name}/" for name in sorted(folders) if _is_hidden(name))
+        folders[:] = sorted(name for name in folders if not _is_hidden(name))
+        for name in sorted(files):
+            is_image = name[name.rfind(".") :].lower() in _suffixes() and not _is_hidden(name)
+            (images if is_image else others).append(f"{parent}{os.sep}{name}")
+    return images, [other.removeprefix(f"{folder}{os.sep}") for other in others]
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", *_LITTER))
 
 
 def find_images(folder: Path) -> list[str]:
-    """Every image file below a folder, in order. Hidden files and folders and `__MACOSX` are passed over."""
-    found, visited = [], set()
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        real = os.path.realpath(parent)
-        folders[:] = [] if real in visited else sorted(name for name in folders if not _is_stray(name))
-        if real not in visited:
-            names = (name for name in sorted(files) if not _is_stray(name))
-            found += [f"{parent}{os.sep}{n}" for n in names if n[n.rfind(".") :].lower() in _suffixes()]
-        visited.add(real)
-    return found
+    """Every image file below a folder, in order.
+
+    A warning names the rest, but for what operating systems leave about and a benchmark's `splits/`.
+    """
+    images, others = _scan(folder)
+    others = [o for o in others if not Path(o).name.startswith(_LITTER) and Path(o).parts[0] != "splits"]
+    if images and others:
+        warn(f"Passed over in {folder}, as hidden, empty, linked twice or not images: {listing(others)}.")
+    return images
 
 
 def passed_over(folder: str) -> list[str]:
-    """The files below a folder that `find_images` does not return."""
-    images = set(find_images(Path(folder)))
-    files = (f"{parent}{os.sep}{name}" for parent, _, names in os.walk(folder) for name in sorted(names))
-    return [os.path.relpath(file, folder) for file in files if file not in images]
-
-
-def _is_stray(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+    """Every file and folder below this one that `find_images` does not return."""
+    return _scan(Path(folder))[1]
 
 
 def read_image_folder(folder: Path) -> Collection:
@@ -51,28 +76,57 @@ def read_image_folder(folder: Path) -> Collection:
     files = find_images(folder)
     parents = [file.rpartition(os.sep)[0] for file in files]
     places = {parent: Path(parent).relative_to(folder).parts for parent in set(parents)}
-    tops = {place[0].lower() for place in places.values() if len(place) > 1}
-    is_split = "train" in tops and len(tops & set(PART_NAMES)) > 0
-    kept = [
-        len(places[p]) > is_split and (not is_split or places[p][0].lower() in PART_NAMES) for p in parents
-    ]
-    if not any(kept):
-        found = "holds images but no class folders" if files else "holds no images"
+    is_split = any(place[0].lower() == "train" for place in places.values() if len(place) > 1)
+    counts = Counter(places[parent] for parent in parents)
+    classes = _class_folders(
+        {
+            p: n
+            for p, n in counts.items()
+            if len(p) > is_split and (not is_split or p[0].lower() in PART_NAMES)
+        }
+    )
+    if not classes:
+        holds = "holds images but no class folders" if files else "holds no images"
         raise TaskwiseError(
-            f"{folder} {found}. Give each class a folder of images, such as {folder}/cat/1.jpg."
+            f"{folder} {holds}. Give each class a folder of images, such as {folder}/cat/1.jpg."
         )
-    if not all(kept):
-        strays = [file for file, keep in zip(files, kept, strict=True) if not keep]
+    homes = {file: classes.get(places[parent]) for file, parent in zip(files, parents, strict=True)}
+    if strays := [file for file, home in homes.items() if home is None]:
         warn(f"Left out images that are in no class folder: {listing(strays, 3)}.")
-    paths = [places[parent] for parent, keep in zip(parents, kept, strict=True) if keep]
-    names = {path: unicodedata.normalize("NFC", "/".join(path[is_split:])) for path in set(paths)}
-    labels = np.array([names[path] for path in paths])
+    paths = [home for home in homes.values() if home is not None]
+    names = {path: unicodedata.normalize("NFC", "/".join(path[is_split:])) for path in sorted(set(paths))}
+    _warn_of_shared_names({path: (is_split and PART_NAMES[path[0].lower()], n) for path, n in names.items()})
     groups = np.array([names[path].rpartition("/")[0] for path in paths])
+    if "" in groups and (nested := [name for name in names.values() if "/" in name]):
+        warn(f"Some classes lie deeper than others, and each is a class of its own: {listing(nested)}.")
     return Collection(
         "images",
-        ImageList.of([file for file, keep in zip(files, kept, strict=True) if keep]),
-        labels,
+        ImageList.of([file for file, home in homes.items() if home is not None]),
+        np.array([names[path] for path in paths]),
         groups=groups if len(set(groups)) > 1 else None,
         parts=np.array([PART_NAMES[path[0].lower()] for path in paths]) if is_split else None,
         origin=str(folder),
     )
+
+
+def _class_folders(counts: dict[Place, int]) -> dict[Place, Place]:
+    """From how many images each folder holds, the class that they belong to: the outermost with images.
+
+    A folder with fewer images than sub-folders is a group with a stray preview in it, and is no class.
+    """
+    children = Counter(place[:-1] for place in counts)
+    homes = {place for place, count in counts.items() if count >= children[place]}
+    classes = {}
+    for place in counts:
+        if outer := [place[:depth] for depth in range(1, len(place) + 1) if place[:depth] in homes]:
+            classes[place] = outer[0]
+    if merged := [f"{'/'.join(place)} as {home[-1]}" for place, home in classes.items() if place != home]:
+        warn(f"Counted folders within a class as part of it: {listing(merged)}.")
+    return classes
+
+
+def _warn_of_shared_names(classes: dict[Place, object]) -> None:
+    """Two folders are one class if they differ only as val/ and valid/ do, or in how accents are stored."""
+    counts = Counter(classes.values())
+    if shared := ["/".join(place) for place, name in classes.items() if counts[name] > 1]:
+        warn(f"Merged folders that name the same class: {listing(shared)}.")

@@ -1,20 +1,28 @@
 """What a set of images is like, from a sample: the defaults are chosen from this."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+from PIL import Image
 
-from taskwise.data.images.decode import Unreadable, open_image
+from taskwise.data.images.decode import Unreadable, is_deep, open_image, opened
+from taskwise.data.images.depth import ValueRange, fitting_range
 from taskwise.data.images.lists import ImageList
 from taskwise.errors import TaskwiseError
 
 
 @dataclass(frozen=True)
 class Survey:
-    """Attributes:
-    side: The median of the shorter sides.
-    drawings: Whether the images are thin strokes on a plain ground, as characters are. Turning one
-        makes a new character, where turning a photo makes an unnatural photo.
+    """What a sample of the images showed.
+
+    Attributes:
+        side: The median of the shorter sides.
+        grey: Whether the images have no colour.
+        drawings: Whether the images are thin strokes on a plain ground, as characters are. Turning one
+            makes a new character, where turning a photo makes an unnatural photo.
+        mean: The mean of red, green and blue on the 0-1 scale.
+        std: Their standard deviations.
     """
 
     side: int
@@ -24,11 +32,26 @@ class Survey:
     std: list[float]
 
 
-def survey(images: ImageList, sample: int = 200) -> Survey:
-    sides, thumbnails, problem = [], [], ""
-    for position in np.unique(np.linspace(0, len(images) - 1, sample).astype(int)):
+def _sampled(images: ImageList) -> np.ndarray:
+    return np.unique(np.linspace(0, len(images) - 1, 200).astype(int))
+
+
+def shared_range(images: ImageList) -> ValueRange:
+    """One range for all the images of more than 8 bits, so that a dim one stays dim beside the rest."""
+    values = []
+    for position in _sampled(images):
+        with suppress(Unreadable), opened(images.item(position)) as image:
+            if is_deep(image):
+                values.append(np.asarray(image.resize((64, 64), Image.Resampling.NEAREST), np.float32))
+    return fitting_range(np.stack(values)) if values else "own"
+
+
+def survey(images: ImageList) -> Survey:
+    """Measure up to 200 evenly spaced images."""
+    sides, thumbnails, problem, value_range = [], [], "", shared_range(images)
+    for position in _sampled(images):
         try:
-            image = open_image(images.item(position), at_least=256)
+            image = open_image(images.item(position), 256, value_range)
         except Unreadable as error:
             problem = f"{images.name(position)}: {error}"
             continue

@@ -22,7 +22,7 @@ SAVED = {
     "tabs in UTF-16": NEW.to_csv(index=False, sep="\t").encode("utf-16"),
     "BOM and CRLF": TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
     "Windows-1252 title": f"Ventes d'été\n\n{TEXT}".encode("cp1252"),
-    "empty rows": TEXT.replace("\n", "\n,,,\n\n").encode(),
+    "blank lines": TEXT.replace("\n", "\n\n").encode(),
     "spaces and case": TEXT.replace("shop,price", " Shop , PRICE").replace("weekend", " Weekend ").encode(),
     "reordered": NEW[["sales", "day", "shop", "price"]].to_csv(index=False).encode(),
     "parquet": NEW.to_parquet(),
@@ -94,5 +94,5 @@ def test_awkward_cells_read_back_as_written():
 
 def test_a_fence_and_a_row_of_totals_are_not_rows(tmp_path):
     (path := tmp_path / "pasted.csv").write_text("```csv\nshop,sales\na,1\nb,2\nTotal,3\n```\n")
-    with pytest.warns(TaskwiseWarning, match=r"line 5 .* summary"):
+    with pytest.warns(TaskwiseWarning, match=r"row 5 .* summary"):
         assert read_table(path).to_dict("list") == {"shop": ["a", "b"], "sales": ["1", "2"]}

@@ -16,6 +16,7 @@ from taskwise.data.targets import Targets
 from taskwise.encoders.catalogue import build_network
 from taskwise.encoders.embedding import Embedding
 from taskwise.encoders.pretrained import is_pretrained
+from taskwise.episodes.origins import Window
 from taskwise.errors import TaskwiseError, listing
 from taskwise.metalearner import MetaLearner
 from taskwise.uncertainty.calibration import Calibration
@@ -58,6 +59,18 @@ class Trained:
     def targets(self) -> Targets:
         """How targets are encoded."""
         return self.preprocessing.targets
+
+    @property
+    def window(self) -> Window | None:
+        """For a forecast, where training ended and how far ahead it was tested."""
+        return self.preprocessing.window
+
+    def clock(self, rows: Tensor) -> Tensor:
+        """How many steps after the end of training each encoded row lies; 0 unless this is a forecast."""
+        window, order = self.window, self.config.data.order
+        if window is None or order is None or (times := self.format.values_of(order, rows)) is None:
+            return torch.zeros(rows.shape[0])
+        return ((times - window.origin) / window.step).float()
 
     @property
     def feature_shape(self) -> tuple[int, ...]:

@@ -35,6 +35,7 @@ def fit(
     target: str | None = None,
     drop: str | Iterable[str] = (),
     order: str | None = None,
+    forecast: bool | None = None,
     problem: str | None = None,
     image_size: int | None = None,
     encoder: str | nn.Module | None = None,
@@ -69,6 +70,8 @@ def fit(
         target: The table's column to predict.
         drop: The table's columns to ignore.
         order: The column that says which rows are earlier. The support is then kept before the queries.
+        forecast: Whether `order` is a calendar that all tasks share, and predictions lie after its end.
+            Scores and intervals then come from rolling origins. By default it is so if `order` holds dates.
         problem: `regression` or `classification`, where the target leaves that open.
         image_size: The side that images are resized to.
         encoder: An encoder's name, or your own module, which is copied.
@@ -104,6 +107,7 @@ def fit(
         target=target,
         drop=drop,
         order=order,
+        forecast=forecast,
         problem=problem,
         image_size=image_size,
         encoder=encoder if network is None else OWN_MODULE,

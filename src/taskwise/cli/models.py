@@ -56,9 +56,15 @@ def predict(
     model: flags.ModelFolder,
     inputs: Annotated[list[Path], Argument(help="Image files, folders of them, or tables.")],
     out: Annotated[Path | None, Option(metavar="FILE.csv", help="By default, standard output.")] = None,
-    level: Annotated[float, Option(help="The coverage of intervals, sets and --abstain.")] = 0.9,
+    level: Annotated[
+        list[float] | None,
+        Option(
+            metavar="P", help="The coverage of intervals, sets and --abstain; may repeat.  [default: 0.9]"
+        ),
+    ] = None,
     sets: Annotated[bool, Option("--sets", help="Add the classes that cannot be ruled out.")] = False,
     abstain: Annotated[bool, Option("--abstain", help='Answer "none of these" for strange inputs.')] = False,
+    probabilities: Annotated[bool, Option("--probabilities", help="Add a column for each class.")] = False,
     device: flags.Device = "auto",
     allow_import: flags.AllowImport = False,
 ) -> None:
@@ -69,7 +75,7 @@ def predict(
     if out is not None:
         require_new(out)
     table = as_model(model, device, allow_import).predict_table(
-        inputs, level=level, sets=sets, abstain=abstain
+        inputs, level=level or 0.9, sets=sets, abstain=abstain, probabilities=probabilities
     )
     if out is None:
         sys.stdout.writelines(_pieces(table))

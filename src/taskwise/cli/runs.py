@@ -19,10 +19,15 @@ def fit(
     order: Annotated[
         str | None, Option(metavar="COL", help="Keep the support earlier in this column.")
     ] = None,
+    forecast: Annotated[
+        bool | None, Option(help="--order is a shared calendar, and predictions lie after its end.")
+    ] = None,
     problem: Annotated[str | None, Option(help="regression or classification.")] = None,
     image_size: Annotated[int | None, Option(help="The side that images are resized to.")] = None,
     encoder: flags.Encoder = None,
-    learner: Annotated[str | None, Option(help="prototype, ridge, svm, logistic, bilevel or maml.")] = None,
+    learner: Annotated[
+        str | None, Option(help="prototype, ridge, svm, logistic, gp, bilevel or maml.")
+    ] = None,
     policy: Annotated[str | None, Option(help="constant or conditional.")] = None,
     regularizer: flags.Regularizers = None,
     strategy: Annotated[str | None, Option(help="sq, loo or traditional.")] = None,

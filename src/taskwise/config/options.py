@@ -11,7 +11,10 @@ Overrides = Mapping[str, Any] | Iterable[str]
 """What `set` takes: a dict of settings, flat or nested, or `KEY=VALUE` strings."""
 
 _KEYS = {
-    **{name: [f"data.{name}"] for name in ("task", "target", "drop", "order", "problem", "image_size")},
+    **{
+        name: [f"data.{name}"]
+        for name in ("task", "target", "drop", "order", "forecast", "problem", "image_size")
+    },
     **{name: [f"{name}.name"] for name in ("encoder", "learner", "policy", "method")},
     **{name: [f"episodes.{name}", f"validation.{name}"] for name in ("ways", "shots")},
     **{name: [f"training.{name}"] for name in ("tasks", "steps")},

@@ -58,6 +58,8 @@ class DataConfig(Section):
 
     Attributes:
         order: The column that says which rows are earlier.
+        forecast: Whether `order` is a calendar that all tasks share, and predictions lie after its end.
+        horizon: How far ahead a forecast is tested, in the units of `order`. Dates count in days.
         target_kind: A `count` or a `positive` amount cannot be negative, nor can its predictions and bounds.
         decimal: A table's decimal mark, where the file leaves it open; `day_first` likewise for dates.
         categorical: Columns to read as categories although they look like numbers.
@@ -73,6 +75,8 @@ class DataConfig(Section):
     target: str | None = None
     drop: list[str] = []
     order: str | None = None
+    forecast: bool | None = None
+    horizon: PositiveFloat | None = None
     problem: Literal["regression", "classification"] | None = None
     target_kind: TargetKind = "number"
     decimal: Literal[".", ","] | None = None

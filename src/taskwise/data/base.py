@@ -159,6 +159,10 @@ class Format(BaseModel, ABC, frozen=True):
         flat = rows.reshape(len(rows), -1)
         return {"x" if flat.shape[1] == 1 else f"x[{n}]": values for n, values in enumerate(flat.T[:100])}
 
+    def values_of(self, column: str, rows: Tensor) -> Tensor | None:
+        """The numbers of the column of that name behind encoded rows, or None if there is no such input."""
+        return None
+
     def picture(self, rows: np.ndarray) -> np.ndarray | None:
         """Some encoded rows side by side as uint8 pixels, or None if they are nothing to look at."""
         return None

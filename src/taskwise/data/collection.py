@@ -30,6 +30,7 @@ class Collection:
         parts: Which of `PARTS` each example is in, where the data comes split.
         times: Each example's place in time.
         origin: The path that it was read from.
+        dated: Whether the times are dates, counted in days.
     """
 
     kind: str
@@ -40,6 +41,7 @@ class Collection:
     parts: np.ndarray | None = None
     times: np.ndarray | None = None
     origin: str | None = None
+    dated: bool = False
 
     def __len__(self) -> int:
         return len(self.labels)

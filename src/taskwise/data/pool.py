@@ -12,8 +12,9 @@ from taskwise.data.arrays.format import ArrayFormat
 from taskwise.data.base import Format
 from taskwise.data.collection import Collection, warn_if_small
 from taskwise.data.preprocessing import Preprocessing
-from taskwise.episodes import FAMILIES, ClassSampler, Sampler, TaskSampler
+from taskwise.episodes import FAMILIES, ClassSampler, Episodes, Sampler, TaskSampler
 from taskwise.episodes.families import Family, FamilySampler
+from taskwise.episodes.origins import OriginSampler, Window
 from taskwise.errors import TaskwiseError, listing, warn
 
 
@@ -29,6 +30,7 @@ class Pool:
         classes: How many classes the tasks share, if they do.
         groups: Each class's group.
         times: Each row's place in time.
+        window: Where it is set, episodes are forecasts from its origin.
     """
 
     rows: np.ndarray
@@ -38,6 +40,7 @@ class Pool:
     classes: int | None = None
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
+    window: Window | None = None
 
     @classmethod
     def of(cls, data: Collection, preprocessing: Preprocessing) -> Self:
@@ -69,6 +72,29 @@ class Pool:
         members = {name: rows for name, rows in self.members.items() if name in wanted}
         return replace(self, members=members, groups=None if self.groups is None else self.groups[kept])
 
+    def past(self, window: Window | None) -> "Pool":
+        """What a forecast may train on: the rows up to the origin. Without a window, that is all of them."""
+        if window is None or (times := self.times) is None:
+            return self
+        early = {name: rows[times[rows] <= window.origin] for name, rows in self.members.items()}
+        return replace(
+            self, members={n: rows for n, rows in early.items() if len(rows) and np.ptp(times[rows])}
+        )
+
+    def future(self, window: Window | None) -> "Pool":
+        """What a forecast is tested on: the tasks that go on after the origin. Without a window, all."""
+        if window is None or (times := self.times) is None:
+            return self
+        members = {name: rows for name, rows in self.members.items() if times[rows].max() > window.origin}
+        return replace(self, members=members, window=window)
+
+    def horizons(self, episodes: Episodes) -> Tensor:
+        """(B, Q): how far each query of a forecast lies past its support or, without one, past the origin."""
+        assert self.times is not None and self.window is not None
+        times, support = torch.from_numpy(self.times), episodes.support
+        latest = times[support.inputs].masked_fill(~support.mask, -torch.inf).amax(1, keepdim=True)
+        return times[episodes.query.inputs] - latest.nan_to_num(neginf=self.window.origin)
+
     def thinned(self, most: int) -> "Pool":
         """With at most that many evenly spaced rows of each task or class."""
         spaced = {
@@ -93,6 +119,10 @@ class Pool:
         """What draws episodes of this shape."""
         members = list(self.members.values())
         shots = (shape.shots if shape.fewest_shots is None else shape.fewest_shots, shape.shots)
+        if self.targets is not None and self.times is not None and self.window is not None:
+            return OriginSampler(
+                members, self.targets, self.times, self.window, shape.shots, shape.queries, self.classes
+            )
         if self.targets is not None:
             return TaskSampler(
                 members,

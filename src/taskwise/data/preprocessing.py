@@ -9,6 +9,7 @@ from taskwise.data.base import Encoded, Format
 from taskwise.data.collection import Collection
 from taskwise.data.formats import FORMATS
 from taskwise.data.targets import Targets, is_regression
+from taskwise.episodes.origins import Window
 from taskwise.errors import TaskwiseError, listing, warn
 
 
@@ -18,10 +19,12 @@ class Preprocessing(BaseModel, frozen=True):
     Attributes:
         inputs: The format, with what it learned in training.
         targets: The classes, or the scale of the numbers.
+        window: For a forecast, where training ended and how far ahead it was tested.
     """
 
     inputs: SerializeAsAny[Format]
     targets: Targets
+    window: Window | None = None
 
     @field_validator("inputs", mode="before")
     @classmethod

@@ -56,8 +56,8 @@ class Targets(BaseModel, frozen=True):
             if self.kind != "number" and (labels < 0).any():
                 raise TaskwiseError(
                     f"The target is modelled as {KIND_NAMES[self.kind]}, which cannot be negative, and it "
-                    f"holds {listing(pd.unique(labels[labels < 0]))}. Correct those rows, or empty their cells. "
-                    "If they are right, the run must be fitted with data.target_kind=number."
+                    f"holds {listing(pd.unique(labels[labels < 0]))}. Correct those rows, or empty their "
+                    "cells. If they are right, the run must be fitted with data.target_kind=number."
                 )
             return ((labels.astype(np.float64) - self.mean) / self.scale).astype(np.float32)
         exact = {label: position for position, label in enumerate(self.classes)}

@@ -1,6 +1,9 @@
 """The table of defaults, and the configurations that it gives under the user's own settings."""
 
+import numpy as np
+
 from taskwise.config import Config, Settings, merge, validated
+from taskwise.data.calendar import FEWEST_TIMES
 from taskwise.data.collection import Collection
 from taskwise.data.reading import Data
 from taskwise.defaults.base import Defaults
@@ -8,7 +11,7 @@ from taskwise.defaults.images import ImageDefaults
 from taskwise.defaults.recipes import recipe_settings
 from taskwise.defaults.rows import RowDefaults
 from taskwise.domains.config import DomainConfig
-from taskwise.errors import TaskwiseError
+from taskwise.errors import TaskwiseError, warn
 
 DEFAULTS: dict[str, type[Defaults]] = {"images": ImageDefaults}
 """The kinds of input that have defaults of their own. All others get `RowDefaults`."""
@@ -38,7 +41,7 @@ def defaults_for(data: Collection, given: Settings) -> Defaults:
 def candidates(data: Data, given: Settings, recipe: str | None = None) -> dict[str, Config]:
     """The configurations that `fit` chooses among, by name. A recipe takes the place of the defaults."""
     defaults = defaults_for(data, given) if isinstance(data, Collection) else None
-    inputs = defaults.inputs() if defaults else {}
+    inputs = defaults.inputs() | _calendar(defaults.data, given) if defaults else {}
     if recipe is not None:
         size = given.get("data.image_size", inputs.get("data.image_size"))
         return {
@@ -46,6 +49,19 @@ def candidates(data: Data, given: Settings, recipe: str | None = None) -> dict[s
         }
     methods = defaults.methods() if defaults else {"only": _FAMILY}
     return {name: configured(inputs, method, given) for name, method in methods.items()}
+
+
+def _calendar(data: Collection, given: Settings) -> Settings:
+    """Dates are a shared calendar unless the user says otherwise, or there are too few to test on."""
+    if data.times is None or not data.dated or "data.forecast" in given:
+        return {}
+    if len(np.unique(data.times)) >= FEWEST_TIMES:
+        return {"data.forecast": True}
+    warn(
+        f"The order column holds fewer than {FEWEST_TIMES} distinct dates, which is too little history to "
+        "test a forecast on. The score is for dates that training saw in other tasks."
+    )
+    return {}
 
 
 def configured(*layers: Settings) -> Config:

@@ -123,7 +123,7 @@ class Inspection:
         both = episode.joined()
         (bounds,) = _intervals(trained, scorer, replace(episode, query=both), [0.9])
         fit = torch.stack([bounds.expected, bounds.lower, bounds.upper], 2)[both.mask].numpy()
-        inputs = both.inputs[both.mask].numpy()
+        inputs = scorer.among_used(episode).joined().inputs[both.mask].numpy()
         inputs = exam.test.rows[exam.test.used[inputs]] if isinstance(exam.test, Pool) else inputs
         axis, x = _best_axis(trained.format, inputs, fit[:, 0])
         points = np.column_stack([x, trained.targets.decode(both.targets[both.mask])])
@@ -142,7 +142,8 @@ class Inspection:
 def _intervals(trained: Trained, scorer: Scorer, episodes: Episodes, levels: list[float]) -> list[Intervals]:
     """The queries' intervals at each level."""
     prediction, shots = scorer.distribution(scorer.features(episodes)).cpu(), episodes.support.mask.sum(1)
-    regions = [region(prediction, trained.limits(shots, level)[:, None], trained.targets) for level in levels]
+    limits, ahead = (trained.limits(shots, level)[:, None] for level in levels), scorer.steps_ahead(episodes)
+    regions = [region(prediction, each, trained.targets, ahead) for each in limits]
     return [bounds for bounds in regions if isinstance(bounds, Intervals)]
 
 

@@ -78,6 +78,18 @@ class Scorer:
         """As `MetaLearner.distribution`."""
         return self.meta.distribution(features)
 
+    def steps_ahead(self, episodes: Episodes) -> Tensor | None:
+        """(B, Q): the queries' horizons in the calendar's steps, or None if these are no forecasts."""
+        if not isinstance(self.pool, Pool) or self.pool.window is None:
+            return None
+        return self.pool.horizons(episodes) / self.pool.window.step
+
+    def among_used(self, episodes: Episodes) -> Episodes:
+        """The episodes with each row numbered among the pool's `used` ones, as encoding may not have."""
+        if not isinstance(self.pool, Pool):
+            return episodes
+        return episodes.map_apart(partial(torch.searchsorted, torch.from_numpy(self.pool.used)))
+
     def means(self, source: Source, count: int, strategy: Strategy = "sq") -> dict[str, np.ndarray]:
         """Each score's mean in each episode: (R, count), where R is 1 but for a stack."""
         means: dict[str, list[Tensor]] = {}

@@ -12,6 +12,7 @@ from taskwise.data.collection import Collection
 from taskwise.data.pool import AnyPool, FamilyPool, Pool
 from taskwise.data.reading import Data
 from taskwise.data.splits import usable
+from taskwise.episodes.origins import Window
 from taskwise.errors import TaskwiseError, listing, quietly, warn
 from taskwise.evaluation import Evaluation
 from taskwise.evaluation.baselines import nearest_mean, simple_baselines, support_mean
@@ -67,10 +68,10 @@ def held_out_exams(models: list[Trained], data: Data) -> list[Exam]:
     for trained in models:
         with quietly():
             pool = Pool.of(data, trained.preprocessing)
-        test = pool.only(trained.split.test)
+        test = pool.only(trained.split.test).future(trained.window)
         if not test.members:
             raise TaskwiseError("This run held out nothing to test on. Pass new data as DATA.")
-        exams.append(Exam(trained, test, pool.only(trained.split.train)))
+        exams.append(Exam(trained, test, pool.only(trained.split.train).past(trained.window)))
     return exams
 
 
@@ -89,12 +90,25 @@ def new_exam(trained: Trained, data: Data, trained_on: Collection | None) -> Exa
     data = usable(data)
     names = [name for name in data.units if name.startswith("test/")] if data.parts is not None else []
     pool = Pool.of(data, trained.preprocessing).only(names or list(data.units))
+    if trained.window is not None:
+        pool = _after_training(pool, trained.window)
     if trained_on is None:
         return Exam(trained, pool)
     if seen := sorted(set(pool.members) & set(trained.split.train)):
         warn(f"The run was trained on tasks named {listing(seen)}. If these are they, the score is too good.")
     with quietly():
         return Exam(trained, pool, Pool.of(trained_on, trained.preprocessing).only(trained.split.train))
+
+
+def _after_training(pool: Pool, window: Window) -> Pool:
+    later = pool.future(window)
+    if later.window is not None and later.members:
+        return later
+    warn(
+        "No row of this data is later than the run's own, so the score is for times that training saw, and "
+        "flatters a forecast. Evaluate without DATA, or on later rows with their order column."
+    )
+    return pool
 
 
 def held_out(models: list[Trained], data: Data, request: Request) -> Evaluation:
@@ -123,6 +137,10 @@ def scored(exams: list[Exam], request: Request, adjective: str) -> Evaluation:
         return Evaluation.of(tally, "mse", f"{setting} of new tasks")
     if outputs is not None:
         setting += f" of {sum(sizes)} {adjective} tasks"
+        if first.window is not None:
+            setting += (
+                f", forecast up to {first.window.horizon:g} ahead in {exams[0].trained.config.data.order!r}"
+            )
         return Evaluation.of(tally, "rmse" if outputs == 1 else "accuracy", setting, outputs > 1)
     grouped = ", each within one group" if shape.within_group and first.groups is not None else ""
     if shape.within_group and first.groups is None:

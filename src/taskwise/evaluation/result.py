@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from taskwise.errors import TaskwiseError
+from taskwise.evaluation.coverage import LEVEL, Coverage, coverage_by_group, coverage_lines
 from taskwise.evaluation.intervals import Estimate, estimate, half_width, rooted
-from taskwise.evaluation.tally import LEVEL, OURS, Tally
+from taskwise.evaluation.tally import OURS, Tally
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,13 @@ class Evaluation:
         baselines: Each baseline's score, by name.
         verdict: Whether meta-learning helped, in one sentence.
         log_loss: For classes that all tasks share, the same comparison in log-loss, which the verdict uses.
-        uncertainty: Measured `coverage` at 90%, and `width` or `set_size`, `calibration_error`, `abstained`.
+        uncertainty: The measured `coverage` at 90%. Numbers also have `width` and `interval_score`, and
+            classes `set_size`, `abstained` and `calibration_error`.
         by_unit: The score of each task or class.
         reliability: (confidence, accuracy, queries) in each bin of confidence.
         confusions: (true, predicted, count), from leave-one-out on a small folder.
         diagnosis: With `diagnose`, the generalisation gap, the bounds and their ingredients.
+        coverage: The coverage by task size, predicted level, horizon or class.
     """
 
     metric: str
@@ -63,6 +66,7 @@ class Evaluation:
     confusions: list[tuple[str, str, int]] = field(default_factory=list, repr=False)
     diagnosis: dict[str, Any] = field(default_factory=dict, repr=False)
     _scores: tuple[np.ndarray, np.ndarray | None] | None = field(default=None, repr=False, compare=False)
+    coverage: list[Coverage] = field(default_factory=list, repr=False, kw_only=True)
 
     @classmethod
     def of(cls, tally: Tally, metric: str, setting: str, shared_classes: bool = False) -> Self:
@@ -98,6 +102,7 @@ class Evaluation:
             by_unit={} if metric == "log_loss" else by_unit,
             reliability=[(c / n, right / n, int(n)) for n, c, right in tally.bins.T.tolist() if n],
             _scores=(ours, units),
+            coverage=[] if metric == "log_loss" else coverage_by_group(tally.queries),
         )
 
     @classmethod
@@ -161,6 +166,7 @@ class Evaluation:
         if self.uncertainty:
             figures = (f"{name.replace('_', ' ')} {value:.3g}" for name, value in self.uncertainty.items())
             lines.append(f"At a nominal {LEVEL:.0%}: {', '.join(figures)}")
+        lines += coverage_lines(self.coverage)
         lines += [f"  {true} taken for {said}: {count}" for true, said, count in self.confusions[:20]]
         return "\n".join([*lines, *self.diagnosis.get("lines", []), self.verdict]).strip()
 
@@ -199,7 +205,10 @@ def _verdict(metric: str, mean: float, baselines: dict[str, BaselineScore]) -> s
 
 
 def _uncertainty(tally: Tally) -> dict[str, float]:
-    measured = {name: tally.values(OURS, name) for name in ("coverage", "width", "set_size", "abstained")}
+    measured = {
+        name: tally.values(OURS, name)
+        for name in ("coverage", "width", "interval_score", "set_size", "abstained")
+    }
     figures = {name: float(values.mean()) for name, values in measured.items() if values is not None}
     if tally.bins.any():
         figures["calibration_error"] = float(

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -26,8 +27,9 @@ SHOTS, WAYS = (0, 1, 2, 3, 5, 10, 20), (2, 5, 10, 20)
 
 def calibrate(training: Training, choice: Choice, preparation: Preparation) -> EpisodicRecord:
     """Calibrate the final model, and each fold's model on the other folds' errors alone."""
+    calibrated = partial(Calibration.of, by_class=bool(training.trained.targets.classes))
     if not preparation.folds:
-        calibration = Calibration.of([held_out_errors(training.trained, preparation.final)])
+        calibration = calibrated([held_out_errors(training.trained, preparation.final)])
         trained = replace(training.trained, calibration=calibration)
         return EpisodicRecord(trained, training.outcome, choice.losses)
     errors = {
@@ -38,11 +40,11 @@ def calibrate(training: Training, choice: Choice, preparation: Preparation) -> E
         replace(
             choice.fold_models[name][number],
             split=Split(fold.split.train, [], fold.split.val),
-            calibration=Calibration.of(errors[name][:number] + errors[name][number + 1 :]),
+            calibration=calibrated(errors[name][:number] + errors[name][number + 1 :]),
         )
         for number, (name, fold) in enumerate(zip(choice.fold_picks, preparation.folds, strict=True))
     ]
-    trained = replace(training.trained, calibration=Calibration.of(errors[choice.best]))
+    trained = replace(training.trained, calibration=calibrated(errors[choice.best]))
     return EpisodicRecord(trained, training.outcome, choice.losses, folds)
 
 
@@ -65,7 +67,8 @@ def _errors(scorer: Scorer, episodes: Episodes, ways: int, scale: float) -> Erro
     features = scorer.features(episodes)
     prediction, query = scorer.distribution(features), features.query
     if query.classes is None:
-        return Errors.of(prediction, query.targets, torch.zeros_like(query.targets), scale)[query.mask]
+        distances, ahead = torch.zeros_like(query.targets), scorer.steps_ahead(episodes)
+        return Errors.of(prediction, query.targets, distances, scale, ahead)[query.mask]
     logits = torch.nn.functional.pad(prediction.mean, (0, ways - query.outputs), value=ABSENT)
     distances = strangeness(class_centres(features.support), query.inputs)
     return Errors.of(replace(prediction, mean=logits), query.targets, distances)[query.mask]

@@ -3,15 +3,19 @@
 from dataclasses import dataclass, field
 from typing import Self
 
+import numpy as np
+
 from taskwise.config import Config, DataConfig
 from taskwise.console import note
 from taskwise.data.arrays.format import ArrayFormat
+from taskwise.data.calendar import FEWEST_ORIGINS, rolling_windows
 from taskwise.data.collection import Collection, warn_if_small
 from taskwise.data.pool import FamilyPool, Pool
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.reading import Data
 from taskwise.data.splits import Split, cross_validation, hold_out
 from taskwise.data.targets import Targets
+from taskwise.episodes.origins import Window
 from taskwise.errors import TaskwiseError, quietly
 from taskwise.training.meta_training import Pools
 
@@ -38,12 +42,20 @@ class Prepared:
         return cls(preprocessing, Pools(pool, pool), Split.empty())
 
     @classmethod
-    def of(cls, data: Collection, split: Split, config: DataConfig) -> Self:
-        """Measure the preprocessing on the split's training part, and encode all of the data with it."""
-        preprocessing = Preprocessing.fit(data, data.only(split.train), config)
+    def of(cls, data: Collection, split: Split, config: DataConfig, window: Window | None = None) -> Self:
+        """Measure the preprocessing on the split's training part, and encode all of the data with it.
+
+        With a `window`, the training part ends at its origin, and the validation part is asked what follows.
+        """
+        train = data.only(split.train)
+        if window is not None and train.times is not None:
+            train = train[np.flatnonzero(train.times <= window.origin)]
+        preprocessing = Preprocessing.fit(data, train, config).model_copy(update={"window": window})
         pool = Pool.of(data, preprocessing)
-        val = pool.only(split.val)
-        return cls(preprocessing, Pools(pool.only(split.train), val if val.members else None), split)
+        val = pool.only(split.val).future(window)
+        return cls(
+            preprocessing, Pools(pool.only(split.train).past(window), val if val.members else None), split
+        )
 
 
 @dataclass(frozen=True)
@@ -65,6 +77,8 @@ def prepare(data: Data, config: Config) -> Preparation:
     if isinstance(data, FamilyPool):
         return Preparation(Prepared.of_family(data.name))
     warn_if_small(data.units, data.noun, (config.episodes if data.tasks is None else config.validation).shots)
+    if config.data.forecast:
+        return _at_rolling_origins(data, config)
     return _in_folds(data, config) if config.data.folds else _in_one_split(data, config)
 
 
@@ -86,3 +100,30 @@ def _in_folds(data: Collection, config: Config) -> Preparation:
     with quietly():
         folds = [Prepared.of(data, Split(split.train, split.test, []), config.data) for split in splits]
     return Preparation(whole, [fold for fold in folds if fold.pools.val is not None])
+
+
+def _at_rolling_origins(data: Collection, config: Config) -> Preparation:
+    """Each fold holds out some tasks, and every task's rows after an origin of its own."""
+    if data.times is None:
+        raise TaskwiseError("A forecast needs the table's calendar. Name that column with --order.")
+    splits = cross_validation(data, max(config.data.folds, FEWEST_ORIGINS), config.seed)
+    windows = rolling_windows(data.times, len(splits), config.data.horizon)
+    note(
+        f"{len(data.units)} tasks: forecasting held-out ones up to {windows[0].horizon:g} ahead in "
+        f"{config.data.order!r} from {len(windows)} origins, then training on everything."
+    )
+    now = windows[0].model_copy(update={"origin": float(data.times.max())})
+    whole = Prepared.of(data, Split(list(data.units), [], []), config.data, now)
+    with quietly():
+        folds = [
+            Prepared.of(data, Split(split.train, split.test, []), config.data, window)
+            for split, window in zip(splits, windows, strict=True)
+            if isinstance(whole.pools.train, Pool)
+            and whole.pools.train.only(split.train).past(window).members
+        ]
+    if not (folds := [fold for fold in folds if fold.pools.val is not None]):
+        raise TaskwiseError(
+            "At no origin are there both tasks with a past to train on and others with a future to test on. "
+            "Add history, or pass --no-forecast."
+        )
+    return Preparation(whole, folds)

@@ -26,11 +26,13 @@ class Answers:
         tasks: The position of each query's task.
         prediction: The (n, outputs) means in float64, and perhaps (n,) spreads.
         distances: Each query's strangeness; 0 for numbers.
+        ahead: In a forecast, how many steps each query lies past its task's support.
     """
 
     tasks: np.ndarray
     prediction: Prediction
     distances: Tensor
+    ahead: Tensor | None = None
 
 
 @dataclass(frozen=True)

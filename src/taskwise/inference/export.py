@@ -3,7 +3,6 @@
 import json
 import logging
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, final
 
@@ -12,6 +11,7 @@ from torch import Tensor, nn
 
 from taskwise.data.base import GraphInput
 from taskwise.errors import TaskwiseError
+from taskwise.inference.adapted import Adapted
 from taskwise.learners import Predictor
 from taskwise.storage import atomic_file, require_new
 from taskwise.trained import Trained
@@ -22,20 +22,26 @@ from taskwise.uncertainty.regions import Limits, Sets, region
 class _Graph(nn.Module):
     """From raw inputs, and last of them any task index, to answers."""
 
-    def __init__(self, trained: Trained, predictor: Predictor, limits: Limits) -> None:
+    def __init__(self, trained: Trained, adapted: Adapted, predictor: Predictor, limits: Limits) -> None:
         super().__init__()
         self.encoder, self._predictor, self._limits = trained.meta.encoder, predictor, limits
         self._format, self._targets = trained.format, trained.targets
         self._tasks, self._is_calibrated = len(limits.error), trained.calibration is not None
+        self._clock = trained.clock
+        self._latest = adapted.support.latest if adapted.support and limits.widening else None
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        features = self.encoder(self._format.in_graph(list(inputs)))
+        rows = self._format.in_graph(list(inputs))
+        features, tasks = self.encoder(rows), torch.zeros(1, dtype=torch.long)
         if self._tasks == 1:
             predictor, limits, features = self._predictor, self._limits, features[None]
         else:  # each query is a task of its own, with one row
             tasks = inputs[-1].where((inputs[-1] >= 0) & (inputs[-1] < self._tasks), self._tasks - 1)
             predictor, limits, features = self._predictor[tasks], self._limits[tasks], features[:, None]
-        result = region(predictor.distribution(features), limits[:, None], self._targets)
+        ahead = None
+        if self._latest is not None:
+            ahead = (self._clock(rows) - self._latest[tasks]).view(features.shape[:2])
+        result = region(predictor.distribution(features), limits[:, None], self._targets, ahead)
         if isinstance(result, Sets):
             answers = [result.logits.argmax(2), result.probabilities]
         else:
@@ -45,7 +51,7 @@ class _Graph(nn.Module):
         return tuple(answer[0] if self._tasks == 1 else answer[:, 0] for answer in answers)
 
 
-def export(trained: Trained, tasks: Sequence[str], predictor: Predictor, limits: Limits, path: Path) -> None:
+def export(trained: Trained, adapted: Adapted, predictor: Predictor, limits: Limits, path: Path) -> None:
     """Write the graph of a model with these tasks, and their predictor and limits, as a new file."""
     require_new(path)
     try:
@@ -59,7 +65,7 @@ def export(trained: Trained, tasks: Sequence[str], predictor: Predictor, limits:
     bounds = [] if trained.calibration is None else ["lower", "upper"]
     outputs = ["class_index", "probabilities"] if classes else ["prediction", *bounds]
     examples = {given.name: given.example for given in inputs}
-    model = _traced(_Graph(trained, predictor, limits).eval(), examples, outputs)
+    model = _traced(_Graph(trained, adapted, predictor, limits).eval(), examples, outputs)
     if classes:
         names = onnx.helper.make_tensor(
             "label_names", onnx.TensorProto.STRING, [len(classes)], [str(c).encode() for c in classes]
@@ -71,7 +77,7 @@ def export(trained: Trained, tasks: Sequence[str], predictor: Predictor, limits:
         )
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of the machine that exported
-    metadata = {"inputs": list(map(_described, inputs)), "labels": classes, "tasks": list(tasks)}
+    metadata = {"inputs": list(map(_described, inputs)), "labels": classes, "tasks": adapted.tasks}
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     with atomic_file(path) as partial:
         partial.write_bytes(model.SerializeToString())

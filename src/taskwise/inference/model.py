@@ -1,5 +1,7 @@
 """A model: adapted to one task or many, self-contained, and ready to predict."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -12,8 +14,9 @@ from taskwise.data.task_keys import ONE_TASK, TaskKeys
 from taskwise.errors import TaskwiseError, listing, warn
 from taskwise.inference.adapted import Adapted, Answers
 from taskwise.inference.adapting import adapt_support
+from taskwise.inference.columns import point_columns, probability_columns, region_columns
 from taskwise.inference.notes import Notes
-from taskwise.inference.support import Support, features_of
+from taskwise.inference.support import Support, features_of, times_of
 from taskwise.learners import Predictor
 from taskwise.storage import atomic_folder, read_folder, write_folder
 from taskwise.storage.folders import prefixed, under
@@ -83,10 +86,9 @@ class Model:
             inputs: A DataFrame or a table's path; image paths, folders or PIL images; or an array.
             tasks: Each input's task id. A table's own task column makes this needless.
         """
-        result = self._region(self._answer_all(inputs, tasks))
-        if isinstance(result, Intervals):
-            return result.expected.numpy()
-        return self.classes_[result.logits.argmax(1).numpy()]
+        return point_columns(self._region(self._answer_all(inputs, tasks)), self._trained.targets)[
+            "prediction"
+        ]
 
     def predict_proba(self, inputs: Any, *, tasks: Any = None) -> np.ndarray:
         """Give (n, classes) calibrated probabilities. `inputs` and `tasks` are as for `predict`."""
@@ -95,56 +97,70 @@ class Model:
         assert isinstance(sets, Sets)
         return sets.probabilities.numpy()
 
-    def predict_interval(self, inputs: Any, level: float = 0.9, *, tasks: Any = None) -> np.ndarray:
+    def predict_interval(
+        self, inputs: Any, level: float | Sequence[float] = 0.9, *, tasks: Any = None
+    ) -> np.ndarray:
         """Give (n, 2) lower and upper bounds. `inputs` and `tasks` are as for `predict`.
 
         Args:
-            level: The share of truths that such intervals held on held-out tasks.
+            level: The share of truths that such intervals held on held-out tasks. Several levels give
+                (levels, n, 2) bounds.
         """
         if self._trained.targets.classes is not None:
             raise TaskwiseError(
                 "This model predicts classes, and predict_interval is for numbers. Use predict_proba."
             )
         self._require_calibration()
-        intervals = self._region(self._answer_all(inputs, tasks), level)
-        assert isinstance(intervals, Intervals)
-        return np.column_stack([intervals.lower, intervals.upper])
+        levels, answers = _levels(level), self._answer_all(inputs, tasks)
+        regions = [self._region(answers, each) for each in levels]
+        bounds = [np.column_stack([r.lower, r.upper]) for r in regions if isinstance(r, Intervals)]
+        return np.reshape(bounds, (*np.shape(level), -1, 2))
 
     def predict_table(
-        self, inputs: Any, *, level: float = 0.9, sets: bool = False, abstain: bool = False, tasks: Any = None
+        self,
+        inputs: Any,
+        *,
+        level: float | Sequence[float] = 0.9,
+        sets: bool = False,
+        abstain: bool = False,
+        probabilities: bool = False,
+        tasks: Any = None,
     ) -> pd.DataFrame:
         """Give what `taskwise predict` writes: the inputs, `prediction`, and `confidence` or bounds.
 
         `inputs` and `tasks` are as for `predict`. An image that cannot be read gets a row that says why.
 
         Args:
-            level: The coverage of `lower` and `upper`, of sets and of abstaining.
+            level: The coverage of `lower` and `upper`, of sets and of abstaining. Any further levels add
+                columns such as `lower_95`, `upper_95` or `set_95`.
             sets: Add `set`, the labels among which the truth is with probability `level`, joined by `|`.
             abstain: Answer "none of these" for an input that is further from every class than a share
                 `level` of true members are.
+            probabilities: Add a column such as `probability_cat` for each class.
         """
-        require_level(level)
+        first, *further = _levels(level)
+        if sets or abstain or probabilities:
+            self._require_classes("--sets, --abstain or --probabilities")
         if sets or abstain:
-            self._require_classes("--sets or --abstain")
             self._require_calibration()
         queries, encoded = self._read(inputs)
         answers = self._answer(encoded, queries.tasks if tasks is None else tasks)
-        result = self._region(answers, level)
-        if isinstance(result, Intervals):
-            table = pd.DataFrame(
-                {"prediction": result.expected, "lower": result.lower, "upper": result.upper}
-            )
-        else:
-            table = self._class_columns(result, sets)
+        result, targets = self._region(answers, first), self._trained.targets
+        table = pd.DataFrame(point_columns(result, targets) | region_columns(result, targets, sets))
         if abstain:
-            strange = (answers.distances > self._limits(level).distance[answers.tasks]).numpy()
+            strange = (answers.distances > self._limits(first).distance[answers.tasks]).numpy()
             table["prediction"] = table["prediction"].astype(object).mask(strange, NONE_OF_THESE)
             table.loc[strange, "confidence"] = np.nan
         if encoded.unreadable:
-            table = table.astype({"prediction": object}).iloc[encoded.readable].reindex(table.index)
-            table["problem"] = pd.Series(
-                {row: f"unreadable: {why}" for row, why in encoded.unreadable.items()}
-            )
+            causes = {row: f"unreadable: {why}" for row, why in encoded.unreadable.items()}
+            table = table.astype({"prediction": object}).assign(problem=pd.Series(causes))
+        added = probability_columns(result, targets) if probabilities else {}
+        for each in further:
+            columns = region_columns(self._region(answers, each), targets, sets)
+            added |= {f"{name}_{100 * each:g}": values for name, values in columns.items()}
+        table = pd.concat([table, pd.DataFrame(added, table.index)], axis=1)
+        if encoded.unreadable:
+            table.loc[list(encoded.unreadable), table.columns != "problem"] = np.nan
         shown = queries.shown.rename(columns={name: f"input_{name}" for name in table.columns})
         return pd.concat([shown, table.set_axis(shown.index)], axis=1)
 
@@ -164,7 +180,7 @@ class Model:
         """Write one ONNX file at `path` that predicts without taskwise or PyTorch. See docs/formats.md."""
         from taskwise.inference.export import export
 
-        export(self._trained, self._adapted.tasks, self._predictor, self._limits(0.9), Path(path))
+        export(self._trained, self._adapted, self._predictor, self._limits(0.9), Path(path))
 
     @classmethod
     def load(cls, folder: Path, loading: Loading) -> Self:
@@ -225,10 +241,21 @@ class Model:
         return self._answer(encoded, queries.tasks if tasks is None else tasks)
 
     def _answer(self, encoded: Encoded, ids: Any) -> Answers:
-        features = features_of(self._trained, encoded)
-        return self._adapted.answer(
-            self._trained, self._predictor, features, self._routed(ids, len(features))
-        )
+        trained, support = self._trained, self._adapted.support
+        features = features_of(trained, encoded)
+        answers = self._adapted.answer(trained, self._predictor, features, self._routed(ids, len(features)))
+        widening = trained.calibration and trained.calibration.widening
+        if support is None or trained.window is None or widening is None:
+            return answers
+        ahead = times_of(trained, encoded) - support.latest[answers.tasks]
+        if untested := int((ahead > 1.001 * widening.reach).sum()):
+            warn(
+                f"{untested:,} rows lie more than {widening.reach * trained.window.step:g} past their "
+                f"support in {trained.config.data.order!r}, which is further than this forecast was tested. "
+                "Their intervals are extrapolated. Update the model with later rows, or fit with a longer "
+                "data.horizon."
+            )
+        return replace(answers, ahead=ahead)
 
     def _routed(self, ids: Any, count: int) -> np.ndarray:
         """The position of each query's task. One past the last is the prior."""
@@ -251,12 +278,12 @@ class Model:
         return self._trained.limits(self._adapted.tensors["shots"], level)
 
     def _region(self, answers: Answers, level: float = 0.9) -> Intervals | Sets:
-        return region(answers.prediction, self._limits(level)[answers.tasks], self._trained.targets)
+        limits = self._limits(level)[answers.tasks]
+        return region(answers.prediction, limits, self._trained.targets, answers.ahead)
 
-    def _class_columns(self, result: Sets, with_sets: bool) -> pd.DataFrame:
-        labels = self.classes_[result.logits.argmax(1).numpy()]
-        table = pd.DataFrame({"prediction": labels, "confidence": result.probabilities.amax(1)})
-        if with_sets:
-            distinct, which = np.unique(result.members.numpy(), axis=0, return_inverse=True)
-            table["set"] = np.array(["|".join(map(str, self.classes_[row])) for row in distinct])[which]
-        return table
+
+def _levels(level: float | Sequence[float]) -> list[float]:
+    levels = np.ravel(level).tolist() or [level]
+    for each in levels:
+        require_level(each)
+    return levels

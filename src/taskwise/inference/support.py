@@ -34,6 +34,11 @@ def features_of(trained: Trained, encoded: Encoded) -> Tensor:
     return torch.from_numpy(encode_rows(pool, trained.meta.encoder, trained.meta.device))
 
 
+def times_of(trained: Trained, encoded: Encoded) -> Tensor:
+    """Each input's `Trained.clock`."""
+    return trained.clock(torch.from_numpy(encoded.rows)) if trained.window else torch.zeros(len(encoded.rows))
+
+
 @dataclass(frozen=True)
 class Batch:
     """Some tasks of a support, padded.
@@ -57,6 +62,7 @@ class Support:
         features: Each example's features.
         codes: Each example's encoded target.
         tasks: The position of each example's task in `names`.
+        times: Each example's `Trained.clock`.
         sources: What messages call each example, such as its row or its file.
         names: The tasks' keys.
         targets: The run's targets or, where each task brings its own classes, the support's.
@@ -66,6 +72,7 @@ class Support:
     features: Tensor
     codes: Tensor
     tasks: np.ndarray
+    times: Tensor
     sources: list[str]
     names: list[str]
     targets: Targets
@@ -82,9 +89,9 @@ class Support:
     def of(cls, trained: Trained, data: Collection) -> Self:
         """Encode the examples that can be read."""
         encoded = trained.preprocessing.encode(data)
-        features = features_of(trained, encoded)
+        features, times = features_of(trained, encoded), times_of(trained, encoded)
         if encoded.unreadable:
-            data, features = data[encoded.readable], features[encoded.readable]
+            data, features, times = (values[encoded.readable] for values in (data, features, times))
         shared = trained.meta.problem.outputs is not None
         targets = trained.targets if shared else Targets.of_classes(data.labels)
         tasks, names = pd.factorize(
@@ -94,6 +101,7 @@ class Support:
             features=features,
             codes=torch.from_numpy(targets.encode(data.labels)),
             tasks=tasks,
+            times=times,
             sources=[data.name(row) for row in range(len(data))],
             names=[str(name) for name in names],
             targets=targets,
@@ -111,7 +119,14 @@ class Support:
         codes = torch.zeros(0, dtype=torch.long if trained.targets.classes else torch.float32)
         features = torch.zeros(0, *trained.feature_shape)
         return cls(
-            features, codes, np.zeros(0, int), sources=[], names=[], targets=trained.targets, shared=True
+            features,
+            codes,
+            np.zeros(0, int),
+            times=torch.zeros(0),
+            sources=[],
+            names=[],
+            targets=trained.targets,
+            shared=True,
         )
 
     def joined(self, more: Self) -> Self:
@@ -130,6 +145,7 @@ class Support:
             features=torch.cat([self.features, more.features]),
             codes=codes,
             tasks=np.concatenate([self.tasks, places[more.tasks]]),
+            times=torch.cat([self.times, more.times]),
             sources=self.sources + more.sources,
             names=names,
             targets=targets,
@@ -142,6 +158,7 @@ class Support:
             "features": self.features,
             "codes": self.codes,
             "tasks": torch.from_numpy(self.tasks),
+            "times": self.times,
             "sources": torch.tensor(sources),
         }
 
@@ -152,6 +169,7 @@ class Support:
             features=tensors["features"],
             codes=tensors["codes"],
             tasks=tensors["tasks"].numpy(),
+            times=tensors["times"],
             sources=tensors["sources"].numpy().tobytes().decode().split("\0")[: len(tensors["codes"])],
             names=names,
             targets=trained.targets,
@@ -162,6 +180,12 @@ class Support:
     def members(self) -> list[np.ndarray]:
         """Each task's examples. Where tasks share their outputs, an empty last task gives the prior."""
         return group_rows(self.tasks, len(self.names) + self.shared)
+
+    @property
+    def latest(self) -> Tensor:
+        """The time of each member's last example. The prior stands at 0, the end of training."""
+        tasks = torch.from_numpy(self.tasks)
+        return torch.zeros(len(self.members)).scatter_reduce(0, tasks, self.times, "amax", include_self=False)
 
     @property
     def labels(self) -> list:

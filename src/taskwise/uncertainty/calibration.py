@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from taskwise.errors import TaskwiseError
 from taskwise.learners import Prediction
 from taskwise.learners.base import ABSENT
 from taskwise.uncertainty.regions import Limits
+from taskwise.uncertainty.widening import Widening
 
 _LEVELS = np.linspace(0, 1, 101)
 
@@ -30,21 +32,31 @@ class Errors:
         targets: The true classes, or the true numbers on the same scale.
         distances: Each example's strangeness; 0 for numbers.
         spreads: Each prediction's spread; 1 where there is none.
+        ahead: In a forecast, each example's horizon in steps; otherwise 0.
     """
 
     outputs: Tensor
     targets: Tensor
     distances: Tensor
     spreads: Tensor
+    ahead: Tensor
 
     @classmethod
-    def of(cls, prediction: Prediction, targets: Tensor, distances: Tensor, scale: float = 1.0) -> Self:
+    def of(
+        cls,
+        prediction: Prediction,
+        targets: Tensor,
+        distances: Tensor,
+        scale: float = 1.0,
+        ahead: Tensor | None = None,
+    ) -> Self:
         """From a prediction of encoded targets, whose standard deviation was `scale` before encoding."""
         outputs, spreads = prediction.mean, prediction.spread
         if targets.is_floating_point():
             outputs, targets = outputs * scale, targets * scale
         spreads = torch.ones_like(distances) if spreads is None else spreads
-        return cls(outputs.cpu(), targets.cpu(), distances.cpu(), spreads.cpu())
+        ahead = torch.zeros_like(distances) if ahead is None else ahead
+        return cls(outputs.cpu(), targets.cpu(), distances.cpu(), spreads.cpu(), ahead.cpu())
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -57,6 +69,11 @@ class Errors:
     def __len__(self) -> int:
         return len(self.targets)
 
+    @property
+    def relative(self) -> Tensor:
+        """Each number's absolute error over its spread."""
+        return (self.outputs[:, 0].double() - self.targets).abs() / self.spreads
+
 
 class Scale(BaseModel, frozen=True):
     """The calibration for one size of task.
@@ -65,6 +82,7 @@ class Scale(BaseModel, frozen=True):
         temperature: The factor on the logits.
         errors: Percentiles of the absolute error over the spread, or of 1 − the true class's probability.
         distances: Percentiles of the strangeness of queries that do belong to a class.
+        class_errors: Where all tasks share their classes, the same as `errors` for each true class alone.
     """
 
     shots: int
@@ -72,13 +90,16 @@ class Scale(BaseModel, frozen=True):
     temperature: float = 1.0
     errors: list[float]
     distances: list[float]
+    class_errors: list[list[float]] = []
 
     @classmethod
-    def of(cls, shots: int, ways: int, held_out: Errors) -> Self:
-        """Calibrate on the errors of held-out tasks of this size."""
+    def of(
+        cls, shots: int, ways: int, held_out: Errors, widening: Widening | None = None, by_class: bool = False
+    ) -> Self:
+        """Calibrate on the errors of held-out tasks of this size, less what `widening` explains."""
         outputs, targets, temperature = held_out.outputs.double(), held_out.targets, 1.0
         if targets.is_floating_point():
-            errors = (outputs[:, 0] - targets).abs() / held_out.spreads
+            errors = held_out.relative / (1 if widening is None else widening.factor(held_out.ahead))
         else:
             temperature = _temperature(outputs, targets)
             errors = 1 - (temperature * outputs).softmax(1).gather(1, targets[:, None])[:, 0]
@@ -88,11 +109,13 @@ class Scale(BaseModel, frozen=True):
             temperature=temperature,
             errors=_percentiles(errors),
             distances=_percentiles(held_out.distances),
+            class_errors=[_class_percentiles(errors[targets == k]) for k in range(ways)] if by_class else [],
         )
 
     def at(self, level: float) -> list[float]:
-        """The temperature, and the error and the strangeness that this share of queries stayed within."""
-        limits = (float(np.interp(level, _LEVELS, values)) for values in (self.errors, self.distances))
+        """The temperature, then the strangeness and the errors that this share of queries stayed within."""
+        percentiles = [self.distances, *(self.class_errors or [self.errors])]
+        limits = (float(np.interp(level, _LEVELS, values)) for values in percentiles)
         return [self.temperature, *limits]
 
 
@@ -102,17 +125,31 @@ class Calibration(BaseModel, frozen=True):
     Attributes:
         scales: The calibration for each size that was measured.
         rough: Whether it comes from one support set's leave-one-out errors, and not from held-out tasks.
+        widening: In a forecast of numbers, how the errors grow with the horizon.
     """
 
     scales: list[Scale]
     rough: bool = False
+    widening: Widening | None = None
 
     @classmethod
-    def of(cls, parts: Sequence[Mapping[Size, Errors]], rough: bool = False) -> Self | None:
-        """Calibrate on one or more sets of held-out errors. The result is None if there are none."""
+    def of(
+        cls, parts: Sequence[Mapping[Size, Errors]], rough: bool = False, by_class: bool = False
+    ) -> Self | None:
+        """Calibrate on one or more sets of held-out errors. The result is None if there are none.
+
+        Args:
+            parts: The errors for each size of task, from each fold.
+            rough: As the attribute.
+            by_class: Make sets hold each class as often as they say. All tasks must share their classes.
+        """
         sizes = sorted({size for part in parts for size in part})
-        scales = [Scale.of(*s, Errors.joined([part[s] for part in parts if s in part])) for s in sizes]
-        return cls(scales=scales, rough=rough) if scales else None
+        if not sizes:
+            return None
+        errors = {size: Errors.joined([part[size] for part in parts if size in part]) for size in sizes}
+        widening = _widening(list(errors.values()))
+        scales = [Scale.of(*size, held_out, widening, by_class) for size, held_out in errors.items()]
+        return cls(scales=scales, rough=rough, widening=widening)
 
     def nearest(self, shots: float, ways: int) -> Scale:
         """The calibration of the measured size that is most like this one."""
@@ -128,13 +165,19 @@ class Calibration(BaseModel, frozen=True):
         pairs = torch.stack(torch.broadcast_tensors(shots.cpu().double(), torch.as_tensor(ways).double()), 1)
         sizes, which = np.unique(pairs.numpy(), axis=0, return_inverse=True)
         table = torch.tensor([self.nearest(*size).at(level) for size in sizes.tolist()], dtype=torch.float64)
-        temperature, error, distance = table[which.ravel()].T
-        return Limits(temperature, error, distance, by_spread=not self.rough)
+        table = table[which.ravel()]
+        return Limits(
+            temperature=table[:, 0],
+            distance=table[:, 1],
+            error=table[:, 2:],
+            by_spread=not self.rough,
+            widening=self.widening,
+        )
 
 
 def require_level(level: float) -> None:
     """Refuse a level that is no probability."""
-    if not 0 < level < 1:
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise TaskwiseError(f"The level is a probability between 0 and 1, such as 0.9, and not {level}.")
 
 
@@ -160,3 +203,17 @@ def _temperature(logits: Tensor, targets: Tensor) -> float:
 def _percentiles(values: Tensor) -> list[float]:
     """At rank (n + 1) · level, which is what makes a conformal interval cover."""
     return [float(f"{value:.7g}") for value in np.quantile(values.numpy(), _LEVELS, method="weibull")]
+
+
+def _class_percentiles(errors: Tensor) -> list[float]:
+    """A class that was seen too rarely to say how low its probability can be is in every set."""
+    ranks = np.ceil(_LEVELS * (len(errors) + 1) - 1e-9).astype(int).clip(1) - 1
+    return np.append(np.sort(errors.numpy()), 1.0)[ranks].tolist()
+
+
+def _widening(by_size: list[Errors]) -> Widening | None:
+    """One power serves all sizes of task, whose errors are first put on one scale."""
+    if not (by_size[0].targets.is_floating_point() and by_size[0].ahead.any()):
+        return None
+    relative = [errors.relative / errors.relative.mean().clamp_min(1e-12) for errors in by_size]
+    return Widening.of(torch.cat(relative).numpy(), torch.cat([errors.ahead for errors in by_size]).numpy())

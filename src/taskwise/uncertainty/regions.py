@@ -8,6 +8,7 @@ from torch import Tensor
 
 from taskwise.data.targets import Targets
 from taskwise.learners import Prediction
+from taskwise.uncertainty.widening import Widening
 
 
 @dataclass(frozen=True)
@@ -16,22 +17,24 @@ class Limits:
 
     Attributes:
         temperature: The factor on the logits.
-        error: The largest error inside the region: 1 − a class's probability, or a number's distance
-            from its prediction over the spread.
+        error: The largest error inside the region: a number's distance from its prediction over the
+            spread, or 1 − a class's probability. Its last axis is of one value, or of one for each class.
         distance: The strangeness beyond which an input is "none of these".
         by_spread: False where the errors were measured without spreads, so that all count as 1.
+        widening: How a forecast's errors grow with its horizon.
     """
 
     temperature: Tensor
     error: Tensor
     distance: Tensor
     by_spread: bool = True
+    widening: Widening | None = None
 
     @classmethod
     def unknown(cls, tasks: int) -> Self:
         """Without calibration, probabilities are the learner's own, and intervals are NaN."""
         ones = torch.ones(tasks, dtype=torch.float64)
-        return cls(temperature=ones, error=ones * torch.nan, distance=ones * torch.nan)
+        return cls(temperature=ones, error=ones[:, None] * torch.nan, distance=ones * torch.nan)
 
     def __getitem__(self, index: Any) -> Self:
         return replace(
@@ -57,20 +60,25 @@ class Sets:
     members: Tensor
 
 
-def region(prediction: Prediction, limits: Limits, targets: Targets) -> Intervals | Sets:
+def region(
+    prediction: Prediction, limits: Limits, targets: Targets, ahead: Tensor | None = None
+) -> Intervals | Sets:
     """Where the truth lies, as often as the level that the limits are for.
 
     Args:
         prediction: Means (..., outputs), and perhaps spreads (...).
         limits: Tensors that broadcast against (...).
         targets: What the outputs stand for.
+        ahead: In a forecast, each query's horizon in steps.
     """
     if targets.classes is not None:
         logits = prediction.mean * limits.temperature[..., None].to(prediction.mean.dtype)
         probabilities = logits.softmax(-1)
         likeliest = probabilities == probabilities.amax(-1, keepdim=True)  # so that no set is empty
-        return Sets(logits, probabilities, (1 - probabilities <= limits.error[..., None]) | likeliest)
-    mean, half = prediction.mean[..., 0].double(), limits.error / targets.scale
+        return Sets(logits, probabilities, (1 - probabilities <= limits.error) | likeliest)
+    mean, half = prediction.mean[..., 0].double(), limits.error[..., 0] / targets.scale
     if prediction.spread is not None and limits.by_spread:
         half = half * prediction.spread
+    if ahead is not None and limits.widening is not None:
+        half = half * limits.widening.factor(ahead)
     return Intervals(targets.decode(mean), targets.decode(mean - half), targets.decode(mean + half))

@@ -72,6 +72,7 @@ def from_table(
         tasks[complete].to_numpy(object),
         times=None if times is None else times[complete],
         origin=origin,
+        dated=times is not None and holds_dates(frame[order]),
     )
 
 

@@ -14,11 +14,13 @@ from taskwise.data.arrays.reading import as_labels
 from taskwise.data.base import Encoded, Format, GraphInput, Queries
 from taskwise.data.collection import Collection
 from taskwise.data.query_files import from_files
-from taskwise.data.tables.cells import Dialect
+from taskwise.data.tables.cells import Dialect, header_key
 from taskwise.data.tables.collect import find_column, from_table
 from taskwise.data.tables.columns import COLUMNS, AnyColumn, Column, Date
+from taskwise.data.tables.columns.quantity import Quantity
 from taskwise.data.tables.files import read_table
 from taskwise.data.tables.identifiers import warn_of_identifiers
+from taskwise.data.tables.time_columns import warn_of_unordered_time
 from taskwise.errors import TaskwiseError, listing
 
 
@@ -74,6 +76,7 @@ class TableFormat(Format, frozen=True):
     @classmethod
     def warn_of_inputs(cls, data: Collection, config: DataConfig) -> None:
         warn_of_identifiers(data, config.order)
+        warn_of_unordered_time(data, config)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -121,6 +124,12 @@ class TableFormat(Format, frozen=True):
     def axes(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         axes = {column.name: column.axis(rows[:, span]) for column, span in self.spans()}
         return {name: values for name, values in axes.items() if values is not None}
+
+    def values_of(self, column: str, rows: Tensor) -> Tensor | None:
+        for candidate, span in self.spans():
+            if isinstance(candidate, Quantity) and header_key(candidate.name) == header_key(column):
+                return rows[:, span.start].double() * candidate.scale + candidate.mean
+        return None
 
     def graph_inputs(self) -> list[GraphInput]:
         return [column.graph_input(f"column{number}") for number, column in enumerate(self.columns)]

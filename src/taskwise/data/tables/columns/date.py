@@ -10,10 +10,12 @@ from taskwise.data.tables.cells import Dialect, holds_dates
 from taskwise.data.tables.columns.base import is_declared_categorical
 from taskwise.data.tables.columns.quantity import Quantity
 
+_SEASONS = {365.25: 2, 7.0: 3, 1.0: 2}  # the year, the week and the day, each with so many harmonics
+
 
 @final
 class Date(Quantity, frozen=True):
-    """Dates, counted in days."""
+    """Dates, counted in days, with the seasons of the year, the week and the day."""
 
     unit: ClassVar[str] = "days since 1970-01-01"
     type: Literal["date"] = "date"
@@ -25,3 +27,12 @@ class Date(Quantity, frozen=True):
     @classmethod
     def values(cls, cells: pd.Series, dialect: Dialect) -> np.ndarray:
         return dialect.days(cells)
+
+    @classmethod
+    def seasons(cls, values: np.ndarray) -> list[float]:
+        """A season shows only if the dates span it, and a harmonic only if they fall twice within it."""
+        dates = np.unique(values)
+        step = np.median(np.diff(dates)) if len(dates) > 1 else np.inf
+        spanned = {period: count for period, count in _SEASONS.items() if np.ptp(dates) >= period}
+        harmonics = (period / n for period, count in spanned.items() for n in range(1, count + 1))
+        return [period for period in harmonics if period >= 2 * step]

@@ -28,3 +28,7 @@ class Number(Quantity, frozen=True):
     @classmethod
     def values(cls, cells: pd.Series, dialect: Dialect) -> np.ndarray:
         return dialect.numbers(cells)
+
+    @classmethod
+    def seasons(cls, values: np.ndarray) -> list[float]:
+        return []

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from taskwise.config import DataConfig
 from taskwise.data.base import GraphInput
-from taskwise.data.tables.cells import Dialect
+from taskwise.data.tables.cells import Dialect, header_key, where
 from taskwise.data.tables.columns.base import Column
+from taskwise.errors import warn
 
 
 class Quantity(Column, frozen=True):
@@ -22,6 +23,7 @@ class Quantity(Column, frozen=True):
         scale: The training standard deviation.
         low: With `high`, the range that values are clipped to: the training range, tripled.
         missing: The share of training cells that were missing.
+        periods: The lengths of the seasons, each of which adds a sine and a cosine.
     """
 
     unit: ClassVar[str]
@@ -32,11 +34,17 @@ class Quantity(Column, frozen=True):
     low: float
     high: float
     missing: float = 0.0
+    periods: list[float] = []
 
     @classmethod
     @abstractmethod
     def values(cls, cells: pd.Series, dialect: Dialect) -> np.ndarray:
         """The cells in float64, with NaN for missing ones."""
+
+    @classmethod
+    @abstractmethod
+    def seasons(cls, values: np.ndarray) -> list[float]:
+        """The periods that these training values are long and fine enough to show."""
 
     @classmethod
     def fit(cls, cells: pd.Series, dialect: Dialect, config: DataConfig) -> Self | None:
@@ -45,32 +53,47 @@ class Quantity(Column, frozen=True):
         if not len(known) or (np.ptp(known) == 0 and len(known) == len(values)):
             return None
         span = np.ptp(known)
+        is_calendar = config.forecast and header_key(cells.name) == header_key(config.order)
+        margin = span * (100 if is_calendar else 1)  # a trend goes on, long after the training range
         measures = {
             "mean": known.mean(),
             "scale": known.std() if span else 1.0,
-            "low": known.min() - span,
-            "high": known.max() + span,
+            "low": known.min() - margin,
+            "high": known.max() + margin,
+            "periods": cls.seasons(known),
             "missing": 1 - len(known) / len(values),
         }
         return cls.model_validate({"name": str(cells.name)} | measures)
 
     @property
     def width(self) -> int:
-        return 1 + (self.missing > 0)
+        return 1 + (self.missing > 0) + 2 * len(self.periods)
 
     def features(self, cells: pd.Series, dialect: Dialect) -> np.ndarray:
-        return self.in_graph(torch.tensor(self.values(cells, dialect))).numpy()
+        values = self.values(cells, dialect)
+        if (far := (values < self.low) | (values > self.high)).any():
+            warn(
+                f"{where(cells, far)}, far outside the training range. Such values ({far.sum():,} here) "
+                "count as the nearest that the run allows, so predictions there are not to be trusted."
+            )
+        return self.in_graph(torch.tensor(values)).numpy()
 
     def in_graph(self, cells: Tensor) -> Tensor:
         low, high, mean, scale, share = cells.new_tensor(
             [self.low, self.high, self.mean, self.scale, self.missing]
         )
         missing = cells.isnan()
-        standard = (torch.where(missing, mean, cells.maximum(low).minimum(high)) - mean) / scale
-        return torch.stack([standard, missing.double() - share], 1)[:, : self.width].float()
+        cells = torch.where(missing, mean, cells)
+        standard = (cells.maximum(low).minimum(high) - mean) / scale
+        features = [standard, missing.double() - share][: 1 + (self.missing > 0)]
+        for period in cells.new_tensor(self.periods):
+            turns = cells / period
+            angle = 2 * torch.pi * (turns - turns.floor()).float()
+            features += [angle.sin() * ~missing, angle.cos() * ~missing]
+        return torch.stack([feature.float() for feature in features], 1)
 
     def describe(self) -> str:
-        return f"{self.type} ({self.missing:.0%} missing)"
+        return f"{self.type} ({self.missing:.0%} missing{', with seasons' * bool(self.periods)})"
 
     def axis(self, features: np.ndarray) -> np.ndarray:
         return features[:, 0] * self.scale + self.mean

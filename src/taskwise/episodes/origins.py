@@ -1,0 +1,79 @@
+"""Episodes of a forecast: the latest rows up to an origin, and queries after it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel
+
+from taskwise.episodes.batch import Episodes
+from taskwise.episodes.members import Members
+from taskwise.randomness import Keys, distinct, generator
+
+
+class Window(BaseModel, frozen=True):
+    """Where a forecast stands on the calendar, in the units of the order column. Dates count in days.
+
+    Attributes:
+        origin: The last time that training saw.
+        horizon: How far past the origin forecasts are tested.
+        step: The usual gap between one time and the next.
+    """
+
+    origin: float
+    horizon: float
+    step: float
+
+
+class OriginSampler:
+    """Takes the tasks in turn. The support is a task's last rows up to the origin, and the queries follow.
+
+    A task with too few rows by then gives its first ones, and is asked about what follows those. Either
+    way, no query lies at a time that training saw. The episodes' inputs are row numbers.
+
+    Args:
+        members: The rows of each task. Each has rows at two times, and one of them after the origin.
+        targets: Every row's number or class position.
+        times: Every row's place in time.
+        window: The origin, and how far ahead the queries may lie.
+        shots: How many support rows an episode has.
+        queries: The most queries that an episode has.
+        classes: How many classes the tasks share; None in regression.
+    """
+
+    def __init__(
+        self,
+        members: Sequence[np.ndarray],
+        targets: np.ndarray,
+        times: np.ndarray,
+        window: Window,
+        shots: int,
+        queries: int,
+        classes: int | None = None,
+    ) -> None:
+        members = [rows[np.argsort(times[rows], kind="stable")] for rows in members]
+        self._places = np.array([_places(times[rows], window, shots) for rows in members])
+        self._members, self._targets, self._classes = Members(members), targets, classes
+        self._turns, self._queries = generator("turns").permutation(len(members)), queries
+        self._shots, self._length = shots, max(1, min(shots, int(self._members.sizes.max())))
+
+    def __call__(self, keys: Keys, numbers: np.ndarray) -> Episodes:
+        task = self._turns[numbers % len(self._turns)]
+        cut, first, last = self._places[task].T[..., None]
+        support = (cut - self._shots).clip(0) + np.arange(self._length)
+        query = distinct(keys, "rows", (last - first)[:, 0], self._queries)
+
+        def side(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            rows = self._members.rows(task, positions)
+            return rows, self._targets[rows], positions >= 0
+
+        sides = side(np.where(support < cut, support, -1)), side(np.where(query >= 0, query + first, -1))
+        classes = None if self._classes is None else np.ones((len(keys), self._classes), bool)
+        return Episodes.from_arrays(*sides, keys, classes, task[:, None])
+
+
+def _places(times: np.ndarray, window: Window, shots: int) -> tuple[int, int, int]:
+    """Among one task's sorted times: where its support ends, and where its queries begin and end."""
+    cut = max(np.sum(times <= window.origin), min(shots, np.sum(times < times[-1])))
+    latest = max(window.origin, times[cut - 1]) if cut else window.origin
+    first, last = np.searchsorted(times, [latest, latest + window.horizon], "right")
+    return int(cut), int(first), int(max(last, first + 1))

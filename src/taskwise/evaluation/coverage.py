@@ -1,0 +1,91 @@
+"""Whether intervals and sets hold as often as they say, in each kind of case and not only on average."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from taskwise.evaluation.intervals import estimate
+
+LEVEL = 0.9
+_TOLERATED = 0.03  # a smaller shortfall is not worth a sentence, however sure it is
+_MOST_GROUPS = 3
+_LABELS = ("class",)  # the groupings that are names, and not amounts to be cut into thirds
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How the intervals or sets did on one group of queries.
+
+    Attributes:
+        by: What the queries are grouped by, such as `task size`.
+        group: Which group this is.
+        coverage: The share of its truths that were inside, and `ci95` the half-width for new tasks.
+        size: The mean width of its intervals, or the mean number of classes in its sets.
+        rmse: The error of its predictions; None for classes.
+    """
+
+    by: str
+    group: str
+    coverage: float
+    ci95: float
+    size: float
+    rmse: float | None
+
+    @property
+    def falls_short(self) -> bool:
+        """Whether the coverage is clearly under the nominal level, by more than chance explains."""
+        return self.coverage < LEVEL - max(_TOLERATED, self.ci95)
+
+
+def coverage_by_group(queries: pd.DataFrame) -> list[Coverage]:
+    """Group the queries in each of the ways that they have a column for.
+
+    Args:
+        queries: A row for each query, with `covered`, `size`, `task` and perhaps `squared error`. Every
+            other column is something to group by.
+    """
+    groupings = queries.columns.difference(["covered", "size", "task", "squared error"], sort=False)
+    return [
+        _coverage(by, name, group)
+        for by in groupings
+        if queries[by].nunique() > 1
+        for name, group in _groups(queries, by)
+    ]
+
+
+def _groups(queries: pd.DataFrame, by: str) -> list[tuple[str, pd.DataFrame]]:
+    values = queries[by]
+    if by in _LABELS:
+        return [(str(label), group) for label, group in queries.groupby(values)]
+    edges = np.quantile(values, np.arange(1, _MOST_GROUPS) / _MOST_GROUPS)
+    thirds = queries.groupby(np.searchsorted(edges, values, "right" if edges[0] == values.max() else "left"))
+    ranges = [
+        (dict.fromkeys(f"{end:.4g}" for end in group[by].agg(["min", "max"])), group) for _, group in thirds
+    ]
+    return [(" to ".join(ends), group) for ends, group in ranges]
+
+
+def _coverage(by: str, name: str, group: pd.DataFrame) -> Coverage:
+    share = estimate(group["covered"].to_numpy(float), group[["task"]].to_numpy())
+    rmse = float(group["squared error"].mean() ** 0.5) if "squared error" in group else None
+    return Coverage(by, name, share.mean, share.ci95, float(group["size"].mean()), rmse)
+
+
+def coverage_lines(groups: list[Coverage]) -> list[str]:
+    """A line for each grouping, and a sentence on where the promise is not kept."""
+    lines = []
+    for by in dict.fromkeys(group.by for group in groups):
+        cells = [f"{g.group}: {g.coverage:.0%} ± {100 * g.ci95:.0f}" for g in groups if g.by == by]
+        lines.append(f"  coverage by {by:<17}{'; '.join(cells[:8])}{' ...' * (len(cells) > 8)}")
+    if ahead := [f"{g.group}: {g.rmse:.4g}" for g in groups if g.by == "horizon" and g.rmse is not None]:
+        lines.append(f"  rmse by horizon              {'; '.join(ahead)}")
+    return [*lines, shortfalls(groups)] if groups else []
+
+
+def shortfalls(groups: list[Coverage]) -> str:
+    """One sentence that names the groups whose coverage falls short, or says that none does."""
+    short = [f"{g.by} {g.group} ({g.coverage:.0%})" for g in groups if g.falls_short]
+    if short:
+        return f"Coverage falls short of {LEVEL:.0%} at {', '.join(short)}."
+    return f"Coverage is not clearly short of {LEVEL:.0%} in any of these groups."

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from taskwise.devices import upload
+
 
 @dataclass(frozen=True)
 class Examples:
@@ -68,16 +70,21 @@ class Examples:
         return values.where(self.mask, 0).sum(1) / self.mask.sum(1).clamp_min(1)
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "Examples":
-        """Pass the inputs through a function of rows. It never sees padding, which comes back as zeros."""
+        """Pass the inputs through a function of rows. It never sees padding, which comes back as zeros.
+
+        The mask may be on the CPU while the inputs are not. Nothing then waits for the device.
+        """
         if bool(self.mask.all()):
             return replace(self, inputs=function(self.inputs.flatten(0, 1)).unflatten(0, self.mask.shape))
-        rows = function(self.inputs[self.mask])
-        padded = rows.new_zeros(self.mask.shape + rows.shape[1:])
-        return replace(self, inputs=padded.index_put((self.mask.to(rows.device),), rows))
+        places = self.mask.flatten().nonzero()[:, 0]
+        rows = function(self.inputs.flatten(0, 1)[upload(places, self.inputs.device)])
+        padded = rows.new_zeros(self.mask.numel(), *rows.shape[1:])
+        padded = padded.index_put((upload(places, rows.device),), rows)
+        return replace(self, inputs=padded.unflatten(0, self.mask.shape))
 
     def to(self, device: torch.device) -> "Examples":
         """These examples on that device. The keys stay on the CPU, where random numbers are drawn."""
-        return self._each(lambda tensor: tensor.to(device))
+        return self._each(lambda tensor: upload(tensor, device))
 
     def _each(self, change: Callable[[Tensor], Tensor]) -> "Examples":
         """Change every tensor but the keys. It goes by the fields, so that none can be forgotten."""

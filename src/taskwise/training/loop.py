@@ -21,6 +21,8 @@ from taskwise.storage import read_tensors, write_tensors
 from taskwise.storage.folders import prefixed, under
 from taskwise.training.ranks import ALONE, Ranks
 
+_STEPS_AHEAD = 16  # how far the host may run ahead of a device
+
 
 class Job(ABC):
     """One run, or R stacked ones, in training.
@@ -113,6 +115,8 @@ def train(job: Job, plan: Plan) -> Outcome:
             started = time.monotonic()
             state.add(job.step(outcome.step))
             advance()
+            if outcome.step in checks:
+                state.read_losses()
             if outcome.step in checks and not all(outcome.diverged):
                 advance(0, state.check(job.ranks.first(dict(job.validate())), plan.select))
                 if plan.watch and job.ranks.writes:
@@ -121,6 +125,7 @@ def train(job: Job, plan: Plan) -> Outcome:
             outcome.seconds += now - started
             stop, due = job.ranks.any(bool(requests), now - saved >= plan.checkpoint_seconds)
             if stop or due or outcome.step == plan.steps:
+                state.read_losses()
                 state.save()
                 saved = time.monotonic()
             if stop:
@@ -139,9 +144,12 @@ class _State:
         self.outcome = Outcome([0] * runs, [float("inf")] * runs, [0] * runs)
         self.best = {name: value.clone() for name, value in job.model.state_dict().items()}
         self._losses = torch.zeros(runs, dtype=torch.float64)
-        found = job.ranks.writes and path is not None and path.exists()
-        if stored := job.ranks.first(read_tensors(path) if found and path else None):
-            for name, part in self._parts().items():
+        self._unread: list[Tensor] = []
+        resumes = job.ranks.writes and path is not None and path.exists()
+        if stored := job.ranks.first(read_tensors(path) if resumes and path else None):
+            # A checkpoint of format 1 lacks the tensors that training never changes, which the model has.
+            job.model.load_state_dict(self.best | under("model", stored))
+            for name, part in job.parts.items():
                 part.load_state_dict(under(name, stored))
             for name, value in under("best", stored).items():
                 self.best[name].copy_(value)
@@ -160,12 +168,23 @@ class _State:
             write_tensors(self._path, tensors | prefixed("best", self.best))
 
     def add(self, losses: Tensor) -> None:
-        losses = losses.detach().cpu().double().view(-1)
-        self._job.ranks.sum([losses])
-        self._losses += losses
+        """Count a step. Off the CPU its losses are read later, so the next inputs are prepared meanwhile."""
+        self._unread.append(losses.detach().view(-1))
         self.outcome.step += 1
-        for run in np.flatnonzero(~np.isfinite(losses.numpy())):
-            self.outcome.diverged[run] = self.outcome.diverged[run] or self.outcome.step
+        if losses.is_cpu or len(self._unread) == _STEPS_AHEAD:
+            self.read_losses()
+
+    def read_losses(self) -> None:
+        """Wait for the steps taken so far, add up their losses, and note the first that was not finite."""
+        if not self._unread:
+            return
+        losses, self._unread = torch.stack(self._unread).cpu().double(), []
+        self._job.ranks.sum([losses])
+        self._losses += losses.sum(0)
+        for row, run in np.argwhere(~np.isfinite(losses.numpy())).tolist():
+            self.outcome.diverged[run] = (
+                self.outcome.diverged[run] or self.outcome.step - len(losses) + row + 1
+            )
 
     def check(self, figures: Mapping[str, Any], select: str) -> str:
         """Record a check, keep the weights of the runs that it favours, and return a status line."""

@@ -52,7 +52,10 @@ class Ranks:
         """Replace each tensor by its sum over the ranks, in one message."""
         if self.count == 1 or not tensors:
             return
-        flat = torch.cat([tensor.reshape(-1).to(tensors[0]) for tensor in tensors])
+        first = tensors[0]
+        place = "cpu" if first.device.type == "mps" else first.device  # gloo cannot reach MPS
+        kind = first.dtype if first.is_floating_point() else torch.long
+        flat = torch.cat([tensor.reshape(-1).to(place, kind) for tensor in tensors])
         with _contact():
             dist.all_reduce(flat)
         for tensor, total in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):

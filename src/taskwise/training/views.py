@@ -20,6 +20,9 @@ def augmented(
 
 
 def in_precision(config: TrainingConfig, device: torch.device) -> AbstractContextManager:
-    """Only encoders run under this, and they return float32, so no solver sees bfloat16."""
+    """Only encoders run under this, and they return float32, so no solver sees bfloat16.
+
+    Casts are not cached, as a step may update the weights between two passes.
+    """
     lowered = config.mixed_precision and device.type == "cuda"
-    return torch.autocast("cuda", torch.bfloat16) if lowered else nullcontext()
+    return torch.autocast("cuda", torch.bfloat16, cache_enabled=False) if lowered else nullcontext()

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from taskwise.config import Config
 from taskwise.data.pool import AnyPool, Pool
+from taskwise.devices import upload
 from taskwise.errors import TaskwiseError
 from taskwise.metalearner import MetaLearner
 from taskwise.randomness import derive, generator, seeded
@@ -46,7 +47,7 @@ class WholeSet(nn.Module):
         with in_precision(training, device):
             features = encoder(images)
         logits = _SCALE * nn.functional.normalize(features) @ nn.functional.normalize(self.centres).T
-        classes = torch.from_numpy(self._classes[picks]).to(device)
+        classes = upload(torch.from_numpy(self._classes[picks]), device)
         return nn.functional.cross_entropy(logits, classes, reduction="sum") / training.pretrain_batch
 
     def _shuffled(self, numbers: np.ndarray) -> np.ndarray:

@@ -1,17 +1,18 @@
 """From a configuration to a MetaLearner."""
 
-import copy
-
 import torch
 from torch import nn
 
 from taskwise.config import Config, build_part, resolve_class
+from taskwise.devices import device_of
 from taskwise.encoders import Embedding
 from taskwise.encoders.catalogue import build_network
+from taskwise.encoders.own_module import adopt, needs_contiguous_images
 from taskwise.encoders.pretrained import is_pretrained
 from taskwise.errors import TaskwiseError, unknown
-from taskwise.learners import LEARNERS, Problem
+from taskwise.learners import LEARNERS, Maml, Problem
 from taskwise.metalearner import MetaLearner
+from taskwise.networks.trial import outputs_of, trial_inputs
 from taskwise.policies import POLICIES
 from taskwise.randomness import seeded
 from taskwise.regularizers import with_norm, with_tanh
@@ -32,14 +33,17 @@ def assemble(
     """Build the parts, with initial weights that depend on the seed alone.
 
     Args:
+        config: The parts and their options.
         shape: The shape of one input.
         outputs: As in `Problem`.
         network: The caller's own encoder, which is copied.
-        load: Whether a pretrained encoder fetches its weights.
+        load: Whether this is to be trained. A pretrained encoder then fetches its weights, and a network that
+            the learner cannot train is refused. Otherwise stored weights will follow.
     """
     for name in config.regularizers:
         if name not in REGULARIZERS:
             raise unknown("regularizer", name, REGULARIZERS)
+    inputs = trial_inputs(shape, config.data.integers).float()
     with seeded(config.seed, "weights"):
         encoder: nn.Module = build_encoder(config, shape, network, load)
         problem = Problem(feature_width(encoder, shape), outputs)
@@ -49,6 +53,10 @@ def assemble(
             encoder = nn.Identity()
         else:
             learner = build_part("learner", kind, config.learner.options, problem)
+        if isinstance(learner, Maml):
+            learner.measure(inputs)
+            if load:
+                learner.require_derivatives(inputs)
         declared = learner.hyperparameters
         if "norm" in config.regularizers:
             declared = build_part("regularizers.norm", with_norm, config.regularizers["norm"], declared)
@@ -60,17 +68,31 @@ def assemble(
 def build_encoder(
     config: Config, shape: tuple[int, ...], network: nn.Module | None = None, load: bool = True
 ) -> Embedding:
+    """The configured encoder, on the CPU. The arguments are those of `assemble`."""
     if network is None and config.encoder.name == OWN_MODULE:
         raise TaskwiseError(
             "This was fitted with your own nn.Module as its encoder. Pass a module of the same architecture: "
             "taskwise.load(path, encoder=module)."
         )
-    network = build_network(config.encoder, shape, load) if network is None else copy.deepcopy(network)
+    is_users = network is not None or config.encoder.name in imported_parts(config)
+    network = build_network(config.encoder, shape, load) if network is None else network
+    contiguous = False
+    if is_users:
+        inputs = trial_inputs(shape, config.data.integers, count=4)
+        learner = resolve_class("learner", config.learner.name, LEARNERS)
+        network = adopt(network, inputs, normalised_per_task=not learner.shares_encoder)
+        contiguous = len(shape) == 3 and needs_contiguous_images(network, inputs)
     on_neck = config.encoder.neck and config.encoder.tune == "none"  # the neck is then all that is learned
     if "tanh" in config.regularizers and not on_neck:
         network = build_part("regularizers.tanh", with_tanh, config.regularizers["tanh"], network)
     encoder = Embedding(
-        network, **config.encoder.model_dump(include={"tune", "unit_length", "mirror", "turns"})
+        network,
+        config.encoder.tune,
+        config.encoder.unit_length,
+        config.encoder.mirror,
+        config.encoder.turns,
+        integers=is_users and config.data.integers,
+        contiguous=contiguous,
     )
     if config.encoder.neck:
         width = feature_width(encoder, shape)
@@ -78,21 +100,17 @@ def build_encoder(
         encoder.neck = nn.Sequential(neck, *[nn.Tanh()] * (on_neck and "tanh" in config.regularizers))
         nn.init.eye_(neck.weight)
         nn.init.zeros_(neck.bias)
-    if len(shape) == 3:
+    if len(shape) == 3 and not contiguous:
         encoder.to(memory_format=torch.channels_last)
     return encoder
 
 
 def feature_width(encoder: nn.Module, shape: tuple[int, ...]) -> int:
+    """How many features the encoder makes of an input of this shape, on whichever device it is."""
+    inputs = trial_inputs(shape, isinstance(encoder, Embedding) and encoder.integers).float()
     was_training = encoder.training
     try:
-        with torch.no_grad():
-            return encoder.eval()(torch.zeros(2, *shape)).shape[1]
-    except (RuntimeError, ValueError, AssertionError) as error:
-        raise TaskwiseError(
-            f"The encoder cannot take inputs of shape {shape}: {str(error).splitlines()[0]}. "
-            "Choose another encoder, or for images another --image-size."
-        ) from error
+        return outputs_of(encoder.eval(), inputs.to(device_of(encoder))).shape[1]
     finally:
         encoder.train(was_training)
 
@@ -107,4 +125,5 @@ def _plain(encoder: nn.Module) -> nn.Module:
     """Without the wrapper where it adds nothing, so that a perceptron is recognised as one."""
     if not isinstance(encoder, Embedding) or encoder.unit_length or encoder.neck is not None:
         return encoder
-    return encoder.network if hasattr(encoder.network, "activations") else encoder
+    adds_nothing = hasattr(encoder.network, "activations") and not (encoder.integers or encoder.contiguous)
+    return encoder.network if adds_nothing else encoder

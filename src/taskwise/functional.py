@@ -12,10 +12,14 @@ _ELEMENTWISE = (nn.ReLU, nn.LeakyReLU, nn.Tanh, nn.GELU, nn.SiLU, nn.Identity)
 
 
 def call_per_task(network: nn.Module, weights: Mapping[str, Tensor], inputs: Tensor) -> Tensor:
-    """Map (B, N, ...) inputs through the network, task b with the weights `weights[name][b]`."""
-    if not _is_perceptron(network):
-        return for_each_task(lambda rows, own: functional_call(network, own, (rows,)), inputs, dict(weights))
-    # Small perceptrons spend most of their time in vmap's dispatch, and need none of it.
+    """Map (B, N, ...) inputs through a plain network, task b with the weights `weights[name][b]`."""
+    if is_perceptron(network):
+        return call_perceptron(network, weights, inputs)
+    return for_each_task(lambda rows, task: functional_call(network, task, (rows,)), inputs, dict(weights))
+
+
+def call_perceptron(network: nn.Module, weights: Mapping[str, Tensor], inputs: Tensor) -> Tensor:
+    """`call_per_task` without vmap, in whose dispatch a small perceptron would spend most of its time."""
     for name, layer in network.named_children():
         if isinstance(layer, nn.Linear):
             inputs = affine(inputs, weights[f"{name}.weight"].mT, weights.get(f"{name}.bias"))
@@ -39,8 +43,11 @@ def affine(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return torch.bmm(inputs, weight) if bias is None else torch.baddbmm(bias[:, None], inputs, weight)
 
 
-def _is_perceptron(network: nn.Module) -> bool:
+def is_perceptron(network: nn.Module) -> bool:
+    """Whether the network is nothing but linear layers and activations in turn, each used once."""
     if not isinstance(network, nn.Sequential) or type(network).forward is not nn.Sequential.forward:
         return False
-    layers = list(network.children())  # without repeats: a layer that is used twice goes the general way
+    if any(layer._forward_pre_hooks or layer._forward_hooks for layer in network.modules()):
+        return False
+    layers = list(network.children())
     return len(layers) == len(network) and all(type(layer) in (nn.Linear, *_ELEMENTWISE) for layer in layers)

@@ -10,7 +10,9 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from taskwise.data.pool import Pool
+from taskwise.devices import upload
 from taskwise.evaluation.features import encode_rows
+from taskwise.networks.per_task import places_of_tensors
 from taskwise.randomness import derive, distinct, integers
 from taskwise.training import Ranks
 from taskwise.training.views import augmented
@@ -53,8 +55,12 @@ class Classifier(nn.Module):
         if weights is None:
             features = self.extractor(inputs)
         else:
-            buffers = {name: buffer.clone() for name, buffer in self.extractor.named_buffers()}
-            features = functional_call(self.extractor, {**buffers, **weights}, (inputs,))
+            tensors = {name: buffer.clone() for name, buffer in self.extractor.named_buffers()} | dict(
+                weights
+            )
+            places = places_of_tensors(self.extractor).items()
+            placed = {place: tensors[name] for place, name in places if name in tensors}
+            features = functional_call(self.extractor, placed, (inputs,), tie_weights=False)
         return list(features.split([len(batch.inputs) for batch in batches]))
 
     def losses(self, batches: Sequence[Batch], features: Sequence[Tensor]) -> Tensor:
@@ -100,4 +106,6 @@ class Sources:
         picks = np.resize(drawn[drawn >= 0], size)[places]
         pool, each = self.views[int(integers(keys, "view", 0, len(self.views) - 1)[0])], derive(keys, places)
         inputs = augmented(pool, torch.from_numpy(own.rows[picks]), self.augment, each, each, self.device)
-        return Batch(inputs, torch.from_numpy(own.classes[picks]).to(self.device), domain, len(picks) / size)
+        return Batch(
+            inputs, upload(torch.from_numpy(own.classes[picks]), self.device), domain, len(picks) / size
+        )

@@ -11,6 +11,7 @@ from taskwise.config import build_part
 from taskwise.domains.classifier import Batch, Classifier, Sources
 from taskwise.domains.config import DomainConfig
 from taskwise.errors import TaskwiseError
+from taskwise.networks.derivatives import lacking_derivative
 from taskwise.randomness import generator, seeded
 from taskwise.regularizers import L2SP
 from taskwise.training import Job, Optimiser
@@ -38,6 +39,15 @@ class Phase:
             raise TaskwiseError(
                 f"{self.config.method.name} learns from how source domains differ, and one is left once the "
                 "target is held out. Add a domain, or use --method agg."
+            )
+
+    def require_second_derivatives(self) -> None:
+        """Refuse, before any training, an extractor that cannot be differentiated twice."""
+        inputs = self.sources.batch(0, 2 * self.sources.ranks.count, "trial").inputs
+        if lacking := lacking_derivative(self.classifier.extractor, inputs, order=2):
+            raise TaskwiseError(
+                f"{self.config.method.name} differentiates twice, and there is no second derivative of "
+                f"{lacking}. Use --method agg, or --set encoder.tune=none --set encoder.neck=true."
             )
 
 

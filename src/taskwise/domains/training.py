@@ -8,12 +8,12 @@ from typing import Self, final
 
 import numpy as np
 import pandas as pd
-import torch
 from torch import Tensor, nn
 
 from taskwise.assembly import feature_width
 from taskwise.config import build_part
 from taskwise.data.pool import Pool
+from taskwise.devices import device_of
 from taskwise.domains.classifier import Classifier, Labelled, Sources
 from taskwise.domains.config import DomainConfig
 from taskwise.domains.job import Phase
@@ -65,7 +65,7 @@ class Setup:
         ranks: Ranks,
     ) -> Self:
         """`pool` has one member: each of the examples of `domains`. `names` are the sources."""
-        device, protocol = next(iter(encoder.state_dict().values()), torch.empty(0)).device, config.protocol
+        device, protocol = device_of(encoder), config.protocol
         if config.training.batch < max(2, ranks.count):
             raise TaskwiseError(
                 "training.batch, the examples of each domain, must be 2 or more, and one a rank."

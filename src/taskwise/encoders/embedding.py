@@ -14,12 +14,15 @@ class Embedding(nn.Module):
     """Wraps any network. Frozen layers stay in evaluation mode, so their batch statistics are frozen too.
 
     Args:
+        network: The network to wrap. It is not copied.
         tune: `all`, `none`, or the name of the first submodule to train.
         unit_length: Scale the features to length 1.
         mirror: Outside training, average the features of an image and of its mirror image.
         turns: Outside training, join the features of the four quarter turns of an image. For a network
             that learned turned images as new classes, that is four opinions in place of one.
         neck: A trained layer after the network, even a frozen one.
+        integers: Give the network its inputs as 64-bit integers, as token ids must be.
+        contiguous: Give the network its images in PyTorch's usual memory layout, as `Tensor.view` needs.
     """
 
     def __init__(
@@ -30,8 +33,11 @@ class Embedding(nn.Module):
         mirror: bool = False,
         turns: bool = False,
         neck: nn.Module | None = None,
+        integers: bool = False,
+        contiguous: bool = False,
     ) -> None:
         super().__init__()
+        self.integers, self.contiguous = integers, contiguous
         self.network, self.unit_length, self.mirror, self.turns = network, unit_length, mirror, turns
         self.neck, self._tune, self._frozen = neck, tune, frozen_modules(network, tune)
         for name in self._frozen:
@@ -60,10 +66,16 @@ class Embedding(nn.Module):
         return nn.functional.normalize(features, dim=1) if self.unit_length else features
 
     def _mirrored(self, inputs: Tensor) -> Tensor:
-        features = self.network(inputs).flatten(1)
+        features = self._features(inputs)
         if self.training or not self.mirror:
             return features
-        return (features + self.network(inputs.flip(-1)).flatten(1)) / 2
+        return (features + self._features(inputs.flip(-1))) / 2
+
+    def _features(self, inputs: Tensor) -> Tensor:
+        inputs = inputs.long() if self.integers else inputs
+        outputs = self.network(inputs.contiguous() if self.contiguous else inputs)
+        # A network that squeezes its output loses the batch dimension when there is one row.
+        return outputs.flatten(1) if outputs.ndim > 1 else outputs.reshape(inputs.shape[0], -1)
 
     def extra_repr(self) -> str:
         """The cache of a frozen prefix is named by its `repr`, among other things."""
@@ -73,18 +85,24 @@ class Embedding(nn.Module):
         """The frozen prefix, whose output can be computed once, and the rest. Both share these weights."""
         if is_frozen(self.network):
             rest = Embedding(nn.Sequential(), unit_length=self.unit_length, neck=self.neck)
-            return Embedding(self.network, "none", mirror=self.mirror, turns=self.turns), rest
+            frozen = Embedding(self.network, "none", mirror=self.mirror, turns=self.turns)
+            frozen.integers, frozen.contiguous = self.integers, self.contiguous
+            return frozen, rest
         names, stage = [name for name, _ in self.network.named_children()], self._tune.split(".")[0]
-        if (
-            type(self.network).forward is not nn.Sequential.forward
-            or self.mirror
-            or self.turns
-            or stage not in names[1:]
-        ):
+        changes_inputs = self.mirror or self.turns or self.integers or self.contiguous
+        if changes_inputs or stage not in names[1:] or not _is_chain(self.network):
             return None
         stages, cut = list(self.network.named_children()), names.index(stage)
         prefix, later = (nn.Sequential(OrderedDict(part)) for part in (stages[:cut], stages[cut:]))
         return prefix.eval(), Embedding(later, self._tune, self.unit_length, neck=self.neck)
+
+
+def _is_chain(network: nn.Module) -> bool:
+    """Whether the network is its stages in turn, with no layer in two places."""
+    in_turn = type(network).forward is nn.Sequential.forward
+    return in_turn and len(list(network.named_modules(remove_duplicate=False))) == len(
+        list(network.modules())
+    )
 
 
 def frozen_modules(network: nn.Module, tune: str) -> list[str]:
@@ -98,4 +116,5 @@ def frozen_modules(network: nn.Module, tune: str) -> list[str]:
 
 
 def is_frozen(encoder: nn.Module) -> bool:
+    """Whether training would change none of its weights."""
     return not any(parameter.requires_grad for parameter in encoder.parameters())

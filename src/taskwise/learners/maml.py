@@ -1,6 +1,5 @@
 """Model-agnostic meta-learning: gradient steps on all of a network's weights."""
 
-import copy
 from functools import partial
 from typing import Literal, final
 
@@ -10,29 +9,45 @@ from torch import Tensor, nn
 
 from taskwise.episodes import Examples
 from taskwise.errors import TaskwiseError
-from taskwise.functional import affine, call_per_task
+from taskwise.functional import affine
 from taskwise.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi, fixed
 from taskwise.learners.base import Learner, Predictor, Problem, losses
-from taskwise.learners.task_norm import TaskNormalised
+from taskwise.networks.copying import copy_of
+from taskwise.networks.derivatives import lacking_derivative
+from taskwise.networks.layers import numbers_per_row
+from taskwise.networks.per_task import PerTask
+from taskwise.networks.task_norm import Statistics, strip_norms
 from taskwise.solvers.descent import descend, gradient_of
 
 START = "start."
 """The prefix, in ψ, of the initialisation's tensors."""
 
+_MOST_NUMBERS = 200_000_000  # what the layers may put out for one support
+_ALWAYS_TAKEN = 100  # 20 ways of 5 shots, the papers' largest support
+
 
 @final
-class Maml(Learner):
+class Maml(Learner, nn.Module):
     """Takes plain gradient steps on `network` and a linear head, from an initialisation that is part of ψ.
 
-    The network is called functionally, for all tasks at once, and in evaluation mode: dropout is off.
+    The network is called functionally, for all tasks at once if its layers allow, and in evaluation mode:
+    dropout is off. This learner is a module because it holds the network's frozen weights and buffers.
 
     Args:
+        problem: The width of the network's output, and what is predicted.
         network: Any module from a batch of inputs to `problem.features` features. It is copied.
+        steps: How many gradient steps a task takes.
+        rate: The size of those steps.
         order: 2 differentiates through the steps' gradients; 1 treats them as constants.
         ways: Give each of this many classes its own starting head, as the paper does. By default, new
             classes all start from one shared vector, so that any number of them works.
-        statistics: What batch normalisation uses for a query: those of the `support`, or those of the
-            query `batch`. The paper's code does the latter, which lets queries see each other.
+        statistics: What batch normalisation uses for a query: those of the `support`, those of the query
+            `batch`, or the layer's `running` ones, which a frozen layer always keeps. The paper's code uses
+            the batch, which lets queries see each other.
+        most_support: The most support examples that a task may have. By default, as many as this network
+            adapts to in about 2 GB, from 100 to 20,000.
+        bare_norms: Reduce each batch normalisation layer to a `BareNorm`. Opening a folder of format 1
+            sets this.
     """
 
     largest_support = 20_000
@@ -46,18 +61,23 @@ class Maml(Learner):
         rate: PositiveFloat = 0.01,
         order: Literal[1, 2] = 2,
         ways: PositiveInt | None = None,
-        statistics: Literal["support", "batch"] = "support",
+        statistics: Literal["support", "batch", "running"] = "support",
+        most_support: PositiveInt | None = None,
+        bare_norms: bool = False,
     ) -> None:
-        self._body = TaskNormalised(copy.deepcopy(network).eval())
+        nn.Module.__init__(self)
+        network = copy_of(network)
+        if bare_norms:
+            strip_norms(network)
+        self.body = PerTask(network, keep_running=statistics == "running")
         self._steps, self._order, self._transductive = steps, order, statistics == "batch"
+        self._numbers_per_row, self._most_support = problem.features, most_support
         head = nn.Linear(problem.features, problem.outputs or ways or 1)
         if problem.classification:
             nn.init.zeros_(head.bias)
-        start: Psi = {
-            f"body.{name}": p for name, p in self._body.network.named_parameters() if p.requires_grad
-        }
+        start: Psi = {f"body.{name}": weight for name, weight in self.body.start.items()}
         start |= {"head.weight": head.weight, "head.bias": head.bias}
-        self._names = list(start)
+        self._names, self._weights = list(start), sum(weight.numel() for weight in start.values())
         self.hyperparameters = {
             "weights": EXAMPLE_WEIGHTS,
             "rate": Hyperparameter(rate, learned=False, reach=1.0),
@@ -67,14 +87,36 @@ class Maml(Learner):
             reach = 1.0 if value.ndim == 1 and name.startswith("body.") else 0.0
             self.hyperparameters[START + name] = Hyperparameter(value.detach(), positive=False, reach=reach)
 
+    def measure(self, inputs: Tensor) -> None:
+        """Note how much the network holds for each such input. That sizes batches and bounds the support."""
+        self._numbers_per_row = numbers_per_row(self.body.network, inputs)
+        fitting = max(_MOST_NUMBERS // self._numbers_per_row, _ALWAYS_TAKEN)
+        self.largest_support = self._most_support or min(Maml.largest_support, fitting)
+
+    def footprint(self, examples: int, width: int) -> int:
+        return examples * max(width, self._numbers_per_row) + self._weights
+
+    def require_derivatives(self, inputs: Tensor) -> None:
+        """Refuse a network that cannot be differentiated, on such inputs, as often as training needs."""
+        if (lacking := lacking_derivative(self.body.network, inputs, self._order)) is None:
+            return
+        if self._order == 2 and lacking_derivative(self.body.network, inputs, 1) is None:
+            raise TaskwiseError(
+                f"MAML differentiates twice, and there is no second derivative of {lacking}. "
+                "Use first-order MAML, with --set learner.order=1, or replace that layer."
+            )
+        raise TaskwiseError(
+            f"MAML needs gradients, and cannot get them through {lacking}. Replace that layer."
+        )
+
     def fit(self, support: Examples, psi: Psi) -> Predictor:
-        self._body.network.to(support.inputs.device, support.inputs.dtype)
         start = {name: psi[START + name] for name in self._names}
         for name in ("head.weight", "head.bias"):
             start[name] = _for_outputs(start[name], support.outputs)
         sizes = [value[0].numel() for value in start.values()]
         shares = support.mask * psi["weights"] / support.mask.sum(1, keepdim=True).clamp_min(1)
-        norm = psi["norm"][:, None, None] if bool(psi["norm"].any()) else None
+        # Only on the CPU is asking whether the penalty is zero cheaper than computing it.
+        norm = None if psi["norm"].is_cpu and not psi["norm"].any() else psi["norm"][:, None, None]
 
         def unpack(flat: Tensor) -> dict[str, Tensor]:
             parts = zip(start.items(), flat.split(sizes, 1), strict=True)
@@ -88,20 +130,19 @@ class Maml(Learner):
         flat = torch.cat([value.flatten(1) for value in start.values()], 1)
         gradient = partial(gradient_of, objective, differentiable=self._order == 2)
         tensors = unpack(descend(gradient, flat, psi["rate"][:, None], self._steps, "sgd"))
-        if self._body.layers and not self._transductive:
+        if self.body.norms and not self._transductive:
             tensors |= self._run(tensors, support.inputs, support.mask)[1]
         return Predictor(self._forward, tensors)
 
     def _forward(self, tensors: dict[str, Tensor], inputs: Tensor) -> Tensor:
-        return self._run(tensors, inputs, inputs.flatten(2).ne(0).any(2))[0]  # padding is all zeros
+        return self._run(tensors, inputs, None)[0]
 
-    def _run(self, tensors: dict[str, Tensor], inputs: Tensor, valid: Tensor) -> tuple[Tensor, dict]:
-        body = {name.removeprefix("body."): t for name, t in tensors.items() if name.startswith("body.")}
-        if self._body.layers:
-            given = {name: tensors[name] for name in self._body.layers if name in tensors}
-            features, statistics = self._body(body, inputs, valid, given)
-        else:
-            features, statistics = call_per_task(self._body.network, body, inputs), {}
+    def _run(
+        self, tensors: dict[str, Tensor], inputs: Tensor, valid: Tensor | None
+    ) -> tuple[Tensor, Statistics]:
+        weights = {name: tensors[f"body.{name}"] for name in self.body.start}
+        given = {name: value for name, value in tensors.items() if name.startswith("statistics.")}
+        features, statistics = self.body.forward(weights, inputs, valid, given)
         return affine(features, tensors["head.weight"].mT, tensors["head.bias"]), statistics
 
 

@@ -12,7 +12,8 @@ def with_tanh(network: nn.Module, where: Literal["last", "all"] = "last") -> nn.
     in one, is edited in place. Any other gets a tanh after its output. `all` replaces every listed
     activation, as the one file that Shu released does; the paper says the last.
     """
-    names = list(getattr(network, "activations", ()))
+    listed = getattr(network, "activations", ())  # a user's network may mean something else by the word
+    names = [name for name in listed if isinstance(name, str)] if isinstance(listed, list | tuple) else []
     if not names and isinstance(network, nn.Sequential):
         layers = list(network.named_children())
         if layers and isinstance(layers[-1][1], nn.ReLU | nn.LeakyReLU):

@@ -1,6 +1,5 @@
 """CrossGrad (Shankar et al., 2018)."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import final
@@ -12,6 +11,7 @@ from torch import Tensor
 from taskwise.config.schema import Share
 from taskwise.domains.classifier import Batch, Classifier
 from taskwise.domains.job import DomainJob, Phase
+from taskwise.networks.copying import copy_of
 from taskwise.training import Optimiser
 
 
@@ -31,7 +31,7 @@ class CrossGrad(DomainJob):
     def __init__(self, phase: Phase, size: float, mix: float) -> None:
         super().__init__(phase)
         self._size, self._mix = size, mix
-        rival = Classifier(copy.deepcopy(self.classifier.extractor), self.classifier.features, [self.domains])
+        rival = Classifier(copy_of(self.classifier.extractor), self.classifier.features, [self.domains])
         self._rival = rival.to(phase.sources.device).train()
         self._rival_optimiser = Optimiser(
             rival.extractor.parameters(), rival.heads.parameters(), self.training, self.ranks

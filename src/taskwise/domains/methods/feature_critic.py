@@ -6,13 +6,13 @@ from typing import Literal, final
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from taskwise.config.schema import Share
 from taskwise.domains.classifier import Batch, Classifier
 from taskwise.domains.job import DomainJob, Phase
 from taskwise.domains.methods.agg import Pooling
 from taskwise.errors import TaskwiseError
+from taskwise.networks.derivatives import plain_kernels
 from taskwise.randomness import seeded
 from taskwise.training import Optimiser
 
@@ -45,6 +45,7 @@ def feature_critic(
         raise TaskwiseError(
             "Feature-Critic trains the encoder, which is frozen. Pass --set encoder.neck=true."
         )
+    phase.require_second_derivatives()
     network = Critic(phase.classifier.features, hidden, critic == "covariance", weight)
     yield Pooling(phase.part(warm))
     yield Criticised(phase.part(1 - warm), network, scale, rate, (critic_only, frozen_from))
@@ -96,7 +97,7 @@ def gradients(
     classifier: Classifier, critic: Critic, batches: Sequence[Batch]
 ) -> tuple[Tensor, Sequence[Tensor], Sequence[Tensor]]:
     """The loss L, ∇L and ∇A. The last stays differentiable in the critic. The heads are given their ∇L."""
-    with sdpa_kernel(SDPBackend.MATH):  # fused attention has no second derivative
+    with plain_kernels(classifier.extractor):
         features = classifier.extract(batches)
     loss, weights = classifier.losses(batches, features).sum(), list(classifier.trainable().values())
     auxiliary = torch.stack([critic(own) for own in features]).sum()

@@ -1,6 +1,5 @@
 """MetaReg (Balaji et al., 2018), as we read its paper: learn a weighted L1 penalty, then train under it."""
 
-import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import final
@@ -14,6 +13,8 @@ from taskwise.config.schema import Share
 from taskwise.domains.classifier import Batch, Classifier
 from taskwise.domains.job import DomainJob, Phase
 from taskwise.errors import TaskwiseError
+from taskwise.networks.copying import copy_of
+from taskwise.networks.derivatives import plain_kernels
 from taskwise.training import Optimiser
 
 HEAD = "head"
@@ -61,9 +62,11 @@ def _phases(
     phase: Phase, names: list[str], share: float, steps: int, inner_rate: float, rate: float
 ) -> Iterator[DomainJob]:
     phase.require_two_sources()
-    scratch = copy.deepcopy(phase.classifier)
+    if names != [HEAD]:
+        phase.require_second_derivatives()
+    scratch = copy_of(phase.classifier)
     if len(scratch.heads) == 1:
-        scratch.heads = nn.ModuleList(copy.deepcopy(scratch.heads[0]) for _ in phase.sources.train)
+        scratch.heads = nn.ModuleList(copy_of(scratch.heads[0]) for _ in phase.sources.train)
     penalty = Penalty(_regularised(scratch, names, 0))
     yield LearningThePenalty(
         replace(phase, classifier=scratch, share=share), penalty, steps, inner_rate, rate
@@ -134,7 +137,8 @@ class LearningThePenalty(DomainJob):
         loss.backward()
         self.update(index)
         first, second = self.batches(index, self.shuffled(index)[:2], "meta")
-        outer = meta_loss(self.classifier, self._penalty, first, second, *self._inner) * first.share
+        with plain_kernels(self.classifier.extractor):
+            outer = meta_loss(self.classifier, self._penalty, first, second, *self._inner) * first.share
         outer.backward(inputs=list(self._penalty.parameters()))
         self._outer.step(index)
         return loss

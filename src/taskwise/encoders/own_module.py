@@ -1,0 +1,101 @@
+"""A user's own module as the encoder."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from taskwise.config import Settings
+from taskwise.devices import device_of
+from taskwise.errors import TaskwiseError, warn
+from taskwise.networks.copying import copy_of, register_every_tensor
+from taskwise.networks.layers import layer_name
+from taskwise.networks.trial import looks_up_ids, outputs_of, trial_inputs
+
+
+def adopt(module: nn.Module, inputs: Tensor, normalised_per_task: bool) -> nn.Module:
+    """A copy of the module on the CPU, checked, and with every tensor that it uses in its state dict.
+
+    Args:
+        module: The user's module, which is left as it is.
+        inputs: Four inputs to try it on.
+        normalised_per_task: Whether the learner gives batch normalisation the statistics of the support.
+    """
+    network = copy_of(module).eval()
+    for layer in network.modules():
+        if isinstance(layer, nn.Embedding | nn.EmbeddingBag):
+            layer.sparse = False  # the same function, with gradients that every optimiser takes
+    inputs = inputs.to(device_of(network))
+    _require_features(network, inputs)
+    register_every_tensor(network, inputs)
+    _warn_if_rows_mix(network, inputs, normalised_per_task)
+    return network.cpu()
+
+
+def input_settings(module: nn.Module, inputs: object) -> Settings:
+    """`data.integers`, if the inputs are integers that the module takes for ids, and not for counts."""
+    if not isinstance(inputs, np.ndarray) or inputs.dtype.kind not in "iu":
+        return {}
+    network, shape = copy_of(module).cpu().eval(), inputs.shape[1:]
+    with torch.random.fork_rng(devices=[]):
+        takes_integers = _runs(network, trial_inputs(shape, integers=True))
+        are_ids = takes_integers and (looks_up_ids(network) or not _runs(network, trial_inputs(shape)))
+    return {"data.integers": True} if are_ids else {}
+
+
+def needs_contiguous_images(network: nn.Module, images: Tensor) -> bool:
+    """Whether the network fails in the channels-last memory layout, in which convolutions are quicker."""
+    if any(tensor.ndim == 5 for tensor in network.state_dict().values()):
+        return True
+    channels_last = copy_of(network).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return not _runs(channels_last, images.contiguous(memory_format=torch.channels_last))
+
+
+def _runs(network: nn.Module, inputs: Tensor) -> bool:
+    try:
+        outputs_of(network, inputs)
+    except TaskwiseError:
+        return False
+    return True
+
+
+def _require_features(network: nn.Module, inputs: Tensor) -> None:
+    outputs, name = outputs_of(network, inputs), type(network).__name__
+    if not isinstance(outputs, Tensor):
+        last = network[-1] if isinstance(network, nn.Sequential) else network
+        raise TaskwiseError(
+            f"An encoder returns one tensor of features, and {layer_name(network, last)} returns a "
+            f"{type(outputs).__name__}. Wrap it in a module whose forward picks the features, as "
+            "`self.lstm(x)[0][:, -1]` does for an LSTM."
+        )
+    if outputs.shape[:1] != inputs.shape[:1] or not outputs.is_floating_point():
+        raise TaskwiseError(
+            f"An encoder returns a row of floats for each input, and for {len(inputs)} inputs {name} returns "
+            f"{outputs.dtype} of shape {tuple(outputs.shape)}. Keep the batch as the first dimension; "
+            "recurrent and attention layers need batch_first=True."
+        )
+
+
+def _warn_if_rows_mix(network: nn.Module, inputs: Tensor, normalised_per_task: bool) -> None:
+    """The second input is encoded twice, between other neighbours."""
+    untracked = [n for n in network.modules() if isinstance(n, _BatchNorm) and n.running_mean is None]
+    if untracked and normalised_per_task:
+        return
+    first, second = (outputs_of(network, inputs[rows])[1] for rows in ([0, 1, 2], [3, 1, 3, 3]))
+    scale = float(first.nan_to_num().abs().max())
+    if first.shape == second.shape and torch.allclose(first, second, atol=1e-3 * scale, equal_nan=True):
+        return
+    time_first = [layer for layer in network.modules() if not getattr(layer, "batch_first", True)]
+    if untracked:
+        cause = f"{layer_name(network, untracked[0])} has no running statistics"
+        remedy = "Give it track_running_stats=True, or use LayerNorm or GroupNorm"
+    elif time_first:
+        cause = f"{layer_name(network, time_first[0])} may be taking the batch for time"
+        remedy = "Give it batch_first=True"
+    else:
+        cause = f"{type(network).__name__} mixes its rows, or draws at random, in evaluation mode"
+        remedy = "Keep each row to itself, and pass training=self.training to functional dropout"
+    warn(
+        f"With this encoder a prediction depends on the other queries, and scores cannot be trusted: "
+        f"{cause}. {remedy}."
+    )

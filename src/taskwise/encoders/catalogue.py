@@ -47,7 +47,7 @@ def build_network(config: EncoderConfig, shape: tuple[int, ...], load: bool = Tr
     if is_pretrained(config.name):
         require_images(config.name, shape, 63 if library == "alexnet" else 8)
         make = _PRETRAINED[library]
-        given = (model, load) if model else (load,)
+        given = (model, shape[-1], load) if model else (load,)
     else:
         make = resolve_class("encoder", config.name, ENCODERS | {"alexnet": alexnet.alexnet})
         given = (shape,) if config.name in ENCODERS else ()
@@ -55,17 +55,31 @@ def build_network(config: EncoderConfig, shape: tuple[int, ...], load: bool = Tr
 
 
 def pretrained_settings(name: str, side: int, weights: str | None = None, smallest: int = 128) -> Settings:
-    """The settings that a pretrained encoder asks for, on images of about this side."""
+    """The settings that a pretrained encoder asks for.
+
+    Args:
+        name: The encoder's name.
+        side: About the side of the images at hand.
+        weights: A local copy of the encoder.
+        smallest: About the side that smaller images are to be enlarged to.
+    """
     library, _, model = name.partition(":")
-    settings: Settings = {"encoder.name": name}
     if library == "hf":
-        expects, settings["encoder.architecture"] = hf_models.describe(model, weights)
+        expects, options = hf_models.describe(model, weights)
+    elif library == "timm":
+        expects, options = timm_models.describe(model, side, smallest)
     else:
-        expects = timm_models.expects(model) if library == "timm" else alexnet.EXPECTS
-    images = {
-        "image_size": expects.size_for(side, smallest),
-        "channels": 3,
-        "mean": expects.mean,
-        "std": expects.std,
+        expects, options = alexnet.EXPECTS, {}
+    return {
+        "encoder.name": name,
+        **{f"encoder.{key}": value for key, value in options.items()},
+        "data.image_size": expects.size_for(side, smallest),
+        "data.channels": len(expects.mean),
+        "data.mean": expects.mean,
+        "data.std": expects.std,
     }
-    return settings | {f"data.{key}": value for key, value in images.items()}
+
+
+def is_resnet(name: str) -> bool:
+    """Whether the encoder of this name is one of timm's ResNets, whose stages are layer1 to layer4."""
+    return name.startswith("timm:") and timm_models.is_resnet(name.removeprefix("timm:"))

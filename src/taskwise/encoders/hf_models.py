@@ -1,43 +1,59 @@
 """`hf:NAME`: a vision model of the transformers library."""
 
+import inspect
 import json
-from types import ModuleType
-from typing import Any, final
+from typing import Any, Literal, final
 
+import numpy as np
+import torch
+from PIL import Image
 from torch import Tensor, nn
 
-from taskwise.encoders.pretrained import IMAGENET_MEAN, IMAGENET_STD, Expects, fetching
+from taskwise.config import Settings
+from taskwise.encoders.hf_library import quiet_transformers
+from taskwise.encoders.pretrained import Expects, fetching
 from taskwise.errors import TaskwiseError
 
-
-def _transformers() -> ModuleType:
-    try:
-        import transformers
-    except ImportError:
-        raise TaskwiseError(
-            'hf: encoders need transformers. Install the extra: pip install ".[hf]".'
-        ) from None
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    return transformers
+_COLOURS = [(0, 0, 0), (255, 0, 0), (0, 255, 0), (0, 0, 255)]
 
 
-def describe(name: str, weights: str | None = None) -> tuple[Expects, str]:
-    """What the model expects, and its architecture as JSON, which lets a stored run be built offline."""
-    library = _transformers()
-    with fetching(f"hf:{name}", weights):
+def describe(name: str, weights: str | None = None) -> tuple[Expects, Settings]:
+    """What the model expects, and the options that build it, offline too.
+
+    Processors rescale, shift and reorder channels in ways of their own. What the model's processor does to
+    black and to each pure colour tells all of that, so that taskwise can do the same on the device.
+
+    Args:
+        name: The name after `hf:`.
+        weights: A local folder that holds the model.
+    """
+    with quiet_transformers() as library, fetching(f"hf:{name}", weights):
         config = library.AutoConfig.from_pretrained(weights or name)
-        card, _ = library.ImageProcessingMixin.get_image_processor_dict(weights or name)
-    size: Any = card.get("crop_size") or card.get("size") or 224
-    side = size if isinstance(size, int) else min(size.values())
-    step = config.patch_size if config.model_type == "dinov2" else side if "patch_size" in config else 32
-    mean, std = card.get("image_mean", IMAGENET_MEAN), card.get("image_std", IMAGENET_STD)
-    return Expects(side, mean, std, step), config.to_json_string(use_diff=False)
+        processor = library.AutoImageProcessor.from_pretrained(weights or name)
+        swatches = [Image.new("RGB", (64, 64), colour) for colour in _COLOURS]
+        pixels = processor(images=swatches, return_tensors="pt")["pixel_values"].double().numpy()
+    if pixels.ndim != 4 or pixels.shape[1] != 3:
+        raise TaskwiseError(f"hf:{name} does not take whole RGB images. Try hf:facebook/dinov2-small.")
+    size = min(pixels.shape[2:])
+    black, *colours = pixels[:, :, size // 2, size // 2]
+    gains = np.array(colours) - black  # from each colour to each of the model's channels
+    channels = np.abs(gains).argmax(1)
+    std = 1 / gains[np.arange(3), channels]
+    mean = -black[channels] * std
+    vision = getattr(config, "vision_config", config)
+    patch = getattr(vision, "patch_size", None)
+    step = patch if patch and config.model_type.startswith("dinov2") else size if patch else 32
+    interpolation = Image.Resampling(getattr(processor, "resample", None) or Image.Resampling.BICUBIC)
+    options: Settings = {"architecture": config.to_json_string(use_diff=False), "pooling": "model"}
+    if channels.tolist() == [2, 1, 0]:
+        options["bgr"] = True
+    expects = Expects(size, mean.round(6).tolist(), std.round(6).tolist(), step, interpolation.name.lower())
+    return expects, options
 
 
 @final
-class _Pooled(nn.Module):
-    """The class token of a transformer, or the pooled map of a convolutional network."""
+class _FirstToken(nn.Module):
+    """The first token of a transformer, whatever it stands for, or the mean of a convolutional map."""
 
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
@@ -46,6 +62,42 @@ class _Pooled(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         states = self.model(pixel_values=images).last_hidden_state
         return states[:, 0] if states.ndim == 3 else states.mean((2, 3))
+
+
+@final
+class _Pooled(nn.Module):
+    """What the model's own classifier would read: its pooled output, else its class token, else its mean.
+
+    Args:
+        model: A vision model with no head.
+        side: The side of the images that it will get.
+        bgr: Whether it wants the blue channel first.
+    """
+
+    def __init__(self, model: Any, side: int, bgr: bool) -> None:
+        super().__init__()
+        self.model, self._bgr = model, bgr
+        if hasattr(getattr(model, "pooler", None), "dense"):
+            model.pooler = None  # ViT's extra layer, which classifiers skip and checkpoints often lack
+        self._has_class_token = any("cls_token" in name for name, _ in model.named_parameters())
+        resamples = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
+        self._resample = resamples and getattr(model.config, "image_size", side) != side
+        self._patches = 0
+        if hasattr(model.config, "mask_ratio") and "noise" in inspect.signature(model.forward).parameters:
+            model.config.mask_ratio = 0.0  # a masked autoencoder would drop and shuffle patches at random
+            self._patches = (side // model.config.patch_size) ** 2
+
+    def forward(self, images: Tensor) -> Tensor:
+        options: dict[str, Any] = {"interpolate_pos_encoding": True} if self._resample else {}
+        if self._patches:
+            options["noise"] = torch.arange(self._patches, device=images.device).expand(images.shape[0], -1)
+        outputs = self.model(pixel_values=images.flip(1) if self._bgr else images, **options)
+        if (pooled := getattr(outputs, "pooler_output", None)) is not None:
+            return pooled.flatten(1)
+        states = outputs.last_hidden_state
+        if states.ndim == 4:
+            return states.mean((2, 3))
+        return states[:, 0] if self._has_class_token else states.mean(1)
 
 
 @final
@@ -65,16 +117,36 @@ class _Layer(nn.Module):
         return result[0] if isinstance(result, tuple) else result  # a tuple in older releases
 
 
-def hf_model(name: str, load: bool, architecture: str, weights: str | None = None) -> nn.Module:
-    """DINOv2 comes as the stages embeddings, layer1 onwards, and pool; any other model as one stage."""
-    library = _transformers()
-    with fetching(f"hf:{name}", weights):
+def hf_model(
+    name: str,
+    side: int,
+    load: bool,
+    architecture: str,
+    weights: str | None = None,
+    pooling: Literal["model", "first"] = "first",
+    bgr: bool = False,
+) -> nn.Module:
+    """DINOv2 comes as the stages embeddings, layer1 onwards, and pool; any other model as one stage.
+
+    Args:
+        name: The name after `hf:`.
+        side: The side of the images that it will get.
+        load: Whether to fetch the pretrained weights. A stored run brings its own.
+        architecture: The model's configuration as JSON.
+        weights: A local folder that holds the model.
+        pooling: `model` pools as the model does, and is what `fit` asks for. Folders of format 1 were
+            trained on the `first` token.
+        bgr: Whether the model wants the blue channel first.
+    """
+    with quiet_transformers() as library, fetching(f"hf:{name}", weights):
         if load:
             model = library.AutoModel.from_pretrained(weights or name).float()
         else:
-            model = library.AutoModel.from_config(library.AutoConfig.for_model(**json.loads(architecture)))
+            config = library.AutoConfig.for_model(**json.loads(architecture))
+            model = library.AutoModel.from_config(config).float()
     if model.config.model_type != "dinov2":
-        return _Pooled(getattr(model, "vision_model", model))
+        vision = getattr(model, "vision_model", model)
+        return _Pooled(vision, side, bgr) if pooling == "model" else _FirstToken(vision)
     network = nn.Sequential()
     network.add_module("embeddings", model.embeddings)
     for number, layer in enumerate(model.encoder.layer, 1):

@@ -5,25 +5,36 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from taskwise.errors import TaskwiseError
+from taskwise.networks.layers import first_line
 
 IMAGENET_MEAN, IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
 @dataclass(frozen=True)
 class Expects:
-    """The images that a network was trained on. Their side must be a multiple of `step`."""
+    """The images that a network was trained on.
+
+    Attributes:
+        size: Their side in pixels.
+        mean: What is subtracted from each channel, on the 0-1 scale.
+        std: What each channel is then divided by.
+        step: What a smaller side must be a multiple of. A network with one size has that as its step.
+        interpolation: How they were resized, by Pillow's name.
+    """
 
     size: int
     mean: list[float]
     std: list[float]
     step: int = 32
+    interpolation: str = "bicubic"
 
     def size_for(self, side: int, smallest: int) -> int:
         """Small images are enlarged to about `smallest`; none is made larger than the network's own size."""
-        return min(self.size, self.step * round(max(side, smallest) / self.step))
+        return min(self.size, self.step * max(1, round(max(side, smallest) / self.step)))
 
 
 def is_pretrained(name: str) -> bool:
+    """Whether an encoder of this name comes with weights."""
     return name.startswith(("timm:", "hf:")) or name == "alexnet"
 
 
@@ -35,7 +46,7 @@ def fetching(name: str, weights: str | None = None) -> Iterator[None]:
     except TaskwiseError:
         raise
     except Exception as error:
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
+        cause = first_line(error)
         remedy = (
             "Check that the file holds that network's weights"
             if weights

@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 import torch
-from torch.utils.data import Dataset
 
 from taskwise.config import DataConfig
-from taskwise.data.arrays.reading import as_numbers, from_arrays, from_dataset, is_npz, read_npz
+from taskwise.data.arrays.datasets import without_labels
+from taskwise.data.arrays.reading import as_numbers, from_arrays, is_npz, padded, read_npz
 from taskwise.data.base import Encoded, Format, GraphInput, Queries
 from taskwise.data.collection import Collection
 from taskwise.data.query_files import from_files
@@ -16,22 +16,30 @@ from taskwise.data.tables.cells import Dialect
 from taskwise.data.tables.collect import find_column
 from taskwise.errors import TaskwiseError
 
+_LARGEST_ID = 2**24  # episodes carry ids in float32, which holds every whole number up to this
+
 
 class ArrayFormat(Format, frozen=True):
-    """Arrays go to the encoder as they are, in float32."""
+    """Arrays go to the encoder as they are, in float32. Token ids reach it as integers.
+
+    Attributes:
+        shape: The shape of one input. For sequences of uneven length, that of the longest in training.
+        integers: Whether the inputs are ids, which must then be whole numbers.
+        pad: What shorter sequences are filled with, if they are allowed.
+    """
 
     wanted: ClassVar[str] = "arrays of numbers"
     also_takes: ClassVar[tuple[str, ...]] = ("table",)
 
     kind: str = "arrays"
     shape: tuple[int, ...]
+    integers: bool = False
+    pad: float | None = None
 
     @classmethod
     def read(cls, given: Any, config: DataConfig, training: bool) -> Collection | None:
-        if isinstance(given, Dataset):
-            return from_dataset(given)
         if isinstance(given, tuple) and not hasattr(given[0], "columns"):
-            return from_arrays(*given)
+            return from_arrays(*given[:2], given[2] if len(given) == 3 else None, pad=config.pad)
         if is_npz(given):
             arrays = read_npz(given)
             return from_arrays(arrays["x"], arrays["y"], arrays.get("task"), str(given))
@@ -39,20 +47,20 @@ class ArrayFormat(Format, frozen=True):
 
     @classmethod
     def fit(cls, data: Collection, config: DataConfig) -> Self:
-        return cls(shape=data.inputs.shape[1:])
+        return cls(shape=data.inputs.shape[1:], integers=config.integers, pad=config.pad)
 
     @classmethod
     def fingerprint(cls, inputs: np.ndarray) -> memoryview:
-        return np.ascontiguousarray(inputs).data
+        return np.ascontiguousarray(inputs, np.float32).data
 
     @property
     def spatial(self) -> bool:
         return len(self.shape) == 3
 
     def queries(self, given: Any, config: DataConfig) -> Queries:
-        queries = from_files(given, config)
+        queries = from_files(without_labels(given), config)
         if not isinstance(queries.inputs, pd.DataFrame):
-            return Queries(as_numbers(queries.inputs), queries.tasks, queries.shown)
+            return Queries(as_numbers(queries.inputs, self.pad), queries.tasks, queries.shown)
         no_inputs = [find_column(queries.inputs, name) for name in ("task", "y")]
         return Queries(queries.inputs.drop(columns=no_inputs, errors="ignore"), queries.tasks, queries.shown)
 
@@ -60,13 +68,26 @@ class ArrayFormat(Format, frozen=True):
         if isinstance(inputs, pd.DataFrame):
             dialect = Dialect.of(inputs)
             inputs = np.array([dialect.numbers(cells) for _, cells in inputs.items()]).T
-        rows = as_numbers(inputs)
+        rows = as_numbers(inputs, self.pad)
+        if self.pad is not None and rows.shape[2:] == self.shape[1:]:
+            if rows.shape[1] > self.shape[0]:
+                raise TaskwiseError(
+                    f"A sequence has {rows.shape[1]} steps, and the longest in training had {self.shape[0]}. "
+                    "Shorten it, or fit with one that is padded to the length that you need."
+                )
+            rows = padded(rows, self.shape[0], self.pad)
         if rows.shape[1:] != self.shape:
             raise TaskwiseError(
                 f"Each input must have shape {self.shape}, as in training, and these have {rows.shape[1:]}. "
                 "Pass one row for each example."
             )
-        return Encoded(rows)
+        if self.integers and ((rows % 1).any() or np.abs(rows).max(initial=0) > _LARGEST_ID):
+            raise TaskwiseError(
+                f"This encoder takes ids, which are whole numbers up to {_LARGEST_ID:,}, and these are not. "
+                "Number your tokens from 0."
+            )
+        return Encoded(rows.astype(np.float32, copy=False))
 
     def graph_inputs(self) -> list[GraphInput]:
-        return [GraphInput("x", torch.zeros(3, *self.shape), {"about": "the inputs as in training"})]
+        example = torch.ones(3, *self.shape, dtype=torch.long if self.integers else torch.float32)
+        return [GraphInput("x", example, {"about": "the inputs as in training"})]

@@ -10,24 +10,29 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 import torch
+from PIL import Image
 from torch import Tensor
 
 from taskwise.config import DataConfig
 from taskwise.console import progress
+from taskwise.data.arrays.datasets import without_labels
 from taskwise.data.base import Encoded, Format, GraphInput, Queries
 from taskwise.data.collection import Collection
 from taskwise.data.images.augment import augment
-from taskwise.data.images.decode import Unreadable, description, pixels
+from taskwise.data.images.decode import ImageLike, Unreadable, description, pixels
 from taskwise.data.images.duplicates import warn_of_duplicates
 from taskwise.data.images.folders import passed_over
 from taskwise.data.images.lists import ImageList, digest
 from taskwise.data.images.reading import from_path, from_tuple, unlabelled_images
 from taskwise.data.splits import Split
+from taskwise.devices import upload
 from taskwise.errors import TaskwiseError, listing
+from taskwise.prefetching import prefetched
 from taskwise.randomness import Keys
 from taskwise.storage.atomic import atomic_file, cache_entry
 
 _WORTH_CACHING = 200  # fewer images are decoded again each time
+_CHUNK, _MOST_THREADS = 16, 16  # images that a thread decodes at a time, and threads
 
 
 class ImageFormat(Format, frozen=True):
@@ -80,7 +85,7 @@ class ImageFormat(Format, frozen=True):
         return (self.channels, self.size, self.size)
 
     def queries(self, given: Any, config: DataConfig) -> Queries:
-        images = ImageList.of(unlabelled_images(given))
+        images = ImageList.of(unlabelled_images(without_labels(given)))
         return Queries(images, None, pd.DataFrame({"path": [images.name(n) for n in range(len(images))]}))
 
     def encode(self, inputs: ImageList | np.ndarray) -> Encoded:
@@ -106,17 +111,28 @@ class ImageFormat(Format, frozen=True):
             return Encoded(np.load(path, mmap_mode="r"), problems)
 
     def _decode(self, images: ImageList, into: np.ndarray) -> dict[int, str]:
-        problems = {}
-        with progress("Decoding images", len(images)) as advance:
-            for row in range(len(images)):
+        def decode(rows: range) -> dict[int, str]:
+            problems = {}
+            for row in rows:
                 try:
-                    into[row] = pixels(
-                        images.item(row), self.size, self.channels, self.centre_crop, self.trim
-                    )
+                    into[row] = self._pixels(images.item(row))
                 except Unreadable as error:
                     problems[row] = str(error)
-                advance()
-        return problems
+            return problems
+
+        chunks = [range(len(images))[start : start + _CHUNK] for start in range(0, len(images), _CHUNK)]
+        # A PIL image in memory may be in the list twice, and cannot be loaded by two threads at once.
+        is_shared = any(isinstance(images.item(row), Image.Image) for row in range(len(images)))
+        threads = 0 if is_shared or len(chunks) == 1 else min(torch.get_num_threads(), _MOST_THREADS)
+        unreadable: dict[int, str] = {}
+        with progress("Decoding images", len(images)) as advance:
+            for rows, problems in zip(chunks, prefetched(decode, chunks, threads), strict=True):
+                unreadable |= problems
+                advance(len(rows))
+        return unreadable
+
+    def _pixels(self, image: ImageLike) -> np.ndarray:
+        return pixels(image, self.size, self.channels, self.centre_crop, self.trim)
 
     def tensor(self, rows: Tensor) -> Tensor:
         return self.normalised(self.scaled(rows))
@@ -129,7 +145,7 @@ class ImageFormat(Format, frozen=True):
         return rows.permute(0, 3, 1, 2).float() / 255
 
     def normalised(self, images: Tensor) -> Tensor:
-        mean, std = (torch.tensor(v, device=images.device)[:, None, None] for v in (self.mean, self.std))
+        mean, std = upload(torch.tensor([self.mean, self.std]), images.device)[..., None, None]
         return (images - mean) / std
 
     def warn_of_leaks(self, data: Collection, rows: np.ndarray, split: Split) -> None:

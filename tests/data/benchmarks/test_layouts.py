@@ -78,8 +78,10 @@ def ravi(folder):
 
 
 @pytest.mark.parametrize("layout", [metaoptnet, ren, tiered_arrays, tiered_pngs, ravi])
-def test_a_layout_gives_two_red_classes_in_each_part(layout, tmp_path):
-    layout(tmp_path)
+@pytest.mark.parametrize("top_folder", [".", "archive"])
+def test_a_layout_gives_two_red_classes_in_each_part(layout, top_folder, tmp_path):
+    (tmp_path / top_folder).mkdir(exist_ok=True)
+    layout(tmp_path / top_folder)
     data = read(tmp_path, DataConfig())
     assert sorted(name.split("/")[0] for name in data.units) == sorted(PARTS * 2)
     assert [pixels(data.inputs.item(row), 8, 3)[0, 0].tolist() for row in range(len(data))] == [

@@ -71,8 +71,12 @@ def locate(data: str | os.PathLike) -> Path:
 
 
 def read_benchmark(path: Path) -> Collection | None:
-    """None if the path is in none of the known layouts."""
+    """The benchmark at this path, or None if it is in none of the known layouts."""
     for layout in _LAYOUTS if path.is_dir() else (cifar.read_archive,):
         if (collection := layout(path)) is not None:
             return replace(collection, origin=str(path))
+    entries = list(path.glob("[!._]*")) if path.is_dir() else []
+    if len(entries) == 1 and entries[0].is_dir() and not entries[0].is_symlink():  # an archive's top folder
+        collection = read_benchmark(entries[0])
+        return collection and replace(collection, origin=str(path))
     return None

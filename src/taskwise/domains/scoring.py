@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor, nn
@@ -20,6 +19,7 @@ from taskwise.domains.training import Setup
 from taskwise.domains.transfer import classify, few_of_each
 from taskwise.errors import TaskwiseError, listing, warn
 from taskwise.evaluation import estimate
+from taskwise.evaluation.plain_logistic import PlainLogistic
 from taskwise.theory import measures, shu
 
 _SAMPLE = 400  # examples of a domain that the probe and the discrepancy use
@@ -74,7 +74,7 @@ class Examiner:
         if self.setup.phase.config.protocol.probe:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", UserWarning)  # of stopping before the last digits converge
-                probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.01))
+                probe = make_pipeline(StandardScaler(), PlainLogistic(100.0))
                 probe.fit(self.features(seen, self.initial).numpy(), labels[seen])
             answers["untrained probe"] = probe.predict(self.features(rows, self.initial).numpy())
         answers["taskwise"] = classes[self.logits(self.features(rows)).argmax(1).numpy()]

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,10 +11,14 @@ from torch import nn
 from taskwise.console import progress
 from taskwise.data.images.lists import digest
 from taskwise.data.pool import Pool
+from taskwise.devices import upload
 from taskwise.encoders.embedding import Embedding
+from taskwise.networks.trial import outputs_of
+from taskwise.prefetching import prefetched
 from taskwise.storage.atomic import atomic_file, cache_entry
 
 _NUMBERS = 250_000  # input numbers in a pass on the CPU: more would fall out of its caches
+_CPU = torch.device("cpu")
 
 
 def embedded(pool: Pool, encoder: nn.Module, device: torch.device) -> Pool:
@@ -21,9 +26,12 @@ def embedded(pool: Pool, encoder: nn.Module, device: torch.device) -> Pool:
     parts = encoder.split() if isinstance(encoder, Embedding) else None
     if parts is not None:
         pool, encoder = through_frozen(pool, parts[0], device), parts[1]
-    if isinstance(encoder, nn.Identity):
+    if not isinstance(encoder, nn.Identity):
+        return pool.with_rows(encode_rows(pool, encoder, device))
+    if pool.targets is None:
         return pool
-    return pool.with_rows(encode_rows(pool, encoder, device))
+    # The baselines of tasks look up an episode's rows among the used ones, as any encoder leaves them.
+    return replace(pool.with_rows(pool.rows[pool.used]), format=pool.format)
 
 
 def through_frozen(pool: Pool, prefix: nn.Module, device: torch.device) -> Pool:
@@ -39,21 +47,35 @@ def through_frozen(pool: Pool, prefix: nn.Module, device: torch.device) -> Pool:
         if not path.exists():
             with atomic_file(path) as partial, partial.open("wb") as file:
                 np.save(file, encode_rows(pool, prefix, device))
-        return pool.with_rows(np.load(path, mmap_mode="r"))
+        features = np.load(path, mmap_mode="r")
+    # Neither its `repr` nor its weights show an edit to a module's forward pass.
+    first = encode_rows(replace(pool, members={"": pool.used[:2]}), prefix, device)
+    is_current = first.shape == features[:2].shape and np.allclose(
+        first, features[:2], atol=0.01 * first.std()
+    )
+    return pool.with_rows(features if is_current else encode_rows(pool, prefix, device))
 
 
 @torch.no_grad()
 def encode_rows(pool: Pool, network: nn.Module, device: torch.device) -> np.ndarray:
-    """The network's output for each used row, in evaluation mode."""
+    """The network's output for each used row, in evaluation mode.
+
+    While a device works on one batch, a thread reads the next.
+    """
     used, was_training, features = torch.from_numpy(pool.used), network.training, np.empty(0)
-    size = max(8, _NUMBERS * (1 if device.type == "cpu" else 64) // math.prod(pool.format.shape))
+    on_cpu = device.type == "cpu"
+    size = max(8, _NUMBERS * (1 if on_cpu else 64) // math.prod(pool.format.shape))
+    starts = range(0, len(used), size)
+    batches = prefetched(lambda start: pool.raw(used[start : start + size], _CPU), starts, 0 if on_cpu else 1)
     network.eval()
-    with progress("Encoding", len(used)) as advance:
-        for start in range(0, len(used), size):
-            batch = network(pool.load(used[start : start + size], device)).cpu().numpy()
-            if not start:
-                features = np.empty((len(used), *batch.shape[1:]), np.float32)
-            features[start : start + size] = batch
-            advance(len(batch))
-    network.train(was_training)
+    try:
+        with progress("Encoding", len(used)) as advance:
+            for start, rows in zip(starts, batches, strict=True):
+                batch = outputs_of(network, pool.format.tensor(upload(rows, device))).cpu().numpy()
+                if not start:
+                    features = np.empty((len(used), *batch.shape[1:]), np.float32)
+                features[start : start + size] = batch
+                advance(len(batch))
+    finally:
+        network.train(was_training)
     return features

@@ -10,7 +10,7 @@ import torch
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 from torch import Tensor
 
 from taskwise.config import EpisodeConfig
@@ -18,6 +18,7 @@ from taskwise.data.pool import Pool
 from taskwise.episodes import Episodes
 from taskwise.evaluation.baselines import support_mean
 from taskwise.evaluation.episodes import scores, stream
+from taskwise.evaluation.plain_logistic import PlainLogistic
 from taskwise.evaluation.tally import Baseline
 from taskwise.solvers.logistic import solve_logistic
 from taskwise.solvers.ridge import solve_ridge
@@ -69,7 +70,7 @@ def _candidates(classes: bool) -> dict[str, list[Any]]:
     boosting = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
     penalties = (1.0, 100.0, 3000.0)
     return {
-        "pooled linear": [LogisticRegression(C=1 / p) if classes else Ridge(p) for p in penalties],
+        "pooled linear": [PlainLogistic(p) if classes else Ridge(p) for p in penalties],
         "pooled boosting": [
             boosting(max_iter=rounds, max_depth=depth, early_stopping=False, random_state=0)
             for rounds, depth in ((30, 3), (100, 3), (100, None))

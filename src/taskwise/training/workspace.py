@@ -106,8 +106,13 @@ def workspace(
         try:
             yield Workspace(folder, ranks)
         except TaskwiseError:
-            if ranks.writes:
-                _release_if_unused(folder)
+            if ranks.writes and _is_unused(folder):
+                shutil.rmtree(folder / _CHECKPOINTS, ignore_errors=True)
+                (folder / _REQUEST).unlink(missing_ok=True)
+                held.close()  # Windows cannot delete a lock file while it is held
+                with suppress(OSError):
+                    (folder / LOCK).unlink(missing_ok=True)
+                    folder.rmdir()
             raise
 
 
@@ -126,11 +131,6 @@ def _require_same(folder: Path, before: Mapping[str, Any], now: Mapping[str, Any
         )
 
 
-def _release_if_unused(folder: Path) -> None:
+def _is_unused(folder: Path) -> bool:
     """Input that was refused before any training must not block the corrected command."""
-    if not any(folder.rglob("*.safetensors")) and not any(folder.rglob("*.csv")):
-        shutil.rmtree(folder / _CHECKPOINTS, ignore_errors=True)
-        for name in (_REQUEST, LOCK):
-            (folder / name).unlink(missing_ok=True)
-        with suppress(OSError):
-            folder.rmdir()
+    return not any(folder.rglob("*.safetensors")) and not any(folder.rglob("*.csv"))

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import torch
 
-from taskwise.devices import pick_device
+from taskwise.devices import pick_device, reuse_freed_memory
 
 os.environ["TASKWISE_QUIET"] = "1"
-CPU = pick_device("cpu")  # this also tunes malloc, for the peers as much as for taskwise
+CPU = pick_device("cpu")
+reuse_freed_memory()  # as the command does, and for the peers as much as for taskwise
 DATA = Path(os.environ.get("TASKWISE_DATA", "data"))
 
 

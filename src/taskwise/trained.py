@@ -7,7 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from taskwise.assembly import assemble, imported_parts
+from taskwise.assembly import imported_parts
 from taskwise.config import Config, DataConfig
 from taskwise.data.base import Format
 from taskwise.data.preprocessing import Preprocessing
@@ -19,6 +19,7 @@ from taskwise.encoders.pretrained import is_pretrained
 from taskwise.episodes.origins import Window
 from taskwise.errors import TaskwiseError, listing
 from taskwise.metalearner import MetaLearner
+from taskwise.restoring import restore
 from taskwise.uncertainty.calibration import Calibration
 from taskwise.uncertainty.regions import Limits
 
@@ -122,8 +123,9 @@ class Trained:
                 "--allow-import, or allow_import=True in Python."
             )
         preprocessing = Preprocessing.model_validate(manifest["preprocessing"])
-        meta = assemble(config, preprocessing.inputs.shape, manifest["outputs"], loading.encoder, load=False)
-        meta.load_state_dict(tensors)
+        shape, outputs = preprocessing.inputs.shape, manifest["outputs"]
+        stored_format = manifest.get("format", 1)  # a fold states none
+        config, meta = restore(config, shape, outputs, tensors, loading.encoder, stored_format)
         calibration = manifest["calibration"] and Calibration.model_validate(manifest["calibration"])
         return cls(
             config, preprocessing, meta.to(loading.device).eval(), Split(**manifest["split"]), calibration

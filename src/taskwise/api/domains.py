@@ -62,7 +62,8 @@ def fit_domains(
     flags = from_flags(
         regularizer, method=method, encoder=encoder, image_size=image_size, steps=steps, seed=seed
     )
-    given, place = merge(flags, overrides(set)), pick_device(device)
+    given = merge(flags, overrides(set))
+    place = pick_device(device, second_order=method.startswith(("feature-critic", "metareg")))
     ranks, domains = Ranks.join(place), read_domains(data, data_config(given))
     each = holdout == "all" and "all" not in domains.names
     groups = [[name] for name in domains.names] if each else [held_out_domains(holdout, domains.names)]

@@ -17,6 +17,7 @@ from taskwise.data.reading import Data, read_data
 from taskwise.data.splits import usable
 from taskwise.defaults.candidates import candidates, defaults_for
 from taskwise.devices import pick_device
+from taskwise.encoders.own_module import input_settings
 from taskwise.errors import TaskwiseError, warn
 from taskwise.fitting.calibrating import calibrate
 from taskwise.fitting.choosing import choose, train_chosen
@@ -123,7 +124,7 @@ def fit(
     )
     given = merge(from_file(config) if config else {}, flags, overrides(set))
     request = {**given, "recipe": recipe, "minutes": minutes}
-    place = pick_device(device)
+    place = pick_device(device, second_order="maml" in (given.get("learner.name") or recipe or ""))
     ranks = Ranks.join(place)
 
     examples = read_data(data, data_config(given))
@@ -132,6 +133,8 @@ def fit(
         if out is not None and space.holds("run.json"):
             return Run.load(Path(out), Loading(place, network, allow_import=True))
         examples = usable(examples) if isinstance(examples, Collection) else examples
+        if network is not None and isinstance(examples, Collection):
+            given = input_settings(network, examples.inputs) | given
         configs = _resumable_candidates(examples, given, recipe, space)
         shared = next(iter(configs.values()))
         note(shared.summary(timed=deadline is not None))

@@ -63,6 +63,8 @@ class DataConfig(Section):
         target_kind: A `count` or a `positive` amount cannot be negative, nor can its predictions and bounds.
         decimal: A table's decimal mark, where the file leaves it open; `day_first` likewise for dates.
         categorical: Columns to read as categories although they look like numbers.
+        pad: What to fill sequences of uneven length with, at their end.
+        integers: Give your own encoder its inputs as integers. `fit` sets it for token ids.
         centre_crop: The share of each side of an image to keep.
         trim: Centre each drawing and scale it to fill the image.
         mean: Per channel on the 0-1 scale, as is `std`. By default the encoder's, or the training images'.
@@ -82,6 +84,8 @@ class DataConfig(Section):
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     categorical: list[str] = []
+    integers: bool = False
+    pad: Annotated[float, Field(allow_inf_nan=False)] | None = None
     image_size: Annotated[int, Field(ge=8, le=2048)] | None = None
     channels: Literal[1, 3] | None = None
     centre_crop: Annotated[float, Field(gt=0, le=1)] = 1.0

@@ -12,6 +12,7 @@ from taskwise.data.arrays.format import ArrayFormat
 from taskwise.data.base import Format
 from taskwise.data.collection import Collection, warn_if_small
 from taskwise.data.preprocessing import Preprocessing
+from taskwise.devices import upload
 from taskwise.episodes import FAMILIES, ClassSampler, Episodes, Sampler, TaskSampler
 from taskwise.episodes.families import Family, FamilySampler
 from taskwise.episodes.origins import OriginSampler, Window
@@ -147,7 +148,7 @@ class Pool:
 
     def raw(self, rows: Tensor, device: torch.device) -> Tensor:
         """The encoded inputs at these row numbers, on that device."""
-        return torch.from_numpy(self.rows[rows.numpy()]).to(device)
+        return upload(torch.from_numpy(self.rows[rows.numpy()]), device)
 
     def load(self, rows: Tensor, device: torch.device) -> Tensor:
         """The inputs at these row numbers, as the encoder takes them."""

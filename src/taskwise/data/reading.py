@@ -3,7 +3,10 @@
 import os
 from typing import Any
 
+from torch.utils.data import Dataset
+
 from taskwise.config import DataConfig
+from taskwise.data.arrays.datasets import as_tuple
 from taskwise.data.benchmarks import locate
 from taskwise.data.collection import Collection
 from taskwise.data.formats import FORMATS
@@ -34,6 +37,8 @@ def read(given: Any, config: DataConfig, training: bool = True) -> Collection:
     """
     if isinstance(given, Collection):
         return given
+    if isinstance(given, Dataset):
+        given = as_tuple(given)
     if isinstance(given, str | os.PathLike):
         given = locate(given)
     if not isinstance(given, tuple) or len(given) in (2, 3):

@@ -1,7 +1,7 @@
 """Defaults for domain training. They are measured on source domains only."""
 
 from taskwise.config import Settings
-from taskwise.encoders.catalogue import pretrained_settings
+from taskwise.encoders.catalogue import is_resnet, pretrained_settings
 
 _NECK: Settings = {"encoder.tune": "none", "encoder.neck": True, "training.steps": 400, "training.batch": 32}
 _NECK |= {"training.rate": 3e-4, "training.head_rate": 3.0, "protocol.head_gain": 0.0}
@@ -11,7 +11,7 @@ FROM_SCRATCH: Settings = {"training.steps": 500, "training.rate": 3e-3}
 
 def for_pretrained(name: str, side: int, given: Settings) -> Settings:
     """A ResNet trains from its third stage, AlexNet its last layer, and any other encoder a neck."""
-    resnet = name.startswith("timm:resnet")
+    resnet = name.startswith("timm:resnet") and is_resnet(name)
     smallest = 64 if resnet else 140  # a transformer needs about ten patches a side
     settings = pretrained_settings(name, side, given.get("encoder.weights"), smallest)
     stage = given.get("encoder.tune", "layer3" if resnet else "fc7" if name == "alexnet" else "none")

@@ -66,7 +66,7 @@ class Adapted:
         count, device, classes = len(features), trained.meta.device, trained.targets.classes
         means, distances = torch.zeros(count, len(classes or [0]), dtype=torch.float64), torch.zeros(count)
         spreads = torch.zeros(count, dtype=torch.float64)
-        most = max(1, NUMBERS // max(features[0].numel(), 32))
+        most = max(1, NUMBERS // max(trained.meta.learner.footprint(1, features[0].numel()), 32))
         present, codes = np.unique_inverse(tasks)
         pieces = [
             rows[n : n + most] for rows in group_rows(codes, len(present)) for n in range(0, len(rows), most)

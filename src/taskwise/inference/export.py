@@ -3,6 +3,7 @@
 import json
 import logging
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, final
 
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from taskwise.data.base import GraphInput
+from taskwise.devices import on_the_cpu
 from taskwise.errors import TaskwiseError
 from taskwise.inference.adapted import Adapted
 from taskwise.learners import Predictor
@@ -59,13 +61,13 @@ def export(trained: Trained, adapted: Adapted, predictor: Predictor, limits: Lim
         import onnxscript  # noqa: F401
     except ImportError:
         raise TaskwiseError('Export needs ONNX. Install the extra: pip install ".[export]".') from None
-    if trained.meta.device.type != "cpu":
-        raise TaskwiseError('Export works on the CPU. Load the model with device="cpu".')
     inputs, classes = _inputs(trained), trained.targets.classes
     bounds = [] if trained.calibration is None else ["lower", "upper"]
     outputs = ["class_index", "probabilities"] if classes else ["prediction", *bounds]
     examples = {given.name: given.example for given in inputs}
-    model = _traced(_Graph(trained, adapted, predictor, limits).eval(), examples, outputs)
+    predictor = replace(predictor, tensors={name: t.cpu() for name, t in predictor.tensors.items()})
+    with on_the_cpu(trained.meta):
+        model = _traced(_Graph(trained, adapted, predictor, limits).eval(), examples, outputs)
     if classes:
         names = onnx.helper.make_tensor(
             "label_names", onnx.TensorProto.STRING, [len(classes)], [str(c).encode() for c in classes]

@@ -57,7 +57,7 @@ class Bilevel(Learner):
         shapes = self._shapes(support.inputs.shape[2], support.outputs)
         sizes = [math.prod(shape) for shape in shapes.values()]
         shares = support.mask * psi["weights"] / support.mask.sum(1, keepdim=True).clamp_min(1)
-        norm = psi["norm"][:, None] if bool(psi["norm"].any()) else None
+        norm = None if psi["norm"].is_cpu and not psi["norm"].any() else psi["norm"][:, None]
         diverse = "diverse" in psi and psi["diverse"].numel() > 0
 
         def head(flat: Tensor) -> Predictor:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from taskwise.config import Config, build_part
 from taskwise.data.pool import AnyPool, Pool
+from taskwise.devices import upload
 from taskwise.episodes import Episodes, Examples, Stream
 from taskwise.errors import TaskwiseError
 from taskwise.learners.base import losses, masked
@@ -121,11 +122,13 @@ class Episodic(Job):
             episodes = episodes.map(
                 lambda rows: augmented(pool, rows, training.augment, own[valid], shared[valid], self._device)
             )
-        episodes = episodes.to(self._device)
+        elif self._device.type != "cpu":
+            episodes = episodes.with_inputs(upload(episodes.joined().inputs, self._device))
+        # The masks follow only afterwards: finding the padding on a device would mean waiting for it.
         with in_precision(training, self._device):
             if training.joint or self._config.strategy != "sq":
-                return self._meta.encode(episodes)
-            return episodes.map_apart(self._meta.encoder)
+                return self._meta.encode(episodes).to(self._device)
+            return episodes.map_apart(self._meta.encoder).to(self._device)
 
     def _losses(self, episodes: Episodes) -> tuple[Tensor, list[Tensor]]:
         """Each episode's loss, and the heads for Diverse to remember."""

@@ -30,6 +30,7 @@ class Collection:
         parts: Which of `PARTS` each example is in, where the data comes split.
         times: Each example's place in time.
         origin: The path that it was read from.
+        as_read: The same examples before their wild values were dealt with. The fingerprint is of those.
     """
 
     kind: str
@@ -40,6 +41,7 @@ class Collection:
     parts: np.ndarray | None = None
     times: np.ndarray | None = None
     origin: str | None = None
+    as_read: "Collection | None" = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -47,7 +49,7 @@ class Collection:
     def __getitem__(self, rows: np.ndarray) -> "Collection":
         names = ("labels", "tasks", "groups", "parts", "times")
         arrays = {name: getattr(self, name)[rows] for name in names if getattr(self, name) is not None}
-        return replace(self, inputs=self.inputs.take(rows, axis=0), **arrays)
+        return replace(self, inputs=self.inputs.take(rows, axis=0), as_read=None, **arrays)
 
     @property
     def format(self) -> "type[Format]":
@@ -81,6 +83,8 @@ class Collection:
     @cached_property
     def fingerprint(self) -> str:
         """Changes when the data does, and not when it is moved."""
+        if self.as_read is not None:
+            return self.as_read.fingerprint
         digest = hashlib.sha256()
         for values in (self.labels, self.tasks, self.times):
             if values is not None:

@@ -1,7 +1,7 @@
 """Queries that are rows: a table or an array, in memory or in one or more files."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -11,31 +11,51 @@ import pandas as pd
 from taskwise.config import DataConfig
 from taskwise.data.arrays.reading import is_npz, read_npz
 from taskwise.data.base import Queries
-from taskwise.data.tables.collect import task_keys
+from taskwise.data.tables.collect import task_ids
 from taskwise.data.tables.files import read_table
+from taskwise.data.tables.frames import is_frame, plain_frame
+from taskwise.data.tables.headers import named_columns
 from taskwise.errors import TaskwiseError
 
 
-def from_files(given: Any, config: DataConfig) -> Queries:
-    """Read a file or a list of them. A DataFrame or an array stands for itself."""
-    if isinstance(given, list) and given and isinstance(given[0], str | os.PathLike):
-        return _joined([from_files(path, config) for path in given])
-    tasks = None
+def from_files(
+    given: Any,
+    config: DataConfig,
+    expected: Collection[str] = (),
+    parse: Callable[[Any], Any] = lambda inputs: inputs,
+) -> Queries:
+    """Read a file or a list of them. A data frame or an array stands for itself.
+
+    Args:
+        given: What the user gave to `predict`.
+        config: The settings for reading.
+        expected: The columns that hold the inputs.
+        parse: What to make of each file's inputs before they are joined, since each has its own spelling.
+    """
+    if isinstance(given, list | tuple) and given and all(isinstance(p, str | os.PathLike) for p in given):
+        return _joined([from_files(path, config, expected, parse) for path in given])
+    names, tasks = [*named_columns(config), *expected], None
     if is_npz(given):
         arrays = read_npz(Path(given), required="x")
         given, tasks = arrays["x"], arrays.get("task")
     elif isinstance(given, str | os.PathLike):
-        given = read_table(Path(given))
-    if isinstance(given, pd.DataFrame):
-        return Queries(given, task_keys(given, config.task or "task"), given)
-    return Queries(given, tasks, pd.DataFrame({"row": np.arange(len(given))}))
+        given = read_table(Path(given).expanduser(), names)
+    if is_frame(given):
+        shown = plain_frame(given)
+        frame = plain_frame(shown, names)
+        return Queries(parse(frame), task_ids(frame, config.task or "task"), shown)
+    if not isinstance(given, Sized) or isinstance(given, dict):
+        raise TaskwiseError(
+            f"Cannot predict for a {type(given).__name__}. Pass a data frame, a file or an array."
+        )
+    return Queries(parse(given), tasks, pd.DataFrame({"row": np.arange(len(given))}))
 
 
 def _joined(files: Sequence[Queries]) -> Queries:
-    if len({(tuple(file.shown.columns), file.tasks is None) for file in files}) > 1:
+    if len({(frozenset(file.shown.columns), file.tasks is None) for file in files}) > 1:
         raise TaskwiseError("These files do not have the same columns. Predict them one at a time.")
     if len(files) == 1:
         return files[0]
     join = pd.concat if isinstance(files[0].inputs, pd.DataFrame) else np.concatenate
-    tasks = None if files[0].tasks is None else np.concatenate([file.tasks for file in files])
+    tasks = None if files[0].tasks is None else np.concatenate([np.asarray(f.tasks, object) for f in files])
     return Queries(join([file.inputs for file in files]), tasks, pd.concat([file.shown for file in files]))

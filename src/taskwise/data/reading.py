@@ -1,15 +1,24 @@
 """Whatever a user calls DATA, as a collection or a synthetic family."""
 
 import os
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
 
 from taskwise.config import DataConfig
 from taskwise.data.benchmarks import locate
 from taskwise.data.collection import Collection
 from taskwise.data.formats import FORMATS
+from taskwise.data.later import LaterConfig
 from taskwise.data.pool import FamilyPool
+from taskwise.data.tables.frames import is_frame, plain_frame
+from taskwise.data.tables.headers import named_columns
+from taskwise.data.wild import warn_of_wild, wild_values
 from taskwise.episodes import FAMILIES
-from taskwise.errors import TaskwiseError
+from taskwise.errors import TaskwiseError, listing, warn
 
 Data = Collection | FamilyPool
 
@@ -25,7 +34,7 @@ def read_data(given: Any, config: DataConfig, training: bool = True) -> Data:
 
 
 def read(given: Any, config: DataConfig, training: bool = True) -> Collection:
-    """Read labelled examples with the first format that knows them.
+    """Read labelled examples with the first format that knows them, and deal with their wild values.
 
     Args:
         given: A path, a benchmark's name, a DataFrame, a PyTorch data set, or `(inputs, labels[, tasks])`.
@@ -36,11 +45,44 @@ def read(given: Any, config: DataConfig, training: bool = True) -> Collection:
         return given
     if isinstance(given, str | os.PathLike):
         given = locate(given)
+    elif is_frame(given):
+        given = plain_frame(given, named_columns(config))
+    elif isinstance(given, tuple) and given and is_frame(given[0]):
+        given = (plain_frame(given[0]), *given[1:])
     if not isinstance(given, tuple) or len(given) in (2, 3):
         for kind in FORMATS.values():
             if (data := kind.read(given, config, training)) is not None:
-                return data
+                if training:
+                    _warn_of_idle_settings(data, config)
+                inputs = data.format.tamed(data, config)
+                return replace(_without_wild_targets(replace(data, inputs=inputs), config), as_read=data)
     raise TaskwiseError(
         f"Cannot read a {type(given).__name__} as data. Pass a path, a DataFrame, a Dataset, or a tuple "
         "(inputs, labels)."
     )
+
+
+def _warn_of_idle_settings(data: Collection, config: DataConfig) -> None:
+    if idle := [name for name in data.format.ignores if getattr(config, name) not in (None, [])]:
+        warn(f"Ignored the settings that mean nothing for {data.format.wanted}: {listing(idle, 8)}.")
+
+
+def _without_wild_targets(data: Collection, config: DataConfig) -> Collection:
+    """Only regression has any. A run's own scale tells them among the few rows of a support."""
+    usual: tuple[float, ...] = ()
+    is_regression = data.tasks is not None and config.problem != "classification"
+    if isinstance(config, LaterConfig):
+        is_regression = config.targets.classes is None
+        usual = tuple(config.targets.decode(torch.tensor([-3.0, 3.0])).tolist())
+    if config.keep_wild or not is_regression or data.labels.dtype.kind not in "iuf":
+        return data
+    wild = wild_values(data.labels, data.tasks, usual)
+    if not wild.any():
+        return data
+    cells = pd.Series(data.labels[wild], [data.name(row) for row in np.flatnonzero(wild)])
+    warn_of_wild(
+        f"Column {config.target!r}" if config.target else "The target", cells, "Those rows are left out."
+    )
+    if wild.all():
+        raise TaskwiseError("Every target is a code for a missing value. Give rows that have one.")
+    return data[np.flatnonzero(~wild)]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from taskwise.data.tables.cells import as_text
+from taskwise.data.tables.cells import TEXT, as_text
 
 ONE_TASK = ""
 """The key of examples that name no task, and so all belong to the same one."""
@@ -17,6 +17,9 @@ class TaskKeys:
 
     A key is text, so 007 is not 7. But 7, 7.0 and "7" are one task, whatever their type.
 
+    An empty id is missing, and so is a word for that, such as `nan` or `null`. `NA` is a task only among
+    ids that are all short codes in capitals, as Namibia's is, and `none` only among other words.
+
     >>> TaskKeys(["7", "north"]).positions([7.0, " north", "007", None]).tolist()
     [0, 1, -1, -1]
 
@@ -26,29 +29,47 @@ class TaskKeys:
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = list(names)
-        spelled = pd.Series(self.names, dtype="string")
-        places = pd.Series(np.tile(np.arange(len(spelled)), 2), pd.concat([spelled, _plainest(spelled)]))
+        spelled = pd.Series(self.names, dtype=TEXT)
+        spellings = pd.Index(pd.concat([spelled, _plainest(spelled)]), dtype=object)  # keeps its hash table
+        places = pd.Series(np.tile(np.arange(len(spelled)), 2), spellings)
         self._places = places[~places.index.duplicated()]
 
     @staticmethod
     def of(ids: Any) -> pd.Series:
         """Each id's key, or NA where the id is missing. A task's key is the first spelling of its id."""
-        ids = ids if isinstance(ids, pd.Series) else pd.Series(ids)
-        codes, distinct = pd.factorize(ids)
-        spelled = as_text(pd.Series(np.asarray(distinct)).infer_objects(), keep_words=True)
+        codes, spelled = _distinct(ids)
+        spelled = spelled.mask(_stand_for_missing(spelled))
         first = spelled.groupby(_plainest(spelled), dropna=False).transform("first")
-        return first.reindex(codes).set_axis(ids.index)
+        return first.reindex(codes).set_axis(ids.index if isinstance(ids, pd.Series) else range(len(codes)))
 
     def positions(self, ids: Any) -> np.ndarray:
         """Each id's position among the known tasks, or -1 if it is missing or not among them."""
-        codes, keys = pd.factorize(self.of(ids))
-        spelled = pd.Series(keys, dtype="string")
-        exact, loose = (self._places.index.get_indexer(text) for text in (spelled, _plainest(spelled)))
+        codes, spelled = _distinct(ids)
+        exact, loose = (
+            self._places.index.get_indexer(text.astype(object)) for text in (spelled, _plainest(spelled))
+        )
         matches = np.where(exact >= 0, exact, loose)
         places = np.where(matches >= 0, self._places.to_numpy()[matches] if self.names else -1, -1)
         return np.append(places, -1)[codes]
 
 
+def _distinct(ids: Any) -> tuple[np.ndarray, pd.Series]:
+    """Each id's position among the distinct ones, or -1 if it is null, and those as text."""
+    codes, distinct = pd.factorize(ids if isinstance(ids, pd.Series) else pd.Series(np.asarray(ids, object)))
+    return codes, as_text(pd.Series(np.asarray(distinct, object)), keep_words=True)
+
+
+def _stand_for_missing(spelled: pd.Series) -> pd.Series:
+    is_word = as_text(spelled).isna()
+    others = spelled[~is_word]
+    names = [] if others.str.fullmatch(r"[-+.\deE]+").all() else ["none", "None", "Nan", "Nat", "Nil"]
+    names += ["NA"] if len(others) and others.str.fullmatch("[A-Z]{2,5}").all() else []
+    return is_word & ~spelled.isin(names)
+
+
 def _plainest(spelled: pd.Series) -> pd.Series:
-    """Whole numbers lose the decimal zeros that they get in a column of floats."""
-    return spelled.str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True)
+    """Without what a type adds: the decimal zeros and exponents of floats, and the midnight of dates."""
+    is_power = spelled.str.fullmatch(r"\d(?:\.\d+)?[eE]\+(?:0?\d|1[0-4])").fillna(False).astype(bool)
+    if is_power.any():
+        spelled = spelled.mask(is_power, spelled[is_power].map(lambda cell: f"{float(cell):.15g}"))
+    return spelled.str.replace(r"^(-?\d+)(?:\.0+|,00?)$|^(\S+) 00:00:00$", r"\1\2", regex=True)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from taskwise.data.tables.dates import DATE, day_and_month, in_days, parse_dates
 from taskwise.data.tables.numbers import CLOCK, CURRENCIES, PLAIN, Amounts, as_floats, matches
-from taskwise.errors import TaskwiseError
+from taskwise.errors import TaskwiseError, warn
 
 TEXT = pd.StringDtype("pyarrow_numpy") if pd.__version__ < "2.3" else pd.StringDtype("pyarrow", np.nan)
 """Text in Arrow with NaN for what is missing, which is what `str` means from pandas 3 on."""
@@ -51,12 +51,7 @@ def where(column: pd.Series, bad: pd.Series | np.ndarray) -> str:
     """The start of a message, which names the first bad cell."""
     position = int(np.argmax(np.asarray(bad)))
     cell = str(column.iloc[position])[:80]
-    return f"Column {column.name!r} has {cell!r} in {row_name(column.index[position])}"
-
-
-def row_name(label: object) -> str:
-    """What a message calls the row with this label. Rows of several files are labelled (file, row)."""
-    return f"row {label[1]} of {label[0]}" if isinstance(label, tuple) and len(label) == 2 else f"row {label}"
+    return f"Column {column.name!r} has {cell!r} in row {column.index[position]}"
 
 
 def header_key(name: object) -> str:
@@ -146,13 +141,24 @@ class Dialect:
         amounts = Amounts(cells)
         return float(((amounts.fit(".") | amounts.fit(",")) & self._in_unit(column.name, amounts)).mean())
 
+    def warn_if_mostly_numbers(self, column: pd.Series, reading: str) -> None:
+        """Name the cell that has a column of numbers read as something else, which `reading` says."""
+        if not is_typed(column) and 0.5 < self.numeric_share(column) < 1:
+            text = as_text(column)
+            amounts = Amounts(text)
+            is_number = (amounts.fit(".") | amounts.fit(",")) & self._in_unit(column.name, amounts)
+            warn(
+                f"{where(column, text.notna().to_numpy() & ~is_number)} among numbers, so the column is "
+                f"read as {reading}. If that is a slip, correct it or leave it empty."
+            )
+
     def numbers(self, column: pd.Series) -> np.ndarray:
         """The cells in float64, with NaN for missing ones. Percentages are shares, and times are hours."""
         plain = PLAIN if self.decimal == "." else r"[+-]?\d+"
-        if self.unit(column.name) in ("%", CLOCK) or pd.api.types.is_complex_dtype(column):
-            values = self._parsed(column)
-        elif is_typed(column):
+        if is_typed(column) and not pd.api.types.is_complex_dtype(column):
             values = column.to_numpy(np.float64, na_value=np.nan)
+        elif self.unit(column.name) in ("%", CLOCK):
+            values = self._parsed(column)
         elif column.dtype == TEXT and matches(column, plain).all():  # most columns need no cleaning
             values = as_floats(column)
         else:
@@ -167,7 +173,7 @@ class Dialect:
         filled = text.notna().to_numpy()
         if filled.any() and matches(text, "(?i)true|false")[filled].all():
             return np.where(filled, matches(text, "(?i)true"), np.nan)
-        amounts, mark = Amounts(text), "." if is_typed(column) else self.decimal
+        amounts, mark = Amounts(text), self.decimal
         if mark is None and (is_open := amounts.open_marks() != "").any():
             raise TaskwiseError(
                 f"{where(column, is_open)}, which could be a fraction or thousands. Say which mark is the "

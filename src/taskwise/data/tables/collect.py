@@ -1,41 +1,52 @@
 """A table's task, target and order columns, told apart from its features."""
 
+import difflib
+
 import numpy as np
 import pandas as pd
 
 from taskwise.config import DataConfig
 from taskwise.data.collection import Collection
-from taskwise.data.tables.cells import Dialect, as_text, header_key, holds_dates
+from taskwise.data.lookalikes import warn_of_lookalikes
+from taskwise.data.tables.cells import Dialect, as_text, header_key, holds_dates, is_typed
+from taskwise.data.tables.headers import Headers
+from taskwise.data.tables.numbers import CURRENCIES
 from taskwise.data.task_keys import ONE_TASK, TaskKeys
-from taskwise.errors import TaskwiseError, listing, unknown, warn
+from taskwise.errors import TaskwiseError, listing, warn
 
 
 def find_column(frame: pd.DataFrame, name: str) -> object | None:
-    """The column of that name, whatever its letter case and spacing."""
-    matches = [column for column in frame.columns if str(column) == name]
-    matches = matches or [column for column in frame.columns if header_key(column) == header_key(name)]
-    if len(matches) > 1:
-        raise TaskwiseError(f"The table has more than one column named {name!r}. Rename all but one.")
-    return matches[0] if matches else None
+    """The column of that name, or None. To look up many, use `Headers`."""
+    return Headers(frame).find(name)
 
 
 def require_column(frame: pd.DataFrame, name: str) -> object:
-    column = find_column(frame, name)
-    if column is None:
-        raise unknown("column", name, map(str, frame.columns))
-    return column
+    """The column of that name, or an error that suggests the nearest."""
+    return Headers(frame).require(name)
 
 
-def task_keys(frame: pd.DataFrame, task: str | None) -> pd.Series | None:
-    """Each row's task key, or NA where the cell is empty. The result is None without the column."""
-    column = None if task is None else find_column(frame, task)
-    return None if column is None else TaskKeys.of(frame[column])
+def task_ids(frame: pd.DataFrame, task: str | None) -> pd.Series | None:
+    """Each row's task id as it was given, or None without the column."""
+    column = Headers(frame).find(task)
+    return None if column is None else frame[column]
 
 
 def from_table(
-    frame: pd.DataFrame, config: DataConfig, origin: str | None = None, training: bool = True
+    frame: pd.DataFrame,
+    config: DataConfig,
+    origin: str | None = None,
+    training: bool = True,
+    trained: Dialect | None = None,
 ) -> Collection:
-    """Outside training the task, order and dropped columns may be absent."""
+    """The rows that have a task and a target. Their inputs keep the table's dialect in `attrs`.
+
+    Args:
+        frame: The table.
+        config: The settings that name its columns.
+        origin: The path that it was read from.
+        training: Whether it is training data. If not, the task, order and dropped columns may be absent.
+        trained: The training table's dialect, if this is a later table.
+    """
     if config.target is None or (training and config.task is None):
         raise TaskwiseError(
             "A table needs --task, the column that names each row's task, and --target, the column to "
@@ -43,55 +54,88 @@ def from_table(
         )
     if config.task is not None and header_key(config.task) == header_key(config.target):
         raise TaskwiseError(f"--task and --target are both {config.task!r}. They must be different columns.")
-    target = require_column(frame, config.target)
-    named = [name for name in (config.task, config.order, *config.drop) if name is not None]
-    if training:
-        for name in named + config.categorical:
-            require_column(frame, name)
-    tasks = task_keys(frame, config.task)
-    tasks = pd.Series(ONE_TASK, frame.index) if tasks is None else tasks
-    excluded = [find_column(frame, name) for name in named if name != config.order or name in config.drop]
-    dialect = Dialect.of(frame.drop(columns=excluded, errors="ignore"), config.decimal, config.day_first)
-    labels = _labels(frame[target], dialect, config.problem)
-    complete = (labels.notna() & tasks.notna()).to_numpy()
-    times = None
-    if config.order is not None and (order := find_column(frame, config.order)) is not None:
-        times = dialect.days(frame[order]) if holds_dates(frame[order]) else dialect.numbers(frame[order])
-        complete = complete & ~np.isnan(times)
+    headers = Headers(frame)
+    target, order = headers.require(config.target), headers.find(config.order)
+    for name in (
+        filter(None, (config.task, config.order, *config.drop, *config.categorical)) if training else ()
+    ):
+        headers.require(name)
+    excluded = [headers.find(name) for name in (config.task, *config.drop)]
+    tasks = _tasks(frame, config)
+    unread = [column for column in excluded if column not in (target, order)]
+    dialect = Dialect.of(
+        frame.drop(columns=unread, errors="ignore"), config.decimal, config.day_first, trained
+    )
+    has_task = tasks.notna().to_numpy()
+    labels = _labels(frame[target][has_task], dialect, config.problem)
+    complete = has_task.copy()
+    complete[has_task] = labels.notna()
+    times = np.full(len(frame), np.nan)
+    if order is not None:
+        cells = frame[order][complete]
+        times[complete] = dialect.days(cells) if holds_dates(cells) else dialect.numbers(cells)
+        complete &= ~np.isnan(times)
     if not complete.any():
         raise TaskwiseError(f"No row has both a task and a value in {config.target!r}. Fill that column.")
     if not complete.all():
-        rows = frame.index[~complete]
-        warn(f"Left out rows that lack their task, target or order: {listing(rows)}.")
+        warn(f"Left out rows that lack their task, target or order: {listing(frame.index[~complete])}.")
     inputs = frame.drop(columns=[target, *excluded], errors="ignore")[complete]
     inputs.attrs["dialect"] = dialect
     return Collection(
         "table",
         inputs,
-        _narrowed(labels[complete]),
+        _as_array(labels[complete[has_task]], config.problem),
         tasks[complete].to_numpy(object),
-        times=None if times is None else times[complete],
+        times=None if order is None else times[complete],
         origin=origin,
     )
 
 
+def _tasks(frame: pd.DataFrame, config: DataConfig) -> pd.Series:
+    ids = task_ids(frame, config.task)
+    if ids is not None:
+        tasks = TaskKeys.of(ids)
+        warn_of_lookalikes(f"Column {ids.name!r}", tasks)
+        return tasks
+    others = [str(column) for column in frame.columns if header_key(column) != header_key(config.target)]
+    if config.task is not None and (close := difflib.get_close_matches(config.task, others, 1, 0.75)):
+        warn(
+            f"With no column {config.task!r}, all rows are one task. If {close[0]!r} names tasks, rename it."
+        )
+    return pd.Series(ONE_TASK, frame.index)
+
+
 def _labels(column: pd.Series, dialect: Dialect, problem: str | None) -> pd.Series:
     """Numbers where the cells are numbers, else text in its first spelling; typed columns as they are."""
-    if not pd.api.types.is_string_dtype(column):
+    column = column.infer_objects()
+    if is_typed(column) or (
+        isinstance(column.dtype, pd.CategoricalDtype) and is_typed(column.cat.categories)
+    ):
         if pd.api.types.is_float_dtype(column):
             dialect.numbers(column)  # refuses infinities
         return column
-    text = as_text(column)
-    is_file = "separator" in column.attrs
-    share, padded = dialect.numeric_share(column), text.str.fullmatch(r"0\d+").any()
+    text, share = as_text(column), dialect.numeric_share(column)
     many = text.nunique() > 20 and problem is None
-    if problem == "regression" or (many and share > 0.8) or (is_file and share == 1 and not padded):
+    # A few distinct cells are classes if Python says that they are text, or if they read as 007 or 4G do.
+    are_names = text.str.fullmatch(r"0\d+").any() or dialect.unit(column.name) not in ("", "%", *CURRENCIES)
+    from_file = "separator" in column.attrs
+    if problem == "regression" or (many and share > 0.8) or (from_file and share == 1 and not are_names):
         numbers = pd.Series(dialect.numbers(column), column.index)
         return numbers.astype("Int64") if text.dropna().str.fullmatch(r"-?\d{1,15}").all() else numbers
-    text = text.mask(as_text(column, keep_words=True).str.lower() == "none", column.str.strip())  # a class
-    return text.groupby(text.str.casefold()).transform("first") if text.notna().any() else text
+    if problem is None:
+        dialect.warn_if_mostly_numbers(column, "classes")
+    if pd.api.types.infer_dtype(column.astype(object), skipna=True) != "string":
+        return column
+    words = as_text(column, keep_words=True)
+    text = text.mask(words.str.lower() == "none", words)  # a class
+    labels = text.groupby(text.str.casefold().to_numpy()).transform("first") if text.notna().any() else text
+    warn_of_lookalikes(f"Column {column.name!r}", labels)
+    return labels
 
 
-def _narrowed(labels: pd.Series) -> np.ndarray:
-    """A plain array, of numbers if they all are."""
-    return pd.Series(labels.to_numpy(object)).infer_objects().to_numpy()
+def _as_array(labels: pd.Series, problem: str | None) -> np.ndarray:
+    """A plain array, of numbers if they all are. Numbers that pandas holds as categories stay classes."""
+    values = labels.to_numpy(object)
+    if isinstance(labels.dtype, pd.CategoricalDtype) and problem != "regression" and labels.nunique() > 2:
+        return values
+    return pd.Series(values).infer_objects().to_numpy()

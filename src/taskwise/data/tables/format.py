@@ -7,19 +7,24 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 import torch
+from pydantic import model_validator
 from torch import Tensor
 
 from taskwise.config import DataConfig
 from taskwise.data.arrays.reading import as_labels
 from taskwise.data.base import Encoded, Format, GraphInput, Queries
 from taskwise.data.collection import Collection
+from taskwise.data.later import LaterConfig
 from taskwise.data.query_files import from_files
-from taskwise.data.tables.cells import Dialect
-from taskwise.data.tables.collect import find_column, from_table
-from taskwise.data.tables.columns import COLUMNS, AnyColumn, Column, Date
+from taskwise.data.tables.cells import Dialect, header_key
+from taskwise.data.tables.collect import from_table
+from taskwise.data.tables.columns import AnyColumn, Column, Number, kind_of
 from taskwise.data.tables.files import read_table
-from taskwise.data.tables.identifiers import warn_of_identifiers
-from taskwise.errors import TaskwiseError, listing
+from taskwise.data.tables.headers import Headers, named_columns
+from taskwise.data.tables.parsing import parsed
+from taskwise.data.tables.suspects import warn_of_columns, warn_of_identifiers
+from taskwise.data.wild import are_codes, wild_values
+from taskwise.errors import TaskwiseError, listing, warn
 
 
 class TableFormat(Format, frozen=True):
@@ -27,41 +32,83 @@ class TableFormat(Format, frozen=True):
 
     Attributes:
         columns: The columns that are used, in the order of their features.
-        decimal: The decimal mark, for later tables that leave it open.
-        day_first: Whether the training table's dates give the day first, for the same purpose.
+        dialect: How the training table spelled its numbers and dates.
+        unused: The training table's other inputs, which could not help.
+        ranges: The least and the greatest training value of each column of numbers. A code such as -999
+            that lies well outside counts as missing in later tables too.
     """
 
     wanted: ClassVar[str] = "a table's rows"
     also_takes: ClassVar[tuple[str, ...]] = ("arrays",)
+    ignores: ClassVar[tuple[str, ...]] = ("image_size", "channels", "max_per_class")
 
     kind: str = "table"
     columns: list[AnyColumn]
-    decimal: str | None = None
-    day_first: bool | None = None
+    dialect: Dialect
+    unused: list[str] = []
+    ranges: dict[str, tuple[float, float]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_a_dialect(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Format 1 kept only the decimal mark and the order of dates."""
+        return {"dialect": Dialect(stored.get("decimal"), stored.get("day_first"))} | stored
 
     @classmethod
     def read(cls, given: Any, config: DataConfig, training: bool) -> Collection | None:
+        trained, origin = cls._trained(config), None
         if isinstance(given, Path):
-            return from_table(read_table(given), config, str(given), training)
-        if isinstance(given, tuple) and isinstance(given[0], pd.DataFrame):
+            expected = [*named_columns(config), *(trained.names if trained else ())]
+            given, origin = read_table(given, expected), str(given)
+        elif isinstance(given, tuple) and isinstance(given[0], pd.DataFrame):
             names = {"target": config.target or "target", "task": config.task or "task"}
             config, (frame, *arrays) = config.model_copy(update=names), given
             named = zip(names.values(), arrays, strict=False)
             given = frame.assign(**{name: as_labels(values, len(frame)) for name, values in named})
-        return from_table(given, config, training=training) if isinstance(given, pd.DataFrame) else None
+        if not isinstance(given, pd.DataFrame):
+            return None
+        return from_table(given, config, origin, training, trained and trained.dialect)
+
+    @classmethod
+    def _trained(cls, config: DataConfig) -> Self | None:
+        return config.inputs if isinstance(config, LaterConfig) and isinstance(config.inputs, cls) else None
+
+    @classmethod
+    def tamed(cls, data: Collection, config: DataConfig) -> pd.DataFrame:
+        frame, dialect = data.inputs, data.inputs.attrs["dialect"]
+        if (trained := cls._trained(config)) is not None:
+            known = {*map(header_key, [*trained.names, *trained.unused, *named_columns(config)])}
+            if strangers := [header for header in frame.columns if header_key(header) not in known]:
+                warn(f"The run does not use these columns: {listing(strangers)}.")
+            return trained._parsed(frame, config, dialect)
+        headers = Headers(frame)
+        kinds = {headers.require(str(name)): kind_of(cells, dialect, config) for name, cells in frame.items()}
+
+        def find_wild(header: object, values: np.ndarray) -> np.ndarray:
+            return np.zeros(len(values), bool) if config.keep_wild else wild_values(values, data.tasks)
+
+        return parsed(frame, kinds, dialect, find_wild)
 
     @classmethod
     def fit(cls, data: Collection, config: DataConfig) -> Self:
         frame, dialect = data.inputs, data.inputs.attrs["dialect"]
         columns: list[Any] = []
-        day_first = []
-        for _, cells in frame.items():
-            kind = next(kind for kind in COLUMNS if kind.claims(cells, dialect, config))
-            if (column := kind.fit(cells, dialect, config)) is not None:
-                columns.append(column)
-                day_first += [dialect.reads_day_first(cells)] if kind is Date else []
-        order = next((first for first in day_first if first is not None), config.day_first)
-        return cls(columns=columns, decimal=config.decimal, day_first=order)
+        unused, ranges = [], {}
+        for header, cells in frame.items():
+            column = kind_of(cells, dialect, config).fit(cells, dialect, config)
+            if column is None:
+                unused.append(str(header))
+                continue
+            columns.append(column)
+            if isinstance(column, Number) and not config.keep_wild:
+                values = dialect.numbers(cells)
+                ranges[column.name] = (np.nanmin(values), np.nanmax(values))
+        if unused and not columns:
+            raise TaskwiseError(
+                f"No input is left to learn from: {listing(unused)} never vary, or never repeat. Add columns "
+                "that do, or to learn only each task's level, leave those out with --drop."
+            )
+        return cls(columns=columns, dialect=dialect, unused=unused, ranges=ranges)
 
     @classmethod
     def fingerprint(cls, inputs: pd.DataFrame) -> memoryview:
@@ -73,7 +120,13 @@ class TableFormat(Format, frozen=True):
 
     @classmethod
     def warn_of_inputs(cls, data: Collection, config: DataConfig) -> None:
+        warn_of_columns(data, config)
         warn_of_identifiers(data, config.order)
+
+    @property
+    def names(self) -> list[str]:
+        """The headers of the columns that are used."""
+        return [column.name for column in self.columns]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -86,36 +139,50 @@ class TableFormat(Format, frozen=True):
             yield column, slice(start, start + column.width)
             start += column.width
 
-    def settings(self) -> dict[str, Any]:
-        return {"day_first": self.day_first}
-
     def queries(self, given: Any, config: DataConfig) -> Queries:
-        return from_files(given, config)
+        return from_files(given, config, self.names, lambda inputs: self._parsed(inputs, config))
 
-    def encode(self, inputs: Any) -> Encoded:
-        frame = inputs if isinstance(inputs, pd.DataFrame) else self._as_frame(inputs)
-        headers = [find_column(frame, column.name) for column in self.columns]
-        absent = [column.name for column, header in zip(self.columns, headers, strict=True) if header is None]
-        if absent:
+    def _parsed(self, inputs: Any, config: DataConfig, dialect: Dialect | None = None) -> pd.DataFrame:
+        """A later table's used columns, with its numbers and dates read."""
+        frame = self._used(inputs)
+        dialect = dialect or Dialect.of(frame, config.decimal, config.day_first, self.dialect)
+        kinds = {name: type(column) for name, column in zip(frame.columns, self.columns, strict=True)}
+        ranges = {
+            name: self.ranges.get(column) for name, column in zip(frame.columns, self.names, strict=True)
+        }
+
+        def find_wild(header: object, values: np.ndarray) -> np.ndarray:
+            usual = None if config.keep_wild else ranges[header]
+            return np.zeros(len(values), bool) if usual is None else are_codes(values, *usual)
+
+        return parsed(frame, kinds, dialect, find_wild)
+
+    def _used(self, inputs: Any) -> pd.DataFrame:
+        if not isinstance(inputs, pd.DataFrame):
+            if np.shape(inputs)[1:] != (len(self.names),):
+                raise TaskwiseError(
+                    f"Pass a DataFrame, or an array with the columns {listing(self.names, 30)}."
+                )
+            return pd.DataFrame(np.asarray(inputs, object), columns=self.names).infer_objects()
+        headers = list(map(Headers(inputs).find, self.names))
+        if absent := [name for name, header in zip(self.names, headers, strict=True) if header is None]:
             raise TaskwiseError(
                 f"The table lacks the columns {listing(absent, 10)}, which the run was fitted on. "
-                "Add them; their cells may be empty."
+                f"Add them; their cells may be empty. It has: {listing(inputs.columns, 10)}."
             )
-        spelled = frame.attrs.get("dialect") or Dialect.of(frame[headers], self.decimal)
-        dialect = Dialect(spelled.decimal, self.day_first)
+        return inputs[headers]
+
+    def encode(self, inputs: Any) -> Encoded:
+        frame = self._used(inputs)
+        dialect = frame.attrs.get("dialect") or Dialect.of(frame, trained=self.dialect)
         features = np.zeros((len(frame), *self.shape), np.float32)
-        for (column, span), header in zip(self.spans(), headers, strict=True):
-            features[:, span] = column.features(frame[header], dialect)
+        for (column, span), (_, cells) in zip(self.spans(), frame.items(), strict=True):
+            features[:, span] = column.features(cells, dialect)
         return Encoded(features)
 
-    def _as_frame(self, array: Any) -> pd.DataFrame:
-        names = [column.name for column in self.columns]
-        if np.shape(array)[1:] != (len(names),):
-            raise TaskwiseError(f"Pass a DataFrame, or an array with the columns {listing(names, 30)}.")
-        return pd.DataFrame(array, columns=names)
-
     def describe(self, data: Collection, encoded: Encoded, config: DataConfig) -> list[str]:
-        columns = [f"  {column.name}: {column.describe()}" for column in self.columns]
+        units = [f", in {unit}" if unit else "" for unit in map(self.dialect.unit, self.names)]
+        columns = [f"  {c.name}: {c.describe()}{unit}" for c, unit in zip(self.columns, units, strict=True)]
         return [f"Target {config.target!r}: {config.problem}.", *columns]
 
     def axes(self, rows: np.ndarray) -> dict[str, np.ndarray]:

@@ -2,8 +2,11 @@
 
 from typing import Annotated
 
+import pandas as pd
 from pydantic import Field
 
+from taskwise.config import DataConfig
+from taskwise.data.tables.cells import Dialect
 from taskwise.data.tables.columns.base import Column
 from taskwise.data.tables.columns.category import Category
 from taskwise.data.tables.columns.date import Date
@@ -14,4 +17,9 @@ COLUMNS: tuple[type[Column], ...] = (Date, Number, Category)
 
 AnyColumn = Annotated[Date | Number | Category, Field(discriminator="type")]
 
-__all__ = ["COLUMNS", "AnyColumn", "Category", "Column", "Date", "Number"]
+__all__ = ["COLUMNS", "AnyColumn", "Category", "Column", "Date", "Number", "kind_of"]
+
+
+def kind_of(cells: pd.Series, dialect: Dialect, config: DataConfig) -> type[Column]:
+    """The kind of column that these training cells make."""
+    return next(kind for kind in COLUMNS if kind.claims(cells, dialect, config))

@@ -59,5 +59,7 @@ class Column(BaseModel, ABC, frozen=True):
 
 
 def is_declared_categorical(cells: pd.Series, config: DataConfig) -> bool:
-    """Whether the user listed this column in `data.categorical`."""
-    return header_key(cells.name) in map(header_key, config.categorical)
+    """Whether the user listed this column in `data.categorical`, or made it a `pd.Categorical`."""
+    return isinstance(cells.dtype, pd.CategoricalDtype) or header_key(cells.name) in map(
+        header_key, config.categorical
+    )

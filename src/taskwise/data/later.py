@@ -1,0 +1,17 @@
+"""How data is read once there is a run."""
+
+from taskwise.config import DataConfig
+from taskwise.data.base import Format
+from taskwise.data.targets import Targets
+
+
+class LaterConfig(DataConfig):
+    """The settings for reading, beside what training learned. That settles what a few rows leave open.
+
+    Attributes:
+        inputs: The run's format, which knows how the training data was spelled.
+        targets: The run's classes, or the scale of its numbers.
+    """
+
+    inputs: Format
+    targets: Targets

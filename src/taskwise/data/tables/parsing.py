@@ -1,0 +1,44 @@
+"""A table's numbers and dates, read once and with their wild cells emptied, for all that follows."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from taskwise.data.tables.cells import Dialect, is_typed
+from taskwise.data.tables.columns import Column, Date, Number
+from taskwise.data.wild import warn_of_wild
+
+
+def parsed(
+    frame: pd.DataFrame,
+    kinds: Mapping[object, type[Column]],
+    dialect: Dialect,
+    find_wild: Callable[[object, np.ndarray], np.ndarray],
+) -> pd.DataFrame:
+    """The frame with typed numbers and dates, which mean the same under any dialect.
+
+    Args:
+        frame: The table's inputs, with no name twice.
+        kinds: The kind of each column that is used, by its header in the frame.
+        dialect: How the frame spells them.
+        find_wild: From a header and that column's values, which of them are wild.
+    """
+    columns = {}
+    for header, cells in frame.items():
+        kind, columns[header] = kinds.get(header), cells.array
+        if kind is None or not issubclass(kind, Number | Date):
+            continue
+        values = dialect.days(cells) if issubclass(kind, Date) else dialect.numbers(cells)
+        if (wild := find_wild(header, values)).any():
+            warn_of_wild(
+                f"Column {header!r}", cells[wild].rename("row {}".format), "Those cells count as empty."
+            )
+            values = np.where(wild, np.nan, values)
+        if issubclass(kind, Date):
+            columns[header] = np.datetime64(0, "us") + np.round(values * 86_400e6).astype("timedelta64[us]")
+        elif wild.any() or not is_typed(cells):
+            columns[header] = values
+    typed = pd.DataFrame(columns, frame.index)
+    typed.attrs["dialect"] = dialect
+    return typed

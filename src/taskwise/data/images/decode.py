@@ -24,7 +24,7 @@ def opened(source: ImageLike) -> Iterator[Image.Image]:
     """The image as it is stored, perhaps not yet decoded. Whatever fails within is `Unreadable`."""
     try:
         if isinstance(source, np.ndarray | Image.Image):
-            yield Image.fromarray(source) if isinstance(source, np.ndarray) else source
+            yield _from_array(source) if isinstance(source, np.ndarray) else source
             return
         with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
             is_heif = file.read(12)[4:] in (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypmsf1", b"ftyphevc")
@@ -39,6 +39,20 @@ def opened(source: ImageLike) -> Iterator[Image.Image]:
         raise Unreadable("it is not an image that Pillow can read") from None
     except (OSError, ValueError, SyntaxError, TypeError, EOFError, RuntimeError) as error:
         raise Unreadable(getattr(error, "strerror", None) or str(error)) from None
+
+
+def _from_array(values: np.ndarray) -> Image.Image:
+    """An array of any type of number, with its channels last, first or absent."""
+    if values.ndim == 3 and values.shape[2] > 4:
+        values = values.transpose(1, 2, 0)
+    if values.ndim not in (2, 3) or values.shape[2:] > (4,):
+        raise ValueError(f"an array of shape {values.shape} is not an image")
+    values = values[..., 0] if values.shape[2:] == (1,) else values
+    if values.dtype in (np.uint8, np.uint16) and values.ndim == 2:
+        return Image.fromarray(values)
+    if values.ndim == 2:
+        return Image.fromarray(values.astype(np.float32))
+    return Image.fromarray(values if values.dtype == np.uint8 else to_8_bits(values, "own"))
 
 
 def _heif_reader() -> type[Image.Image]:

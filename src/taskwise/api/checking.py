@@ -1,49 +1,73 @@
-"""`data check`: how data would be read, and every warning that `fit` would give, without training."""
+"""`data check`: how data would be read, and every problem that `fit` would report, without training."""
 
 import warnings
+from collections.abc import Iterable
+from contextlib import nullcontext
 
 import numpy as np
 
-from taskwise.config import Settings
+from taskwise.config import Config, Settings
 from taskwise.config.options import Overrides, data_config, from_flags, overrides
-from taskwise.data.collection import Collection, warn_if_small
+from taskwise.data.collection import Collection
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.reading import is_family, read
-from taskwise.data.splits import hold_out, usable
+from taskwise.data.splits import usable
 from taskwise.data.targets import Targets
-from taskwise.defaults.candidates import candidates
-from taskwise.errors import TaskwiseError, TaskwiseWarning, warn
+from taskwise.defaults.candidates import candidates, defaults_for
+from taskwise.errors import TaskwiseError, TaskwiseWarning, quietly, warn
+from taskwise.fitting.preparing import prepare
 
 
-def check(data: str, task: str | None = None, target: str | None = None, set: Overrides = ()) -> list[str]:
+def check(
+    data: str,
+    *,
+    task: str | None = None,
+    target: str | None = None,
+    drop: Iterable[str] = (),
+    order: str | None = None,
+    problem: str | None = None,
+    set: Overrides = (),
+) -> list[str]:
     """The lines that `taskwise data check` prints. The arguments are as for `fit`."""
     if is_family(data):
         return [f"{data} is a synthetic family, so there is nothing to check."]
+    given = from_flags(task=task, target=target, drop=drop, order=order, problem=problem) | overrides(set)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TaskwiseWarning)
-        given = from_flags(task=task, target=target) | overrides(set)
-        lines = _described(read(data, data_config(given)), given)
+        examples = read(data, data_config(given))
+        plan = _rehearsed(examples, given)
+        # What fit's own stages have said is not said again. If they stopped short, reading says the rest.
+        with quietly() if plan else nullcontext():
+            lines = _described(examples, _first_candidate(examples, given))
     problems = dict.fromkeys(f"Problem: {w.message}" for w in caught if w.category is TaskwiseWarning)
-    return [*lines, *(problems or ["No problems found."])]
+    return [*lines, *plan, *(problems or ["No problems found."])]
 
 
-def _described(data: Collection, given: Settings) -> list[str]:
+def _first_candidate(data: Collection, given: Settings) -> Config:
+    return next(iter(candidates(data, given).values()))
+
+
+def _rehearsed(data: Collection, given: Settings) -> list[str]:
+    """Go through the stages of `fit` that come before training, and say what it would do next."""
+    try:
+        data = usable(data)
+        defaults_for(data, given).advise(has_recipe=False)
+        preparation = prepare(data, _first_candidate(data, given))
+    except TaskwiseError as refusal:
+        warn(str(refusal))
+        return []
+    if preparation.folds:
+        return ["fit would cross-validate over the tasks."]
+    split = preparation.final.split
+    return [f"fit would hold out {len(split.val)} {data.noun} to validate and {len(split.test)} to test."]
+
+
+def _described(data: Collection, config: Config) -> list[str]:
     sizes = [len(rows) for rows in data.units.values()]
-    lines = [
-        f"{len(data):,} {data.format.noun} in {len(sizes):,} {data.noun}, "
-        f"of {min(sizes)} to {max(sizes)} each (median {np.median(sizes):g})."
-    ]
-    config = next(iter(candidates(data, given).values()))
     form = data.format.fit(data, config.data)
     encoded = Preprocessing(inputs=form, targets=Targets()).encode(data)
-    form.warn_of_inputs(data, config.data)
-    lines += form.describe(data, encoded, config.data)
-    warn_if_small(data.units, data.noun, config.validation.shots)
-    try:
-        split = hold_out(usable(data), config.data.held_out, config.seed)
-    except TaskwiseError as error:
-        warn(str(error))
-        return lines
-    form.warn_of_leaks(data, encoded.rows, split)
-    held = f"hold out {len(split.val)} {data.noun} to validate and {len(split.test)} to test"
-    return [*lines, f"fit would {'cross-validate over the tasks' if config.data.folds else held}."]
+    return [
+        f"{len(data):,} {form.noun} in {len(sizes):,} {data.noun}, "
+        f"of {min(sizes)} to {max(sizes)} each (median {np.median(sizes):g}).",
+        *form.describe(data, encoded, config.data),
+    ]

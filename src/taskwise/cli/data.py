@@ -40,9 +40,18 @@ def get(
 
 @app.command(cls=Command)
 def check(
-    data: flags.Data, task: flags.Task = None, target: flags.Target = None, set: flags.Set = None
+    data: flags.Data,
+    task: flags.Task = None,
+    target: flags.Target = None,
+    drop: Annotated[list[str] | None, Option(metavar="COL", help="A column to ignore; may repeat.")] = None,
+    order: Annotated[str | None, Option(metavar="COL", help="The column that orders a task's rows.")] = None,
+    problem: Annotated[str | None, Option(help="regression or classification.")] = None,
+    set: flags.Set = None,
 ) -> None:
     """Say how data would be read, and what is wrong with it, without training."""
     from taskwise.api.checking import check
 
-    print("\n".join(check(data, task, target, set or ())))
+    lines = check(
+        data, task=task, target=target, drop=drop or (), order=order, problem=problem, set=set or ()
+    )
+    print("\n".join(lines))

@@ -31,6 +31,7 @@ class Collection:
         times: Each example's place in time.
         origin: The path that it was read from.
         dated: Whether the times are dates, counted in days.
+        as_read: The same examples before their wild values were dealt with. The fingerprint is of those.
     """
 
     kind: str
@@ -42,6 +43,7 @@ class Collection:
     times: np.ndarray | None = None
     origin: str | None = None
     dated: bool = False
+    as_read: "Collection | None" = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -49,7 +51,7 @@ class Collection:
     def __getitem__(self, rows: np.ndarray) -> "Collection":
         names = ("labels", "tasks", "groups", "parts", "times")
         arrays = {name: getattr(self, name)[rows] for name in names if getattr(self, name) is not None}
-        return replace(self, inputs=self.inputs.take(rows, axis=0), **arrays)
+        return replace(self, inputs=self.inputs.take(rows, axis=0), as_read=None, **arrays)
 
     @property
     def format(self) -> "type[Format]":
@@ -83,6 +85,8 @@ class Collection:
     @cached_property
     def fingerprint(self) -> str:
         """Changes when the data does, and not when it is moved."""
+        if self.as_read is not None:
+            return self.as_read.fingerprint
         digest = hashlib.sha256()
         for values in (self.labels, self.tasks, self.times):
             if values is not None:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from taskwise.assembly import imported_parts
 from taskwise.config import Config, DataConfig
 from taskwise.data.base import Format
+from taskwise.data.later import LaterConfig
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.splits import Split
 from taskwise.data.targets import Targets
@@ -90,7 +91,8 @@ class Trained:
 
     def reading(self, **changes: Any) -> DataConfig:
         """How new data is read: all of it, and in the training data's spelling, but for `changes`."""
-        return self.config.data.model_copy(update={"max_per_class": None} | self.format.settings() | changes)
+        settings = dict(self.config.data) | {"max_per_class": None} | changes
+        return LaterConfig(inputs=self.format, targets=self.targets, **settings)
 
     def untrained_encoder(self) -> Embedding | None:
         """The pretrained encoder as it came, or None if there is none or the run has left it so."""

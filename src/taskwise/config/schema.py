@@ -65,6 +65,7 @@ class DataConfig(Section):
         categorical: Columns to read as categories although they look like numbers.
         pad: What to fill sequences of uneven length with, at their end.
         integers: Give your own encoder its inputs as integers. `fit` sets it for token ids.
+        keep_wild: Take numbers such as -999 as they stand, however far they lie from the others.
         centre_crop: The share of each side of an image to keep.
         trim: Centre each drawing and scale it to fill the image.
         mean: Per channel on the 0-1 scale, as is `std`. By default the encoder's, or the training images'.
@@ -86,6 +87,7 @@ class DataConfig(Section):
     categorical: list[str] = []
     integers: bool = False
     pad: Annotated[float, Field(allow_inf_nan=False)] | None = None
+    keep_wild: bool = False
     image_size: Annotated[int, Field(ge=8, le=2048)] | None = None
     channels: Literal[1, 3] | None = None
     centre_crop: Annotated[float, Field(gt=0, le=1)] = 1.0

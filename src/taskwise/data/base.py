@@ -12,6 +12,7 @@ from torch import Tensor
 
 from taskwise.config import DataConfig
 from taskwise.data.collection import Collection
+from taskwise.data.copies import warn_of_copied_rows
 from taskwise.data.splits import Split
 from taskwise.errors import TaskwiseError
 from taskwise.randomness import Keys
@@ -79,6 +80,7 @@ class Format(BaseModel, ABC, frozen=True):
         wanted: What messages say that a run of this kind takes.
         also_takes: The other kinds whose inputs `encode` can use.
         ready_encoder: A pretrained encoder to recommend where there is too little data to train on.
+        ignores: The `data` settings that mean nothing for this kind, and get a warning if they are given.
     """
 
     kind: str
@@ -86,6 +88,7 @@ class Format(BaseModel, ABC, frozen=True):
     wanted: ClassVar[str] = "inputs like its own"
     also_takes: ClassVar[tuple[str, ...]] = ()
     ready_encoder: ClassVar[str | None] = None
+    ignores: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     @abstractmethod
@@ -126,10 +129,6 @@ class Format(BaseModel, ABC, frozen=True):
         """Whether the encoder gets grids of (channels, height, width)."""
         return False
 
-    def settings(self) -> dict[str, Any]:
-        """The `data` settings that training discovered, under which later data is read."""
-        return {}
-
     def tensor(self, rows: Tensor) -> Tensor:
         """Make a batch of encoded rows into the encoder's input, on the device that they are on."""
         return rows
@@ -144,11 +143,17 @@ class Format(BaseModel, ABC, frozen=True):
         return f"row {row}"
 
     @classmethod
+    def tamed(cls, data: Collection, config: DataConfig) -> Any:
+        """The examples' inputs without their wild values, which a warning names."""
+        return data.inputs
+
+    @classmethod
     def warn_of_inputs(cls, data: Collection, config: DataConfig) -> None:
         """Warn of inputs that are likely to be mistakes, before any training."""
 
     def warn_of_leaks(self, data: Collection, rows: np.ndarray, split: Split) -> None:
-        """Warn of held-out examples that training sees too, given the encoded `rows` of all of `data`."""
+        """Warn of copies that would flatter a score, given the encoded `rows` of all of `data`."""
+        warn_of_copied_rows(data, rows)
 
     def describe(self, data: Collection, encoded: Encoded, config: DataConfig) -> list[str]:
         """The lines of `data check` that say how these examples are read."""

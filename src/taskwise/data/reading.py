@@ -4,10 +4,10 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from torch.utils.data import Dataset
 import numpy as np
 import pandas as pd
 import torch
+from torch.utils.data import Dataset
 
 from taskwise.config import DataConfig
 from taskwise.data.arrays.datasets import as_tuple

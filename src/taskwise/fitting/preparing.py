@@ -78,17 +78,19 @@ def prepare(data: Data, config: Config) -> Preparation:
         return Preparation(Prepared.of_family(data.name))
     warn_if_small(data.units, data.noun, (config.episodes if data.tasks is None else config.validation).shots)
     if config.data.forecast:
-        return _at_rolling_origins(data, config)
-    return _in_folds(data, config) if config.data.folds else _in_one_split(data, config)
+        preparation = _at_rolling_origins(data, config)
+    else:
+        preparation = _in_folds(data, config) if config.data.folds else _in_one_split(data, config)
+    final = preparation.final
+    assert isinstance(final.pools.train, Pool)
+    final.preprocessing.inputs.warn_of_leaks(data, final.pools.train.rows, final.split)
+    return preparation
 
 
 def _in_one_split(data: Collection, config: Config) -> Preparation:
     split = hold_out(data, config.data.held_out, config.seed)
     note(f"{len(split.train)} {data.noun} to train, {len(split.val)} to validate, {len(split.test)} to test.")
-    prepared = Prepared.of(data, split, config.data)
-    assert isinstance(prepared.pools.train, Pool)
-    prepared.preprocessing.inputs.warn_of_leaks(data, prepared.pools.train.rows, split)
-    return Preparation(prepared)
+    return Preparation(Prepared.of(data, split, config.data))
 
 
 def _in_folds(data: Collection, config: Config) -> Preparation:

@@ -14,6 +14,7 @@ from taskwise.data.collection import Collection
 from taskwise.data.query_files import from_files
 from taskwise.data.tables.cells import Dialect
 from taskwise.data.tables.collect import find_column
+from taskwise.data.wild import tamed_array
 from taskwise.errors import TaskwiseError
 
 _LARGEST_ID = 2**24  # episodes carry ids in float32, which holds every whole number up to this
@@ -30,6 +31,7 @@ class ArrayFormat(Format, frozen=True):
 
     wanted: ClassVar[str] = "arrays of numbers"
     also_takes: ClassVar[tuple[str, ...]] = ("table",)
+    ignores: ClassVar[tuple[str, ...]] = ("task", "target", "drop", "order", "categorical", "image_size")
 
     kind: str = "arrays"
     shape: tuple[int, ...]
@@ -44,6 +46,10 @@ class ArrayFormat(Format, frozen=True):
             arrays = read_npz(given)
             return from_arrays(arrays["x"], arrays["y"], arrays.get("task"), str(given))
         return None
+
+    @classmethod
+    def tamed(cls, data: Collection, config: DataConfig) -> np.ndarray:
+        return data.inputs if config.keep_wild or data.tasks is None else tamed_array(data.inputs, data.tasks)
 
     @classmethod
     def fit(cls, data: Collection, config: DataConfig) -> Self:

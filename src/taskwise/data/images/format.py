@@ -20,10 +20,12 @@ from taskwise.data.base import Encoded, Format, GraphInput, Queries
 from taskwise.data.collection import Collection
 from taskwise.data.images.augment import augment
 from taskwise.data.images.decode import ImageLike, Unreadable, description, pixels
+from taskwise.data.images.depth import ValueRange
 from taskwise.data.images.duplicates import warn_of_duplicates
 from taskwise.data.images.folders import passed_over
 from taskwise.data.images.lists import ImageList, digest
 from taskwise.data.images.reading import from_path, from_tuple, unlabelled_images
+from taskwise.data.images.survey import shared_range
 from taskwise.data.splits import Split
 from taskwise.devices import upload
 from taskwise.errors import TaskwiseError, listing
@@ -42,6 +44,7 @@ class ImageFormat(Format, frozen=True):
     wanted: ClassVar[str] = "images"
     also_takes: ClassVar[tuple[str, ...]] = ("arrays",)
     ready_encoder: ClassVar[str | None] = "timm:resnet18.a1_in1k"
+    ignores: ClassVar[tuple[str, ...]] = ("task", "target", "drop", "order", "categorical")
 
     kind: str = "images"
     size: int
@@ -50,6 +53,7 @@ class ImageFormat(Format, frozen=True):
     trim: bool = False
     mean: list[float]
     std: list[float]
+    value_range: ValueRange = "type"  # what becomes black and white in images of more than 8 bits
 
     @classmethod
     def read(cls, given: Any, config: DataConfig, training: bool) -> Collection | None:
@@ -66,7 +70,7 @@ class ImageFormat(Format, frozen=True):
                 f"data.mean and data.std need one value for each of the {config.channels} channels."
             )
         pixel_settings = config.model_dump(include={"channels", "centre_crop", "trim", "mean", "std"})
-        return cls(size=config.image_size, **pixel_settings)
+        return cls(size=config.image_size, value_range=shared_range(data.inputs), **pixel_settings)
 
     @classmethod
     def fingerprint(cls, inputs: ImageList) -> bytes:
@@ -93,14 +97,16 @@ class ImageFormat(Format, frozen=True):
 
         Files are decoded once, into a memory-mapped cache that is made anew when any of them changes.
         """
-        images = inputs if isinstance(inputs, ImageList) else ImageList.of(inputs.astype(np.uint8))
+        images = inputs if isinstance(inputs, ImageList) else ImageList.of(inputs)
         shape = (len(images), self.size, self.size, self.channels)
         identity = images.identity() if len(images) >= _WORTH_CACHING else None
         if identity is None:
             decoded = np.zeros(shape, np.uint8)
             return Encoded(decoded, self._decode(images, decoded))
         which, version = identity
-        with cache_entry(digest((which, shape, self.centre_crop, self.trim)), version) as path:
+        with cache_entry(
+            digest((which, shape, self.centre_crop, self.trim, self.value_range)), version
+        ) as path:
             notes = path.with_suffix(".json")
             if not (path.exists() and notes.exists()):
                 with atomic_file(path) as partial:
@@ -132,7 +138,7 @@ class ImageFormat(Format, frozen=True):
         return unreadable
 
     def _pixels(self, image: ImageLike) -> np.ndarray:
-        return pixels(image, self.size, self.channels, self.centre_crop, self.trim)
+        return pixels(image, self.size, self.channels, self.centre_crop, self.trim, self.value_range)
 
     def tensor(self, rows: Tensor) -> Tensor:
         return self.normalised(self.scaled(rows))

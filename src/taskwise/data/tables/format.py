@@ -1,7 +1,5 @@
 """Tables as a kind of input."""
 
-from taskwise.data.tables.columns.quantity import Quantity
-from taskwise.data.tables.time_columns import warn_of_unordered_time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -21,10 +19,12 @@ from taskwise.data.query_files import from_files
 from taskwise.data.tables.cells import Dialect, header_key
 from taskwise.data.tables.collect import from_table
 from taskwise.data.tables.columns import AnyColumn, Column, Number, kind_of
+from taskwise.data.tables.columns.quantity import Quantity
 from taskwise.data.tables.files import read_table
 from taskwise.data.tables.headers import Headers, named_columns
 from taskwise.data.tables.parsing import parsed
 from taskwise.data.tables.suspects import warn_of_columns, warn_of_identifiers
+from taskwise.data.tables.time_columns import warn_of_unordered_time
 from taskwise.data.wild import are_codes, wild_values
 from taskwise.errors import TaskwiseError, listing, warn
 

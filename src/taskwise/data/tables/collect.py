@@ -88,7 +88,7 @@ def from_table(
         tasks[complete].to_numpy(object),
         times=None if order is None else times[complete],
         origin=origin,
-        dated=times is not None and holds_dates(frame[order]),
+        dated=order is not None and holds_dates(frame[order]),
     )
 
 

@@ -21,17 +21,20 @@ from taskwise.fitting.preparing import prepare
 def check(
     data: str,
     *,
-    task: str | None = None,
+    task: str | Iterable[str] | None = None,
     target: str | None = None,
     drop: Iterable[str] = (),
     order: str | None = None,
+    forecast: bool | None = None,
     problem: str | None = None,
     set: Overrides = (),
 ) -> list[str]:
     """The lines that `taskwise data check` prints. The arguments are as for `fit`."""
     if is_family(data):
         return [f"{data} is a synthetic family, so there is nothing to check."]
-    given = from_flags(task=task, target=target, drop=drop, order=order, problem=problem) | overrides(set)
+    given = from_flags(
+        task=task, target=target, drop=drop, order=order, forecast=forecast, problem=problem
+    ) | overrides(set)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TaskwiseWarning)
         examples = read(data, data_config(given))
@@ -56,6 +59,8 @@ def _rehearsed(data: Collection, given: Settings) -> list[str]:
     except TaskwiseError as refusal:
         warn(str(refusal))
         return []
+    if preparation.final.preprocessing.window is not None:
+        return ["fit would test forecasts from rolling origins."]
     if preparation.folds:
         return ["fit would cross-validate over the tasks."]
     split = preparation.final.split

@@ -32,7 +32,7 @@ def fit(
     data: Any,
     *,
     out: str | Path | None = None,
-    task: str | None = None,
+    task: str | Iterable[str] | None = None,
     target: str | None = None,
     drop: str | Iterable[str] = (),
     order: str | None = None,
@@ -67,7 +67,7 @@ def fit(
         data: A table or a DataFrame, a folder of images, an `.npz` file, a benchmark's or a family's name,
             a PyTorch data set, or `(inputs, labels)` with perhaps `tasks` as a third.
         out: The folder for the run and its checkpoints. Without it, nothing is written until `Run.save`.
-        task: The table's column that names each row's task.
+        task: The table's column that names each row's task, or several that do so together.
         target: The table's column to predict.
         drop: The table's columns to ignore.
         order: The column that says which rows are earlier. The support is then kept before the queries.

@@ -45,6 +45,7 @@ def check(
     target: flags.Target = None,
     drop: Annotated[list[str] | None, Option(metavar="COL", help="A column to ignore; may repeat.")] = None,
     order: Annotated[str | None, Option(metavar="COL", help="The column that orders a task's rows.")] = None,
+    forecast: flags.Forecast = None,
     problem: Annotated[str | None, Option(help="regression or classification.")] = None,
     set: flags.Set = None,
 ) -> None:
@@ -52,6 +53,13 @@ def check(
     from taskwise.api.checking import check
 
     lines = check(
-        data, task=task, target=target, drop=drop or (), order=order, problem=problem, set=set or ()
+        data,
+        task=task,
+        target=target,
+        drop=drop or (),
+        order=order,
+        forecast=forecast,
+        problem=problem,
+        set=set or (),
     )
     print("\n".join(lines))

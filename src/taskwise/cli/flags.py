@@ -13,7 +13,12 @@ RunName = Annotated[
 ]
 ModelFolder = Annotated[Path, Argument(help="A folder that adapt wrote, or a run for its prior.")]
 Out = Annotated[Path, Option(help="The folder to write. It must not hold anything yet.")]
-Task = Annotated[str | None, Option(metavar="COL", help="The column that names each row's task.")]
+Task = Annotated[
+    list[str] | None, Option(metavar="COL", help="The column that names each row's task; may repeat.")
+]
+Forecast = Annotated[
+    bool | None, Option(help="--order is a shared calendar, and predictions lie after its end.")
+]
 Target = Annotated[str | None, Option(metavar="COL", help="The column to predict.")]
 Encoder = Annotated[
     str | None, Option(metavar="NAME", help="identity, mlp, conv4, resnet12, alexnet, timm:NAME or hf:NAME.")

@@ -19,9 +19,7 @@ def fit(
     order: Annotated[
         str | None, Option(metavar="COL", help="Keep the support earlier in this column.")
     ] = None,
-    forecast: Annotated[
-        bool | None, Option(help="--order is a shared calendar, and predictions lie after its end.")
-    ] = None,
+    forecast: flags.Forecast = None,
     problem: Annotated[str | None, Option(help="regression or classification.")] = None,
     image_size: Annotated[int | None, Option(help="The side that images are resized to.")] = None,
     encoder: flags.Encoder = None,

@@ -27,7 +27,9 @@ def from_flags(regularizer: str | Iterable[str] = (), **flags: Any) -> Settings:
     """The settings that these flags stand for. A flag that is None sets nothing."""
     settings: Settings = {f"regularizers.{name}": {} for name in listed(regularizer)}
     for name, value in flags.items():
-        value = (listed(value) or None) if name == "drop" else value
+        if name in ("task", "drop"):
+            names = listed(value)
+            value = names[0] if name == "task" and len(names) == 1 else names or None
         if value is not None:
             settings |= dict.fromkeys(_KEYS[name], value)
     return settings

@@ -57,6 +57,7 @@ class DataConfig(Section):
     """How the data is read and split.
 
     Attributes:
+        task: The column that names each row's task, or several that do so together.
         order: The column that says which rows are earlier.
         forecast: Whether `order` is a calendar that all tasks share, and predictions lie after its end.
         horizon: How far ahead a forecast is tested, in the units of `order`. Dates count in days.
@@ -74,7 +75,7 @@ class DataConfig(Section):
         folds: Cross-validate over tasks in this many folds. 0 holds out one split instead.
     """
 
-    task: str | None = None
+    task: str | list[str] | None = None
     target: str | None = None
     drop: list[str] = []
     order: str | None = None
@@ -97,6 +98,11 @@ class DataConfig(Section):
     max_per_class: PositiveInt | None = None
     held_out: tuple[Share, Share] = (0.15, 0.15)
     folds: Literal[0] | Annotated[int, Field(ge=3)] = 0
+
+    @property
+    def task_columns(self) -> list[str]:
+        """`task` as a list."""
+        return [self.task] if isinstance(self.task, str) else self.task or []
 
 
 class EpisodeConfig(Section):

@@ -43,7 +43,7 @@ def from_files(
     if is_frame(given):
         shown = plain_frame(given)
         frame = plain_frame(shown, names)
-        return Queries(parse(frame), task_ids(frame, config.task or "task"), shown)
+        return Queries(parse(frame), task_ids(frame, config.task_columns or ["task"]), shown)
     if not isinstance(given, Sized) or isinstance(given, dict):
         raise TaskwiseError(
             f"Cannot predict for a {type(given).__name__}. Pass a data frame, a file or an array."

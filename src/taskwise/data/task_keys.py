@@ -15,7 +15,8 @@ ONE_TASK = ""
 class TaskKeys:
     """Some known tasks, among which any spelling of an id finds its task.
 
-    A key is text, so 007 is not 7. But 7, 7.0 and "7" are one task, whatever their type.
+    A key is text, so 007 is not 7. But 7, 7.0 and "7" are one task, whatever their type. An id of
+    several columns is their keys joined, as in `north / 3`.
 
     An empty id is missing, and so is a word for that, such as `nan` or `null`. `NA` is a task only among
     ids that are all short codes in capitals, as Namibia's is, and `none` only among other words.
@@ -40,7 +41,9 @@ class TaskKeys:
         codes, spelled = _distinct(ids)
         spelled = spelled.mask(_stand_for_missing(spelled))
         first = spelled.groupby(_plainest(spelled), dropna=False).transform("first")
-        return first.reindex(codes).set_axis(ids.index if isinstance(ids, pd.Series) else range(len(codes)))
+        return first.reindex(codes).set_axis(
+            ids.index if isinstance(ids, pd.Series | pd.DataFrame) else range(len(codes))
+        )
 
     def positions(self, ids: Any) -> np.ndarray:
         """Each id's position among the known tasks, or -1 if it is missing or not among them."""
@@ -55,8 +58,17 @@ class TaskKeys:
 
 def _distinct(ids: Any) -> tuple[np.ndarray, pd.Series]:
     """Each id's position among the distinct ones, or -1 if it is null, and those as text."""
+    if not isinstance(ids, pd.Series) and np.asarray(ids, object).ndim == 2:
+        ids = _joined(pd.DataFrame(ids))
     codes, distinct = pd.factorize(ids if isinstance(ids, pd.Series) else pd.Series(np.asarray(ids, object)))
     return codes, as_text(pd.Series(np.asarray(distinct, object)), keep_words=True)
+
+
+def _joined(columns: pd.DataFrame) -> pd.Series:
+    """One id from several parts, which is missing if any of them is."""
+    parts = [_plainest(TaskKeys.of(cells)) for _, cells in columns.items()]
+    first, *others = (part.str.replace("/", "//", regex=False) for part in parts)
+    return first.str.cat(others, sep=" / ") if others else first
 
 
 def _stand_for_missing(spelled: pd.Series) -> pd.Series:

@@ -25,10 +25,13 @@ def require_column(frame: pd.DataFrame, name: str) -> object:
     return Headers(frame).require(name)
 
 
-def task_ids(frame: pd.DataFrame, task: str | None) -> pd.Series | None:
-    """Each row's task id as it was given, or None without the column."""
-    column = Headers(frame).find(task)
-    return None if column is None else frame[column]
+def task_ids(frame: pd.DataFrame, names: list[str]) -> pd.Series | pd.DataFrame | None:
+    """Each row's task id as it was given, in the one or more columns of these names. None without them."""
+    headers = Headers(frame)
+    if all(headers.find(name) is None for name in names):
+        return None
+    columns = [headers.require(name) for name in names]
+    return frame[columns if len(columns) > 1 else columns[0]]
 
 
 def from_table(
@@ -47,20 +50,26 @@ def from_table(
         training: Whether it is training data. If not, the task, order and dropped columns may be absent.
         trained: The training table's dialect, if this is a later table.
     """
-    if config.target is None or (training and config.task is None):
+    if config.target is None or (training and not config.task_columns):
         raise TaskwiseError(
             "A table needs --task, the column that names each row's task, and --target, the column to "
             f"predict. Its columns are: {listing(frame.columns, 30)}."
         )
-    if config.task is not None and header_key(config.task) == header_key(config.target):
-        raise TaskwiseError(f"--task and --target are both {config.task!r}. They must be different columns.")
+    if header_key(config.target) in map(header_key, config.task_columns):
+        raise TaskwiseError(
+            f"--task and --target are both {config.target!r}. They must be different columns."
+        )
     headers = Headers(frame)
     target, order = headers.require(config.target), headers.find(config.order)
     for name in (
-        filter(None, (config.task, config.order, *config.drop, *config.categorical)) if training else ()
+        filter(None, (*config.task_columns, config.order, *config.drop, *config.categorical))
+        if training
+        else ()
     ):
         headers.require(name)
-    excluded = [headers.find(name) for name in (config.task, *config.drop)]
+    # Several task columns stay among the inputs, so that a new class in a known school borrows from it.
+    lone_key = config.task_columns if len(config.task_columns) == 1 else []
+    excluded = [headers.find(name) for name in (*lone_key, *config.drop)]
     tasks = _tasks(frame, config)
     unread = [column for column in excluded if column not in (target, order)]
     dialect = Dialect.of(
@@ -93,13 +102,13 @@ def from_table(
 
 
 def _tasks(frame: pd.DataFrame, config: DataConfig) -> pd.Series:
-    ids = task_ids(frame, config.task)
+    ids = task_ids(frame, config.task_columns)
     if ids is not None:
         tasks = TaskKeys.of(ids)
-        warn_of_lookalikes(f"Column {ids.name!r}", tasks)
+        warn_of_lookalikes(f"Column {config.task!r}", tasks)
         return tasks
     others = [str(column) for column in frame.columns if header_key(column) != header_key(config.target)]
-    if config.task is not None and (close := difflib.get_close_matches(config.task, others, 1, 0.75)):
+    if isinstance(config.task, str) and (close := difflib.get_close_matches(config.task, others, 1, 0.75)):
         warn(
             f"With no column {config.task!r}, all rows are one task. If {close[0]!r} names tasks, rename it."
         )

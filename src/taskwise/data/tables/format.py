@@ -66,7 +66,7 @@ class TableFormat(Format, frozen=True):
             names = {"target": config.target or "target", "task": config.task or "task"}
             config, (frame, *arrays) = config.model_copy(update=names), given
             named = zip(names.values(), arrays, strict=False)
-            given = frame.assign(**{name: as_labels(values, len(frame)) for name, values in named})
+            given = frame.assign(**{str(name): as_labels(values, len(frame)) for name, values in named})
         if not isinstance(given, pd.DataFrame):
             return None
         return from_table(given, config, origin, training, trained and trained.dialect)
@@ -97,7 +97,11 @@ class TableFormat(Format, frozen=True):
         columns: list[Any] = []
         unused, ranges = [], {}
         for header, cells in frame.items():
-            column = kind_of(cells, dialect, config).fit(cells, dialect, config)
+            is_key = header_key(header) in map(header_key, config.task_columns)
+            names_each_task = is_key and cells.nunique() == len(
+                data.units
+            )  # so no new task has a known value
+            column = None if names_each_task else kind_of(cells, dialect, config).fit(cells, dialect, config)
             if column is None:
                 unused.append(str(header))
                 continue

@@ -59,7 +59,6 @@ class Column(BaseModel, ABC, frozen=True):
 
 
 def is_declared_categorical(cells: pd.Series, config: DataConfig) -> bool:
-    """Whether the user listed this column in `data.categorical`, or made it a `pd.Categorical`."""
-    return isinstance(cells.dtype, pd.CategoricalDtype) or header_key(cells.name) in map(
-        header_key, config.categorical
-    )
+    """Whether this is a `pd.Categorical`, one of the task's columns, or listed in `data.categorical`."""
+    declared = map(header_key, [*config.categorical, *config.task_columns])
+    return isinstance(cells.dtype, pd.CategoricalDtype) or header_key(cells.name) in declared

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from taskwise.api.domains import fit_domains
     from taskwise.api.estimators import FewShotClassifier, FewShotRegressor
     from taskwise.api.fitting import fit
-    from taskwise.api.loading import adapt, evaluate, load
+    from taskwise.api.loading import adapt, evaluate, explain, load
     from taskwise.api.run import Run
     from taskwise.episodes import Episodes, Examples
     from taskwise.errors import TaskwiseError, TaskwiseWarning
@@ -35,6 +35,7 @@ _HOMES = {
     "TaskwiseWarning": "errors",
     "adapt": "api.loading",
     "evaluate": "api.loading",
+    "explain": "api.loading",
     "fit": "api.fitting",
     "fit_domains": "api.domains",
     "load": "api.loading",
@@ -56,6 +57,7 @@ __all__ = [
     "TaskwiseWarning",
     "adapt",
     "evaluate",
+    "explain",
     "fit",
     "fit_domains",
     "load",

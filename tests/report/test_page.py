@@ -42,7 +42,9 @@ def test_the_page_has_every_panel_and_users_text_stays_text(page):
         "Against the baselines",
         "Learning curves",
         "Generalisation gap",
-        "Against the number of shots",
+        "What examples buy",
+        "Which columns matter",
+        "Examples needed",
         "The worst tasks",
     ]
     titles += [

@@ -13,6 +13,7 @@ from taskwise.devices import pick_device
 from taskwise.encoders.pretrained import is_pretrained
 from taskwise.errors import TaskwiseError
 from taskwise.evaluation import Evaluation
+from taskwise.inference.explaining.base import Explanation
 from taskwise.inference.model import Model
 from taskwise.trained import Loading
 
@@ -99,6 +100,29 @@ def adapt(
         allow_import: As for `load`.
     """
     return as_run(run, device, set, allow_import).adapt(support)
+
+
+def explain(
+    subject: Any, inputs: Any = None, *, device: str = "auto", allow_import: bool = False
+) -> Explanation:
+    """Explain a run, a model, or a model's predictions, in the user's own names and units.
+
+    >>> import taskwise
+    >>> model = taskwise.fit("sine", steps=2).adapt(([0.0, 1.0], [0.0, 0.8]))
+    >>> list(taskwise.explain(model, [0.5]).rows)[3:]
+    ['typical', 'columns', 'prior', 'support', 'prediction']
+
+    Args:
+        subject: A `Run` or a `Model`, or its folder.
+        inputs: For a model, the inputs whose predictions to explain. For a run, its data if that has moved.
+        device: Where to open a folder: `auto`, `cpu`, `cuda` or `mps`.
+        allow_import: As for `load`.
+    """
+    if isinstance(subject, str | Path):
+        subject = load(subject, device=device, allow_import=allow_import)
+    if isinstance(subject, Pretrained):
+        raise TaskwiseError(f"{subject.name} has learned nothing to explain yet. Adapt it, and explain that.")
+    return subject.explain(inputs)
 
 
 def as_run(

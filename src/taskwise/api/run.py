@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
@@ -25,6 +25,9 @@ from taskwise.metalearner import MetaLearner
 from taskwise.storage import atomic_folder, read_folder, write_folder
 from taskwise.storage.folders import prefixed
 from taskwise.trained import Loading
+
+if TYPE_CHECKING:
+    from taskwise.diagnosis.explanation import RunExplanation
 
 
 @dataclass(frozen=True)
@@ -115,6 +118,29 @@ class Run:
         from taskwise.diagnosis.gap import diagnosed  # the theory is slow to import
 
         return diagnosed(result, record, self._training_data(), new, request, retrain or None)
+
+    def explain(self, data: Any = None) -> "RunExplanation":
+        """Say which columns matter, how much the tasks differ, and what each further example buys.
+
+        The result prints as a few paragraphs, and has DataFrames as attributes.
+
+        Args:
+            data: The data that the run was fitted on, if it is not where it was.
+        """
+        from taskwise.diagnosis.explanation import explain_run  # the theory is slow to import
+        from taskwise.diagnosis.inspection import Inspection
+
+        if isinstance(self._record, DomainRecord):
+            raise TaskwiseError(
+                "A run of domains has no tasks or columns to explain. Use taskwise report RUN, or adapt it "
+                "and explain the model."
+            )
+        if self._new(data) is not None:
+            raise TaskwiseError(
+                "A run is explained on the data that it was fitted on, and this differs. Pass that data or, "
+                "to explain the predictions of these rows, a model that adapt made."
+            )
+        return explain_run(Inspection(self._record, self._training_data()))
 
     def adapt(self, support: Any = None) -> Model:
         """Learn new tasks from a few labelled examples.

@@ -1,10 +1,11 @@
 """The `taskwise` command: parse, call, print. Commands import what they need, so that help is quick."""
 
 import sys
+from collections.abc import Callable
 
 import typer
 
-from taskwise.cli import data, models, research, runs
+from taskwise.cli import data, explaining, models, research, runs
 from taskwise.cli.commands import ComputingCommand
 from taskwise.cli.process import heeded_interrupts, printed_warnings, whole_output
 from taskwise.errors import TaskwiseError
@@ -16,10 +17,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (
-    *(research.demo, runs.fit, runs.evaluate, models.adapt, models.update, models.predict),
-    *(research.domains, research.study, runs.report, models.export),
-):
+_COMMANDS: list[Callable[..., None]] = [
+    research.demo,
+    runs.fit,
+    runs.evaluate,
+    models.adapt,
+    models.update,
+    models.predict,
+    explaining.explain,
+    explaining.report,
+    models.export,
+    research.domains,
+    research.study,
+]
+for command in _COMMANDS:
     app.command(cls=ComputingCommand)(command)
 app.add_typer(data.app, name="data")
 

@@ -1,4 +1,4 @@
-"""fit, evaluate and report."""
+"""fit and evaluate."""
 
 import json as jsonlib
 from pathlib import Path
@@ -77,15 +77,3 @@ def evaluate(
     options = {name: value for name, value in locals().items() if name != "json"}
     result = taskwise.evaluate(**options)
     print(jsonlib.dumps(result.to_dict()) if json else result)
-
-
-def report(
-    runs: Annotated[list[Path], Argument(help="One run, or several to compare.")],
-    out: Annotated[
-        Path | None, Option(metavar="FILE.html", help="By default, report.html in the first run.")
-    ] = None,
-    device: flags.Device = "auto",
-    allow_import: flags.AllowImport = False,
-) -> None:
-    """Write one self-contained HTML page about runs."""
-    print(taskwise.write_report(*runs, out=out, device=device, allow_import=allow_import))

@@ -14,6 +14,7 @@ from taskwise.config import DataConfig
 from taskwise.data.collection import Collection
 from taskwise.data.copies import warn_of_copied_rows
 from taskwise.data.splits import Split
+from taskwise.data.variables import Variable
 from taskwise.errors import TaskwiseError
 from taskwise.randomness import Keys
 
@@ -167,6 +168,10 @@ class Format(BaseModel, ABC, frozen=True):
     def values_of(self, column: str, rows: Tensor) -> Tensor | None:
         """The numbers of the column of that name behind encoded rows, or None if there is no such input."""
         return None
+
+    def variables(self) -> list[Variable]:
+        """The columns that an explanation can speak of. Pixels and words are none."""
+        return []
 
     def picture(self, rows: np.ndarray) -> np.ndarray | None:
         """Some encoded rows side by side as uint8 pixels, or None if they are nothing to look at."""

@@ -1,6 +1,6 @@
 """What a report shows of a run, measured on its held-out tasks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,9 +9,9 @@ import pandas as pd
 import torch
 
 from taskwise.config import EpisodeConfig
-from taskwise.data.base import Format
 from taskwise.data.pool import Pool
 from taskwise.data.reading import Data
+from taskwise.diagnosis.curves import Curve
 from taskwise.diagnosis.gap import diagnosed
 from taskwise.episodes import Episodes
 from taskwise.errors import quietly
@@ -23,26 +23,6 @@ from taskwise.inference.notes import summarised
 from taskwise.trained import Trained
 from taskwise.training.meta_training import thin
 from taskwise.uncertainty.regions import Intervals, region
-
-
-@dataclass(frozen=True)
-class Curve:
-    """One task's fit along one input, in the user's units.
-
-    Attributes:
-        name: The task.
-        axis: What x is.
-        support: The (x, y) of the support's rows, and `others` those of the task's other rows.
-        fit: The (x, prediction, lower, upper) of all rows, in order of x.
-        is_function: Whether x is the only input that varies, so that the fit is a line.
-    """
-
-    name: str
-    axis: str
-    support: np.ndarray
-    others: np.ndarray
-    fit: np.ndarray
-    is_function: bool
 
 
 class Inspection:
@@ -61,27 +41,28 @@ class Inspection:
         return diagnosed(result, self.record, self._data, None, self._request, retrain=False)
 
     @cached_property
-    def _exams(self) -> list[Exam]:
+    def exams(self) -> list[Exam]:
+        """Each tested model with its held-out tasks."""
         return [
             replace(exam, test=thin(exam.test)) for exam in held_out_exams(self.record.tested, self._data)
         ]
 
     def by_shots(self) -> dict[int, Evaluation]:
         """The score at each number of shots that the held-out tasks can fill."""
-        pool = self._exams[0].test
+        pool = self.exams[0].test
         most = np.median([len(rows) for rows in pool.members.values()]) - 1 if isinstance(pool, Pool) else 20
         fewest = 1 if self.record.trained.meta.problem.outputs is None else 0
-        shapes = {n: self._shape(shots=n) for n in (0, 1, 2, 5, 10, 20) if fewest <= n <= max(most, 1)}
+        shapes = {n: self.shape(shots=n) for n in (0, 1, 2, 5, 10, 20) if fewest <= n <= max(most, 1)}
         with quietly():
             return {
-                n: scored(self._exams, Request(shape, self._count, baselines=False), "")
+                n: scored(self.exams, Request(shape, self._count, baselines=False), "")
                 for n, shape in shapes.items()
             }
 
     def coverage(self) -> pd.DataFrame | None:
         """The share of held-out truths inside intervals of each nominal level."""
         covered, levels = [], [0.5, 0.6, 0.7, 0.8, 0.9, 0.95]
-        for exam in self._exams:
+        for exam in self.exams:
             if exam.trained.calibration is None:
                 return None
             scorer, episodes = self._sample(exam)
@@ -94,23 +75,23 @@ class Inspection:
     @torch.no_grad()
     def choices(self) -> pd.DataFrame:
         """The policy's hyperparameters for a sample of held-out episodes."""
-        scorer, episodes = self._sample(self._exams[0])
+        scorer, episodes = self._sample(self.exams[0])
         return summarised(scorer.meta.policy(scorer.features(episodes).support), scorer.meta)
 
     def thumbnails(self, name: str, count: int = 6) -> np.ndarray | None:
         """A few examples of this class side by side, if they are something to look at."""
-        pool = self._exams[0].test
+        pool = self.exams[0].test
         if not (isinstance(pool, Pool) and name in pool.members):
             return None
         return pool.format.picture(pool.rows[pool.members[name][:count]])
 
     def curves(self, names: list[str]) -> list[Curve]:
         """Those tasks' fits from a few shots; for a family, as many new tasks'."""
-        if not isinstance(self._exams[0].test, Pool):
-            return [self._curve(self._exams[0], name, number) for number, name in enumerate(names, 1)]
+        if not isinstance(self.exams[0].test, Pool):
+            return [self._curve(self.exams[0], name, number) for number, name in enumerate(names, 1)]
         homes = {
             name: replace(exam, test=exam.test.only([name]))
-            for exam in self._exams
+            for exam in self.exams
             if isinstance(exam.test, Pool)
             for name in names
             if name in exam.test.members
@@ -119,19 +100,17 @@ class Inspection:
 
     def _curve(self, exam: Exam, name: str, number: int) -> Curve:
         scorer, trained = Scorer.of(exam.trained.meta, exam.test), exam.trained
-        episode = stream(scorer.pool, self._shape(queries=200), 0, "curves")(np.array([number]))
+        episode = stream(scorer.pool, self.shape(queries=200), 0, "curves")(np.array([number]))
         both = episode.joined()
         (bounds,) = _intervals(trained, scorer, replace(episode, query=both), [0.9])
         fit = torch.stack([bounds.expected, bounds.lower, bounds.upper], 2)[both.mask].numpy()
         inputs = scorer.among_used(episode).joined().inputs[both.mask].numpy()
         inputs = exam.test.rows[exam.test.used[inputs]] if isinstance(exam.test, Pool) else inputs
-        axis, x = _best_axis(trained.format, inputs, fit[:, 0])
-        points = np.column_stack([x, trained.targets.decode(both.targets[both.mask])])
-        shots, varying = int(episode.support.mask.sum()), int((np.ptp(inputs, axis=0) > 0).sum())
-        fit = np.column_stack([x, fit])[np.argsort(x)]
-        return Curve(name, axis, points[:shots], points[shots:], fit, is_function=varying <= 1)
+        truths = trained.targets.decode(both.targets[both.mask]).numpy()
+        return Curve.of(name, trained, inputs, truths, fit, shots=int(episode.support.mask.sum()))
 
-    def _shape(self, **changes: Any) -> EpisodeConfig:
+    def shape(self, **changes: Any) -> EpisodeConfig:
+        """The shape of episode that the run was validated on, with these changes."""
         return self._request.shape.model_copy(update=changes)
 
     def _sample(self, exam: Exam) -> tuple[Scorer, Episodes]:
@@ -145,11 +124,3 @@ def _intervals(trained: Trained, scorer: Scorer, episodes: Episodes, levels: lis
     limits, ahead = (trained.limits(shots, level)[:, None] for level in levels), scorer.steps_ahead(episodes)
     regions = [region(prediction, each, trained.targets, ahead) for each in limits]
     return [bounds for bounds in regions if isinstance(bounds, Intervals)]
-
-
-def _best_axis(form: Format, inputs: np.ndarray, outputs: np.ndarray) -> tuple[str, np.ndarray]:
-    """The input that the prediction follows most closely, in its own units; else the prediction's rank."""
-    axes = {name: values for name, values in form.axes(inputs).items() if len(np.unique(values)) > 2}
-    if not axes or np.ptp(outputs) == 0:
-        return "rows, in order of prediction", np.argsort(np.argsort(outputs)).astype(float)
-    return max(axes.items(), key=lambda item: abs(np.corrcoef(item[1], outputs)[0, 1]))

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 
 from taskwise.inference.support import Support
@@ -13,10 +14,15 @@ from taskwise.uncertainty.novelty import held_out_strangeness
 _REFITTED = 5_000_000  # input numbers that leave-one-out may refit on, without a closed form
 
 
-@torch.no_grad()
 def left_out_errors(meta: MetaLearner, support: Support, everything: bool = False) -> Errors:
     """The errors of all examples or, where that takes many refits, of an even sample unless `everything`."""
-    stride, parts = 1, []
+    return left_out(meta, support, everything)[1]
+
+
+@torch.no_grad()
+def left_out(meta: MetaLearner, support: Support, everything: bool = False) -> tuple[np.ndarray, Errors]:
+    """As `left_out_errors`, after the positions of the examples that the errors are of."""
+    stride, rows, parts = 1, [], []
     if not (meta.has_closed_form or everything):
         cost = support.width * sum(len(rows) ** 2 for rows in support.members)
         stride = min(math.ceil(cost / _REFITTED), len(support.codes) // 10 + 1)
@@ -27,4 +33,5 @@ def left_out_errors(meta: MetaLearner, support: Support, everything: bool = Fals
         numbers = examples.classes is None
         distances = torch.zeros_like(examples.targets) if numbers else held_out_strangeness(examples)
         parts.append(Errors.of(prediction, examples.targets, distances, support.targets.scale)[asked])
-    return Errors.joined(parts)
+        rows.append(batch.rows[asked.cpu()])
+    return torch.cat(rows).numpy(), Errors.joined(parts)

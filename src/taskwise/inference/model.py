@@ -15,6 +15,9 @@ from taskwise.errors import TaskwiseError, listing, warn
 from taskwise.inference.adapted import Adapted, Answers
 from taskwise.inference.adapting import adapt_support
 from taskwise.inference.columns import point_columns, probability_columns, region_columns
+from taskwise.inference.explaining.probe import Probe
+from taskwise.inference.explaining.rows import RowExplanation, explain_rows
+from taskwise.inference.explaining.tasks import ModelExplanation, explain_tasks
 from taskwise.inference.notes import Notes
 from taskwise.inference.support import Support, features_of, times_of
 from taskwise.learners import Predictor
@@ -138,31 +141,27 @@ class Model:
                 `level` of true members are.
             probabilities: Add a column such as `probability_cat` for each class.
         """
-        first, *further = _levels(level)
+        levels = _levels(level)
         if sets or abstain or probabilities:
             self._require_classes("--sets, --abstain or --probabilities")
         if sets or abstain:
             self._require_calibration()
         queries, encoded = self._read(inputs)
-        answers = self._answer(encoded, queries.tasks if tasks is None else tasks)
-        result, targets = self._region(answers, first), self._trained.targets
-        table = pd.DataFrame(point_columns(result, targets) | region_columns(result, targets, sets))
-        if abstain:
-            strange = (answers.distances > self._limits(first).distance[answers.tasks]).numpy()
-            table["prediction"] = table["prediction"].astype(object).mask(strange, NONE_OF_THESE)
-            table.loc[strange, "confidence"] = np.nan
-        if encoded.unreadable:
-            causes = {row: f"unreadable: {why}" for row, why in encoded.unreadable.items()}
-            table = table.astype({"prediction": object}).assign(problem=pd.Series(causes))
-        added = probability_columns(result, targets) if probabilities else {}
-        for each in further:
-            columns = region_columns(self._region(answers, each), targets, sets)
-            added |= {f"{name}_{100 * each:g}": values for name, values in columns.items()}
-        table = pd.concat([table, pd.DataFrame(added, table.index)], axis=1)
-        if encoded.unreadable:
-            table.loc[list(encoded.unreadable), table.columns != "problem"] = np.nan
-        shown = queries.shown.rename(columns={name: f"input_{name}" for name in table.columns})
-        return pd.concat([shown, table.set_axis(shown.index)], axis=1)
+        queries = queries if tasks is None else replace(queries, tasks=tasks)
+        return self._table(queries, encoded, levels, sets, abstain, probabilities)
+
+    def explain(self, inputs: Any = None, *, tasks: Any = None) -> ModelExplanation | RowExplanation:
+        """Say how the tasks differ from the prior or, given `inputs`, why each got its prediction.
+
+        The result prints as a few paragraphs, and has DataFrames as attributes. `inputs` and `tasks` are as
+        for `predict`.
+        """
+        if inputs is None:
+            return explain_tasks(self._probe)
+        queries, encoded = self._read_all(inputs)
+        names = [self._trained.format.name(queries.inputs, row) for row in range(len(encoded.rows))]
+        places = self._routed(queries.tasks if tasks is None else tasks, len(names))
+        return explain_rows(self._probe, encoded.rows, places, names)
 
     def save(self, path: str | Path) -> None:
         """Write the model as a new folder at `path`, whole or not at all. It needs no run beside it.
@@ -211,6 +210,10 @@ class Model:
     def _predictor(self) -> Predictor:
         return self._adapted.predictor(self._trained)
 
+    @property
+    def _probe(self) -> Probe:
+        return Probe(self._trained, self._adapted)
+
     @cached_property
     def _keys(self) -> TaskKeys:
         return TaskKeys(self._adapted.tasks)
@@ -231,19 +234,60 @@ class Model:
         queries = self._trained.format.queries(inputs, self._trained.config.data)
         return queries, self._trained.format.encode(queries.inputs)
 
-    def _answer_all(self, inputs: Any, tasks: Any) -> Answers:
+    def _read_all(self, inputs: Any) -> tuple[Queries, Encoded]:
         queries, encoded = self._read(inputs)
         for row, cause in encoded.unreadable.items():
             name = self._trained.format.name(queries.inputs, row)
             raise TaskwiseError(
                 f"Cannot read {name}: {cause}. Leave it out, or use predict_table, which marks it."
             )
-        return self._answer(encoded, queries.tasks if tasks is None else tasks)
+        return queries, encoded
 
-    def _answer(self, encoded: Encoded, ids: Any) -> Answers:
+    def _answer_all(self, inputs: Any, tasks: Any) -> Answers:
+        queries, encoded = self._read_all(inputs)
+        return self._answer(
+            encoded, self._routed(queries.tasks if tasks is None else tasks, len(encoded.rows))
+        )
+
+    def _table(
+        self,
+        queries: Queries,
+        encoded: Encoded,
+        levels: Sequence[float] = (0.9,),
+        sets: bool = False,
+        abstain: bool = False,
+        probabilities: bool = False,
+    ) -> pd.DataFrame:
+        first, *further = levels
+        answers = self._answer(encoded, self._routed(queries.tasks, len(encoded.rows)))
+        result, targets = self._region(answers, first), self._trained.targets
+        table = pd.DataFrame(point_columns(result, targets) | region_columns(result, targets, sets))
+        if abstain:
+            strange = (answers.distances > self._limits(first).distance[answers.tasks]).numpy()
+            table["prediction"] = table["prediction"].astype(object).mask(strange, NONE_OF_THESE)
+            table.loc[strange, "confidence"] = np.nan
+        if encoded.unreadable:
+            causes = {row: f"unreadable: {why}" for row, why in encoded.unreadable.items()}
+            table = table.astype({"prediction": object}).assign(problem=pd.Series(causes))
+        added = probability_columns(result, targets) if probabilities else {}
+        for each in further:
+            columns = region_columns(self._region(answers, each), targets, sets)
+            added |= {f"{name}_{100 * each:g}": values for name, values in columns.items()}
+        table = pd.concat([table, pd.DataFrame(added, table.index)], axis=1)
+        if encoded.unreadable:
+            table.loc[list(encoded.unreadable), table.columns != "problem"] = np.nan
+        shown = queries.shown.rename(columns={name: f"input_{name}" for name in table.columns})
+        return pd.concat([shown, table.set_axis(shown.index)], axis=1)
+
+    def _bands(self, rows: np.ndarray, tasks: np.ndarray) -> np.ndarray:
+        """Each encoded row's prediction and 90% bounds."""
+        intervals = self._region(self._answer(Encoded(rows), tasks))
+        assert isinstance(intervals, Intervals)
+        return np.column_stack([intervals.expected, intervals.lower, intervals.upper])
+
+    def _answer(self, encoded: Encoded, tasks: np.ndarray) -> Answers:
         trained, support = self._trained, self._adapted.support
-        features = features_of(trained, encoded)
-        answers = self._adapted.answer(trained, self._predictor, features, self._routed(ids, len(features)))
+        answers = self._adapted.answer(trained, self._predictor, features_of(trained, encoded), tasks)
         widening = trained.calibration and trained.calibration.widening
         if support is None or trained.window is None or widening is None:
             return answers

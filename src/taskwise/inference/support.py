@@ -60,6 +60,7 @@ class Support:
 
     Attributes:
         features: Each example's features.
+        rows: Each example's encoded columns, for explaining. It has no columns where the format has none.
         codes: Each example's encoded target.
         tasks: The position of each example's task in `names`.
         times: Each example's `Trained.clock`.
@@ -70,6 +71,7 @@ class Support:
     """
 
     features: Tensor
+    rows: Tensor
     codes: Tensor
     tasks: np.ndarray
     times: Tensor
@@ -90,8 +92,9 @@ class Support:
         """Encode the examples that can be read."""
         encoded = trained.preprocessing.encode(data)
         features, times = features_of(trained, encoded), times_of(trained, encoded)
+        rows = _columns(trained, encoded.rows)
         if encoded.unreadable:
-            data, features, times = (values[encoded.readable] for values in (data, features, times))
+            data, features, rows, times = (each[encoded.readable] for each in (data, features, rows, times))
         shared = trained.meta.problem.outputs is not None
         targets = trained.targets if shared else Targets.of_classes(data.labels)
         tasks, names = pd.factorize(
@@ -99,6 +102,7 @@ class Support:
         )
         return cls(
             features=features,
+            rows=rows,
             codes=torch.from_numpy(targets.encode(data.labels)),
             tasks=tasks,
             times=times,
@@ -117,16 +121,30 @@ class Support:
                 "First: taskwise adapt RUN SUPPORT --out MODEL"
             )
         codes = torch.zeros(0, dtype=torch.long if trained.targets.classes else torch.float32)
-        features = torch.zeros(0, *trained.feature_shape)
         return cls(
-            features,
-            codes,
-            np.zeros(0, int),
+            features=torch.zeros(0, *trained.feature_shape),
+            rows=_columns(trained, np.zeros((0, *trained.format.shape), np.float32)),
+            codes=codes,
+            tasks=np.zeros(0, int),
             times=torch.zeros(0),
             sources=[],
             names=[],
             targets=trained.targets,
             shared=True,
+        )
+
+    @classmethod
+    def of_rows(cls, trained: Trained, rows: np.ndarray, codes: Tensor, mask: Tensor) -> Self:
+        """Encoded rows and targets as B numbered tasks, in the order of the true entries of `mask` (B, N)."""
+        return replace(
+            cls.empty(trained),
+            features=features_of(trained, Encoded(rows)),
+            rows=_columns(trained, rows),
+            codes=codes,
+            tasks=mask.nonzero()[:, 0].numpy(),
+            times=times_of(trained, Encoded(rows)),
+            sources=[f"row {number}" for number in range(len(rows))],
+            names=[str(number) for number in range(len(mask))],
         )
 
     def joined(self, more: Self) -> Self:
@@ -143,6 +161,7 @@ class Support:
         return replace(
             self,
             features=torch.cat([self.features, more.features]),
+            rows=torch.cat([self.rows, more.rows]),
             codes=codes,
             tasks=np.concatenate([self.tasks, places[more.tasks]]),
             times=torch.cat([self.times, more.times]),
@@ -156,6 +175,7 @@ class Support:
         sources = np.frombuffer("\0".join(self.sources).encode(errors="backslashreplace"), np.uint8)
         return {
             "features": self.features,
+            "rows": self.rows,
             "codes": self.codes,
             "tasks": torch.from_numpy(self.tasks),
             "times": self.times,
@@ -167,6 +187,7 @@ class Support:
         """The support of a stored model with these tasks."""
         return cls(
             features=tensors["features"],
+            rows=tensors["rows"],
             codes=tensors["codes"],
             tasks=tensors["tasks"].numpy(),
             times=tensors["times"],
@@ -207,6 +228,11 @@ class Support:
             codes = self.codes[rows] if len(self.codes) else self.codes.new_zeros(rows.shape)
             examples = Examples.of(rows, codes, torch.from_numpy(mask), ways)
             yield Batch(tasks, rows, examples.map(lambda rows: self.features[rows]).to(meta.device))
+
+
+def _columns(trained: Trained, rows: np.ndarray) -> Tensor:
+    explained = trained.meta.problem.outputs is not None and trained.format.variables()
+    return torch.from_numpy(rows) if explained else torch.zeros(len(rows), 0)
 
 
 def _merged(known: list[str], added: list[str]) -> tuple[list[str], np.ndarray]:

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 
-from taskwise.diagnosis.inspection import Curve
+from taskwise.diagnosis.curves import Curve
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 """Okabe and Ito's, which colour-blind readers can tell apart."""
@@ -107,23 +108,36 @@ def against_diagonal(promised: Sequence[float], measured: Sequence[float], label
 
 
 def fitted_curves(curves: Sequence[Curve], columns: int = 2) -> Figure:
+    """A small plot for each task: its support, its predictions with their intervals, and any truths."""
     figure, axes = canvas(len(curves), columns, (2.6, 2.1))
     for plot, curve in zip(axes, curves, strict=True):
         x, prediction, lower, upper = curve.fit.T
-        plot.plot(*curve.others.T, ".", color=COLOURS[-1], markersize=3, label="truth")
+        if len(curve.others):
+            plot.plot(*curve.others.T, ".", color=COLOURS[-1], markersize=3, label="truth")
         if curve.is_function:
             plot.fill_between(x, lower, upper, color=COLOURS[0], alpha=0.15, linewidth=0)
+        else:
+            plot.vlines(x, lower, upper, color=COLOURS[0], alpha=0.2)
         plot.plot(
             x,
             prediction,
-            "-" if curve.is_function else "+",
+            "-" if curve.is_function else "_",
             color=COLOURS[0],
             markersize=4,
             label="prediction",
         )
-        plot.plot(*curve.support.T, "o", color=COLOURS[1], markersize=5, label="support")
+        plot.plot(
+            *curve.support.T,
+            "o",
+            color=COLOURS[1],
+            markersize=4 if len(curve.support) < 30 else 2,
+            label="support",
+        )
         plot.set_title(plain(curve.name, 24), fontsize=10)
         plot.set_xlabel(plain(curve.axis, 28), fontsize=9)
         plot.tick_params(labelsize=8)
+        if curve.dated:
+            plot.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5))
+            plot.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     return figure

@@ -15,10 +15,18 @@ from PIL import Image
 from taskwise.report.figures import rendered
 from taskwise.storage import atomic_file
 
+_LONGEST_CELL = 200
+
 
 @dataclass(frozen=True)
 class Panel:
-    """A title over whichever of the rest are given. `pictures` are uint8 pixels by caption."""
+    """A title over whichever of the rest are given.
+
+    Attributes:
+        pictures: uint8 pixels by caption.
+        wide: Whether the panel takes the page's whole width.
+        headline: One figure in large type, which makes the panel a small tile at the top of its section.
+    """
 
     title: str
     text: Sequence[str] = ()
@@ -27,16 +35,32 @@ class Panel:
     pictures: dict[str, np.ndarray] = field(default_factory=dict)
     code: str = ""
     wide: bool = False
+    headline: str = ""
 
 
 @dataclass(frozen=True)
 class Section:
+    """Panels under a title and an opening sentence."""
+
     title: str
     lead: str
     panels: Sequence[Panel]
 
 
+def rounded(table: pd.DataFrame) -> pd.DataFrame:
+    """The table as text for a page: numbers to four digits, long cells cut, and missing ones empty."""
+
+    def cell(value: object) -> str:
+        if isinstance(value, float):
+            return f"{value:.4g}" if abs(value) < 1e4 else f"{value:,.0f}"
+        text = str(value)
+        return text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 1] + "…"
+
+    return table.astype(object).where(table.notna(), "").map(cell)
+
+
 def write_page(path: Path, title: str, sections: Sequence[Section]) -> Path:
+    """Write the sections as one HTML file at `path`, and return that."""
     environment = Environment(loader=PackageLoader("taskwise", "report"), autoescape=True, trim_blocks=True)
     environment.filters["png"] = _data_address
     page = environment.get_template("page.html").render(title=title, sections=sections)

@@ -1,4 +1,4 @@
-"""The panels about one run. One that has nothing to show is not made."""
+"""The panels about one run that are for researchers. One that has nothing to show is not made."""
 
 import json
 import shlex
@@ -37,8 +37,8 @@ class Subject:
         return record.evaluation() if isinstance(record, DomainRecord) else self.inspection.evaluation
 
 
-def panels_of(subject: Subject) -> Iterator[Panel]:
-    """Every panel about this run, in the order of the page."""
+def research_panels(subject: Subject) -> Iterator[Panel]:
+    """The panels that follow a run's summary, in the order of the page."""
     run, result = subject.run, subject.evaluation
     yield from _baselines(result)
     yield from _learning(run.history)
@@ -55,13 +55,6 @@ def panels_of(subject: Subject) -> Iterator[Panel]:
         }
     )
     yield Panel("Generalisation gap", diagnosis["lines"][:2], table=gap)
-    by_shots = pd.DataFrame(
-        [
-            {"shots": n, result.metric: scored.mean, "ci95": scored.ci95}
-            for n, scored in seen.by_shots().items()
-        ]
-    )
-    yield Panel("Against the number of shots", figure=figures.lines(by_shots, "shots", result.metric))
     yield _worst(seen, result)
     yield from _calibration(seen, result)
     yield from _choices(seen)

@@ -1,23 +1,32 @@
-"""`write_report`: one page about a run, or about several side by side."""
+"""`write_report`: one page about a run, several runs side by side, or a model."""
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from taskwise.api.loading import as_run
+from taskwise.api.loading import load
 from taskwise.api.run import Run
 from taskwise.errors import TaskwiseError
 from taskwise.evaluation.result import Evaluation, shown
+from taskwise.fitting.record import EpisodicRecord
+from taskwise.inference.model import Model
+from taskwise.report.models import model_section
 from taskwise.report.page import Panel, Section, write_page
-from taskwise.report.panels import Subject, panels_of
+from taskwise.report.panels import Subject, research_panels
+from taskwise.report.summary import score_tiles, summary_panels
 from taskwise.storage import require_new
 
 
 def write_report(
-    *runs: Run | str | Path, out: str | Path | None = None, device: str = "auto", allow_import: bool = False
+    *runs: Run | Model | str | Path,
+    out: str | Path | None = None,
+    data: Any = None,
+    device: str = "auto",
+    allow_import: bool = False,
 ) -> Path:
-    """Write one self-contained HTML page about runs, and return its path.
+    """Write one self-contained HTML page about runs or a model, and return its path.
 
     >>> import tempfile, taskwise
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -25,34 +34,46 @@ def write_report(
     'sine.html'
 
     Args:
-        runs: One run or its folder, or several to compare.
+        runs: One run or its folder, or several to compare; or one model.
         out: The file to write. By default it is `report.html` in the first run's folder.
+        data: For a model, the inputs whose predictions to show.
         device: Where to open the folders: `auto`, `cpu`, `cuda` or `mps`.
         allow_import: As for `load`.
     """
-    if not runs or (out is None and isinstance(runs[0], Run)):
+    if not runs or (out is None and isinstance(runs[0], Run | Model)):
         raise TaskwiseError("Give at least one run, and `out` if it has no folder.")
     if out is not None:
         require_new(Path(out))
-    opened = {}
+    opened: dict[str, Any] = {}
     for number, given in enumerate(runs, 1):
-        for member in _within(given):
-            run = as_run(member, device, allow_import=allow_import)
-            if not isinstance(run, Run):
-                raise TaskwiseError(f"{member} is not a run. Give a folder that fit or domains wrote.")
-            opened[f"run {number}" if isinstance(member, Run) else str(member)] = Subject(run)
-    path = Path(str(runs[0])) / "report.html" if out is None else Path(out)
-    return write_page(path, "taskwise report", [*_comparison(opened), *sections_of(opened)])
+        if isinstance(given, Run | Model):
+            opened[f"{type(given).__name__.lower()} {number}"] = given
+        else:
+            opened |= {str(f): load(f, device=device, allow_import=allow_import) for f in _within(given)}
+    (name, first), *others = opened.items()
+    if isinstance(first, Model) and not others:
+        sections = [model_section(name, first, data)]
+    elif data is None and all(isinstance(run, Run) for run in opened.values()):
+        subjects = {name: Subject(run) for name, run in opened.items()}
+        sections = [*_comparison(subjects), *sections_of(subjects)]
+    else:
+        raise TaskwiseError(
+            "A report is about folders that fit or domains wrote, or about one that adapt wrote. "
+            "Only the last takes --data."
+        )
+    return write_page(
+        Path(str(runs[0])) / "report.html" if out is None else Path(out), "taskwise report", sections
+    )
 
 
-def _within(run: Run | str | Path) -> list:
+def _within(run: str | Path) -> list:
     """`domains --holdout all` writes a run for each domain."""
-    inner = [] if isinstance(run, Run) else sorted(path.parent for path in Path(run).glob("*/run.json"))
+    inner = sorted(path.parent for path in Path(run).glob("*/run.json"))
     return inner or [run]
 
 
 def sections_of(runs: Mapping[str, Subject]) -> list[Section]:
-    """A section for each run, under its name."""
+    """For each run, a summary under its name, and then the details."""
     sections = []
     for name, subject in runs.items():
         result = subject.evaluation
@@ -60,7 +81,13 @@ def sections_of(runs: Mapping[str, Subject]) -> list[Section]:
             result.verdict
             or f"{result.metric} {shown(result.metric, result.mean, result.ci95)} on {result.setting}."
         )
-        sections.append(Section(name, lead, list(panels_of(subject))))
+        is_episodic = isinstance(subject.run._record, EpisodicRecord)
+        summary = summary_panels(subject.inspection) if is_episodic else score_tiles(result, None)
+        details = "The baselines, how training went, the generalisation gap and the theory's ingredients."
+        sections += [
+            Section(name, lead, list(summary)),
+            Section(f"{name}, for researchers", details, list(research_panels(subject))),
+        ]
     return sections
 
 

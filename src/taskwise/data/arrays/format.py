@@ -14,6 +14,7 @@ from taskwise.data.collection import Collection
 from taskwise.data.query_files import from_files
 from taskwise.data.tables.cells import Dialect
 from taskwise.data.tables.collect import find_column
+from taskwise.data.variables import Variable
 from taskwise.data.wild import tamed_array
 from taskwise.errors import TaskwiseError
 
@@ -93,6 +94,13 @@ class ArrayFormat(Format, frozen=True):
                 "Number your tokens from 0."
             )
         return Encoded(rows.astype(np.float32, copy=False))
+
+    def variables(self) -> list[Variable]:
+        """A short vector's entries are its columns."""
+        if len(self.shape) > 1 or self.shape[0] > 100 or self.integers:
+            return []
+        names = self.axes(np.zeros((1, *self.shape)))
+        return [Variable(name, slice(n, n + 1), np.zeros(1), unit=1.0) for n, name in enumerate(names)]
 
     def graph_inputs(self) -> list[GraphInput]:
         example = torch.ones(3, *self.shape, dtype=torch.long if self.integers else torch.float32)

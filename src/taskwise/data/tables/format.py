@@ -25,6 +25,7 @@ from taskwise.data.tables.headers import Headers, named_columns
 from taskwise.data.tables.parsing import parsed
 from taskwise.data.tables.suspects import warn_of_columns, warn_of_identifiers
 from taskwise.data.tables.time_columns import warn_of_unordered_time
+from taskwise.data.variables import Variable
 from taskwise.data.wild import are_codes, wild_values
 from taskwise.errors import TaskwiseError, listing, warn
 
@@ -195,6 +196,9 @@ class TableFormat(Format, frozen=True):
     def axes(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         axes = {column.name: column.axis(rows[:, span]) for column, span in self.spans()}
         return {name: values for name, values in axes.items() if values is not None}
+
+    def variables(self) -> list[Variable]:
+        return [column.variable(span) for column, span in self.spans()]
 
     def values_of(self, column: str, rows: Tensor) -> Tensor | None:
         for candidate, span in self.spans():

@@ -11,6 +11,7 @@ from torch import Tensor
 from taskwise.config import DataConfig
 from taskwise.data.base import GraphInput
 from taskwise.data.tables.cells import Dialect, header_key
+from taskwise.data.variables import Variable
 
 
 class Column(BaseModel, ABC, frozen=True):
@@ -48,6 +49,10 @@ class Column(BaseModel, ABC, frozen=True):
     @abstractmethod
     def axis(self, features: np.ndarray) -> np.ndarray | None:
         """The values behind (rows, width) features, or None if they cannot lie along an axis."""
+
+    def variable(self, span: slice) -> Variable:
+        """The column as an explanation sees it, given where its features lie among a row's."""
+        return Variable(self.name, span, usual=np.zeros(self.width))
 
     @abstractmethod
     def graph_input(self, name: str) -> GraphInput:

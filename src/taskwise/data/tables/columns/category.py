@@ -11,6 +11,7 @@ from taskwise.config import DataConfig
 from taskwise.data.base import GraphInput
 from taskwise.data.tables.cells import Dialect, as_text
 from taskwise.data.tables.columns.base import Column, is_declared_categorical
+from taskwise.data.variables import Variable
 from taskwise.errors import listing, warn
 
 MOST_CATEGORIES = 50
@@ -73,6 +74,11 @@ class Category(Column, frozen=True):
 
     def axis(self, features: np.ndarray) -> None:
         return None
+
+    def variable(self, span: slice) -> Variable:
+        commonest = list(self.shares)[:8]
+        unknown, *levels = self.in_graph(torch.arange(-1, len(commonest))).numpy()
+        return Variable(self.name, span, unknown, levels=dict(zip(commonest, levels, strict=True)))
 
     def graph_input(self, name: str) -> GraphInput:
         about = "a position in `categories`, which are in lower case; -1 if missing or not listed"

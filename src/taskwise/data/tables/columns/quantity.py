@@ -12,6 +12,7 @@ from taskwise.config import DataConfig
 from taskwise.data.base import GraphInput
 from taskwise.data.tables.cells import Dialect, header_key, where
 from taskwise.data.tables.columns.base import Column
+from taskwise.data.variables import Variable
 from taskwise.errors import warn
 
 
@@ -97,6 +98,10 @@ class Quantity(Column, frozen=True):
 
     def axis(self, features: np.ndarray) -> np.ndarray:
         return features[:, 0] * self.scale + self.mean
+
+    def variable(self, span: slice) -> Variable:
+        usual = self.in_graph(torch.tensor([self.mean], dtype=torch.float64))[0].numpy()
+        return Variable(self.name, span, usual, unit=self.scale, dated=self.type == "date")
 
     def graph_input(self, name: str) -> GraphInput:
         metadata = {"column": self.name, "about": f"{self.unit}; NaN if missing"}

@@ -1,0 +1,68 @@
+"""One task's rows, predictions and bands, laid out along the input that shows them best."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from taskwise.data.tables.cells import header_key
+from taskwise.trained import Trained
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One task's fit along one input, in the user's units.
+
+    Attributes:
+        name: The task.
+        axis: What x is, and `dated` whether it counts days since 1970.
+        support: The (x, y) of the support's rows, and `others` those of other rows whose truth is known.
+        fit: The (x, prediction, lower, upper) of all rows, in order of x.
+        is_function: Whether x is the only input that varies, so that the fit is a line.
+    """
+
+    name: str
+    axis: str
+    dated: bool
+    support: np.ndarray
+    others: np.ndarray
+    fit: np.ndarray
+    is_function: bool
+
+    @classmethod
+    def of(
+        cls, name: str, trained: Trained, rows: np.ndarray, truths: np.ndarray, fit: np.ndarray, shots: int
+    ) -> Self:
+        """Lay out one task.
+
+        Args:
+            name: The task.
+            trained: What encoded the rows.
+            rows: The encoded rows, of which the first `shots` are the support.
+            truths: Each row's target, or NaN.
+            fit: Each row's prediction and bounds.
+            shots: The size of the support.
+        """
+        axis, x = _best_axis(trained, rows, fit[:, 0])
+        points, varying = np.column_stack([x, truths]), np.ptp(rows, axis=0) > 0
+        variables = [variable for variable in trained.format.variables() if varying[variable.span].any()]
+        return cls(
+            name=name,
+            axis=axis,
+            dated=any(variable.dated and variable.name == axis for variable in variables),
+            support=points[:shots],
+            others=points[shots:][~np.isnan(truths[shots:])],
+            fit=np.column_stack([x, fit])[np.argsort(x)],
+            is_function=len(variables) == 1 and variables[0].name == axis,
+        )
+
+
+def _best_axis(trained: Trained, rows: np.ndarray, outputs: np.ndarray) -> tuple[str, np.ndarray]:
+    """Time, or else the input that the prediction follows most closely, or else the prediction's rank."""
+    axes = {name: values for name, values in trained.format.axes(rows).items() if len(np.unique(values)) > 2}
+    for name, values in axes.items():
+        if header_key(name) == header_key(trained.config.data.order):
+            return name, values
+    if not axes or np.ptp(outputs) == 0:
+        return "rows, in order of prediction", np.argsort(np.argsort(outputs)).astype(float)
+    return max(axes.items(), key=lambda item: abs(np.corrcoef(item[1], outputs)[0, 1]))

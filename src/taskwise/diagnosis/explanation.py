@@ -1,0 +1,108 @@
+"""Explaining a run: its columns, how much its tasks differ, and what each further example buys."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from taskwise.data.pool import Pool
+from taskwise.diagnosis.columns import Questions, column_table
+from taskwise.diagnosis.inspection import Inspection
+from taskwise.evaluation.exams import Exam
+from taskwise.inference.explaining.base import Explanation, printed
+
+_EPISODES, _MOST_SHOTS = 200, 20
+_ENOUGH = 0.9  # of all that examples were seen to buy
+
+
+@dataclass(frozen=True)
+class RunExplanation(Explanation):
+    """What `Run.explain()` returns. Everything is measured on held-out tasks.
+
+    Attributes:
+        shots: The score by the number of examples, with its 95% half-width, and what each example since
+            the row above changed.
+        examples_needed: The fewest examples that give nine tenths of what the most gave.
+        between_tasks: The share of the target's variation that lies between tasks, if they are named.
+        columns: The most important column first. `importance` is how much the RMSE, or the log-loss, rises
+            when the column is shuffled among the queries. `effect` is the mean change for each unit of a
+            number, or from the lowest of a category's commonest values to the highest. `between tasks` is
+            the deviation of that effect from task to task, as far as their examples reveal it.
+    """
+
+    shots: pd.DataFrame
+    examples_needed: int
+    between_tasks: float | None = None
+    columns: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    def paragraphs(self) -> list[str]:
+        return [
+            printed("The columns, by how much worse predictions get without them:", self.columns),
+            self.variation(),
+            printed("What examples buy:", self.shots),
+            self.advice(),
+        ]
+
+    def variation(self) -> str:
+        """A sentence or two on how the tasks differ."""
+        if self.between_tasks is None:
+            return ""
+        share = f"{self.between_tasks:.0%} of the target's variation lies between tasks."
+        if self.columns.empty:
+            return share
+        columns = self.columns[self.columns["importance"] > self.columns["ci95"]]
+        differing = columns["column"][columns["between tasks"] > columns["effect"].abs() / 3]
+        effects = (
+            f"so do the effects of {', '.join(differing)}" if len(differing) else "no effect does by much"
+        )
+        return f"{share} Their levels differ by that much, and {effects}."
+
+    def advice(self) -> str:
+        """A sentence on how many examples a new task needs."""
+        most = self.shots["shots"].iloc[-1]
+        if self.examples_needed == self.shots["shots"].iloc[0]:
+            return f"Up to {most} examples bought nothing clear over {self.examples_needed}."
+        if self.examples_needed == most:
+            return f"The score still improves at {most} examples, the most that was tried."
+        return f"{self.examples_needed} examples give nine tenths of what {most} do."
+
+
+def explain_run(inspection: Inspection) -> RunExplanation:
+    """Measure the run that is being inspected."""
+    scores = inspection.by_shots()
+    metric = next(iter(scores.values())).metric
+    shots = pd.DataFrame(
+        [{"shots": n, metric: score.mean, "ci95": score.ci95} for n, score in scores.items()]
+    )
+    shots["per example"] = shots[metric].diff() / shots["shots"].diff()
+    gains = (shots[metric] - shots[metric][0]) * (1 if metric == "accuracy" else -1)
+    needed = int(shots["shots"][gains >= _ENOUGH * gains.max()].iloc[0])
+    exams = inspection.exams
+    if not isinstance(exams[0].test, Pool) or exams[0].test.targets is None:
+        return RunExplanation(shots, needed)
+    columns = pd.DataFrame()
+    if exams[0].trained.format.variables():
+        sizes = [len(rows) for rows in exams[0].test.members.values()]
+        shape = inspection.shape(shots=int(np.clip(np.median(sizes) // 2, 1, _MOST_SHOTS)))
+        columns = column_table([Questions.of(exam, shape, _EPISODES // len(exams) + 1) for exam in exams])
+    return RunExplanation(shots, needed, _between_tasks(exams), columns)
+
+
+def _between_tasks(exams: list[Exam]) -> float | None:
+    """The intraclass correlation of a one-way analysis of variance. Classes count as one-hot vectors."""
+    groups = []
+    for exam in exams:
+        pool, targets = exam.test, exam.trained.targets
+        assert isinstance(pool, Pool) and pool.targets is not None
+        for codes in (pool.targets[rows] for rows in pool.members.values()):
+            groups.append(
+                np.eye(pool.classes)[codes] if pool.classes else codes[:, None] * targets.scale + targets.mean
+            )
+    sizes, means = np.array([len(group) for group in groups]), np.array([group.mean(0) for group in groups])
+    if len(groups) < 2 or sizes.sum() == len(groups):
+        return None
+    within = sum(group.var(0).sum() * len(group) for group in groups) / (sizes.sum() - len(groups))
+    among = sizes @ ((means - sizes @ means / sizes.sum()) ** 2).sum(1) / (len(groups) - 1)
+    usual_size = (sizes.sum() - sizes @ sizes / sizes.sum()) / (len(groups) - 1)
+    between = max(among - within, 0) / usual_size
+    return float(between / (between + within)) if between else 0.0

@@ -1,0 +1,38 @@
+"""What all explanations share: printing, and JSON."""
+
+import json
+from abc import ABC, abstractmethod
+from typing import Any
+
+import pandas as pd
+
+CAUTION = "These are associations in the data. They do not say what would happen if a column were changed."
+_PRINTED_ROWS = 12
+
+
+class Explanation(ABC):
+    """A dataclass of DataFrames, which prints as a few paragraphs."""
+
+    @abstractmethod
+    def paragraphs(self) -> list[str]:
+        """What is printed, in order."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every attribute as plain JSON values. A table is a list of its rows."""
+        attributes = {
+            name: json.loads(value.to_json(orient="records")) if isinstance(value, pd.DataFrame) else value
+            for name, value in vars(self).items()
+        }
+        return attributes | {"caution": CAUTION}
+
+    def __str__(self) -> str:
+        return "\n\n".join([*filter(None, self.paragraphs()), CAUTION])
+
+
+def printed(title: str, table: pd.DataFrame) -> str:
+    """The first rows of a table under a title, or nothing if it is empty."""
+    if table.empty:
+        return ""
+    text = table.head(_PRINTED_ROWS).to_string(index=False, na_rep="", float_format="{:.4g}".format)
+    more = f"\n... and {len(table) - _PRINTED_ROWS:,} more" * (len(table) > _PRINTED_ROWS)
+    return f"{title}\n{text}{more}"

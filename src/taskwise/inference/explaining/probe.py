@@ -1,0 +1,121 @@
+"""A model that can be asked about encoded rows, and refitted to parts of its support."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from taskwise.data.base import Encoded
+from taskwise.data.variables import Variable
+from taskwise.errors import TaskwiseError
+from taskwise.inference.adapted import Adapted
+from taskwise.inference.adapting import adapt_support
+from taskwise.inference.support import Support, features_of
+from taskwise.learners import Predictor
+from taskwise.trained import Trained
+from taskwise.uncertainty.regions import Intervals, Sets, region
+
+MOST_VARIABLES = 500
+_STEP = 0.5  # slopes are measured this many deviations to each side, as trees are flat at any one point
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A trained metalearner and its adapted tasks."""
+
+    trained: Trained
+    adapted: Adapted
+
+    @classmethod
+    def of(cls, trained: Trained, support: Support) -> Self:
+        """Adapt to the support, and keep the calibration as it is."""
+        return cls(trained, adapt_support(trained, support)[1])
+
+    @property
+    def support(self) -> Support:
+        """The examples that the tasks were fitted to."""
+        if self.adapted.support is None:
+            raise TaskwiseError(
+                "This model does not hold its support, as none stored in format 1 does, so it cannot be "
+                "explained. Adapt its run again: taskwise adapt RUN SUPPORT --out MODEL"
+            )
+        return self.adapted.support
+
+    @property
+    def prior(self) -> int:
+        """The position of the task that has no examples."""
+        return len(self.adapted.tasks)
+
+    @cached_property
+    def variables(self) -> list[Variable]:
+        """The columns."""
+        variables = self.trained.format.variables()
+        if len(variables) > MOST_VARIABLES:
+            raise TaskwiseError(
+                f"Explaining takes at most {MOST_VARIABLES} columns, and this run has {len(variables):,}. "
+                "Fit it on fewer."
+            )
+        return variables
+
+    def features(self, rows: np.ndarray) -> Tensor:
+        """What the encoder makes of encoded rows."""
+        return features_of(self.trained, Encoded(rows))
+
+    def region(self, features: Tensor, tasks: np.ndarray | int) -> Intervals | Sets:
+        """The 90% regions of these queries under the task at each position, or under one for all."""
+        places = np.array(np.broadcast_to(tasks, len(features)))
+        answers = self.adapted.answer(self.trained, self._predictor, features, places)
+        limits = self.trained.limits(self.adapted.tensors["shots"], 0.9)
+        return region(answers.prediction, limits[places], self.trained.targets)
+
+    def values(self, features: Tensor, tasks: np.ndarray | int) -> np.ndarray:
+        """(n, 1) predictions in the user's units, or (n, classes) probabilities."""
+        result = self.region(features, tasks)
+        return (result.expected[:, None] if isinstance(result, Intervals) else result.probabilities).numpy()
+
+    def slopes(self, variable: Variable, rows: np.ndarray, tasks: np.ndarray) -> np.ndarray:
+        """(2, n, outputs): the change for each unit of a quantity, under the tasks and under the prior."""
+        assert variable.unit is not None
+        low, high = (self.features(variable.raised(rows, step)) for step in (-_STEP, _STEP))
+        changes = [self.values(high, which) - self.values(low, which) for which in (tasks, self.prior)]
+        return np.stack(changes) / (2 * _STEP * variable.unit)
+
+    def refitted(self, groups: Sequence[np.ndarray], codes: Tensor | None = None) -> Self:
+        """The model in which each group of support examples is a task, perhaps with other encoded targets."""
+        support, kept = self.support, np.concatenate(groups)
+        regrouped = replace(
+            support,
+            features=support.features[kept],
+            codes=support.codes[kept] if codes is None else codes,
+            times=support.times[kept],
+            tasks=np.repeat(np.arange(len(groups)), [len(group) for group in groups]),
+            names=[str(number) for number in range(len(groups))],
+        )
+        return self.of(self.trained, regrouped)
+
+    def truths(self, codes: Tensor) -> np.ndarray:
+        """Encoded targets in the form of `values`."""
+        targets = self.trained.targets
+        if targets.classes is None:
+            return targets.decode(codes)[:, None].numpy()
+        return torch.nn.functional.one_hot(codes, len(targets.classes)).double().numpy()
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return self.adapted.predictor(self.trained)
+
+
+def losses_of(values: np.ndarray, truths: np.ndarray) -> np.ndarray:
+    """Each query's squared error or log-loss, from arrays in the form of `Probe.values`."""
+    if values.shape[1] == 1:
+        return (values - truths)[:, 0] ** 2
+    return -np.log((values * truths).sum(1).clip(1e-12))
+
+
+def telling_output(changes: np.ndarray) -> int:
+    """Which output to speak of, given (n, outputs) changes: the later of two classes, or the most moved."""
+    return changes.shape[1] - 1 if changes.shape[1] <= 2 else int(np.abs(changes.mean(0)).argmax())

@@ -1,0 +1,88 @@
+"""The first screen of a run's report, for the person who must act on it."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from taskwise.diagnosis.explanation import RunExplanation, explain_run
+from taskwise.diagnosis.inspection import Inspection
+from taskwise.evaluation import Evaluation
+from taskwise.evaluation.coverage import LEVEL, shortfalls
+from taskwise.evaluation.result import shown
+from taskwise.inference.explaining.base import CAUTION
+from taskwise.report import figures
+from taskwise.report.page import Panel, rounded
+
+
+def score_tiles(result: Evaluation, target: str | None) -> Iterator[Panel]:
+    """How good the run is, and how much of that the simple methods would have given."""
+    margin = f"Give or take {shown(result.metric, result.ci95)}, on {result.setting}."
+    if result.metric == "accuracy":
+        yield Panel("Right answers", [margin], headline=f"{result.mean:.1%}")
+    else:
+        what = "The mean squared error" if result.metric == "mse" else "The root mean square error"
+        units = f", in the units of {target}." if target else "."
+        yield Panel("Typical error", [what + units, margin], headline=f"{result.mean:.3g}")
+    compared = result.log_loss or result
+    if not compared.baselines:
+        return
+    sign = 1 if compared.metric == "accuracy" else -1
+    name, best = max(compared.baselines.items(), key=lambda item: sign * item[1].mean)
+    scale, unit = (100, " points") if sign > 0 else (100 / max(best.mean, 1e-30), "%")
+    gain, half = sign * best.difference * scale, best.difference_ci95 * scale
+    headline = (
+        f"{abs(gain):.1f}{unit} {'better' if gain > 0 else 'worse'}" if abs(gain) > half else "No clear gain"
+    )
+    metric = compared.metric.replace("_", "-")
+    against = f"That method is {name}, whose {metric} is {shown(compared.metric, best.mean)}."
+    yield Panel(
+        "Against the best simple method",
+        [against, f"The gain is {gain:+.1f}{unit} ± {half:.1f}."],
+        headline=headline,
+    )
+
+
+def summary_panels(inspection: Inspection) -> Iterator[Panel]:
+    """The headline figures of an episodic run, and then what lies behind them."""
+    result, explanation = inspection.evaluation, explain_run(inspection)
+    yield from score_tiles(result, inspection.record.trained.config.data.target)
+    if "coverage" in result.uncertainty:
+        regions = "sets" if result.metric == "accuracy" else "intervals"
+        text = [
+            f"of truths lay inside the {LEVEL:.0%} {regions}.",
+            *[shortfalls(result.coverage)] * bool(result.coverage),
+        ]
+        yield Panel(f"Do the {regions} hold?", text, headline=f"{result.uncertainty['coverage']:.0%}")
+    yield Panel("Examples needed", [explanation.advice()], headline=str(explanation.examples_needed))
+    yield from _forecasts(inspection)
+    yield from _columns(explanation)
+    yield Panel("What examples buy", figure=figures.lines(explanation.shots, "shots", result.metric))
+    if result.coverage:
+        rows = [
+            (g.by, g.group, f"{g.coverage:.0%} ± {100 * g.ci95:.0f}", g.size) for g in result.coverage[:30]
+        ]
+        size = "classes in a set" if result.metric == "accuracy" else "width"
+        table = pd.DataFrame(rows, columns=["grouped by", "group", "coverage", size])
+        yield Panel("Coverage, group by group", [shortfalls(result.coverage)], table=rounded(table))
+
+
+def _forecasts(inspection: Inspection) -> Iterator[Panel]:
+    result = inspection.evaluation
+    if inspection.record.trained.window is None or result.metric != "rmse":
+        return
+    ranked = sorted(result.by_unit, key=result.by_unit.__getitem__)
+    spread = list(dict.fromkeys(ranked[len(ranked) * eighths // 8] for eighths in (1, 3, 5, 7)))
+    errors = ", ".join(f"{g.rmse:.3g} at {g.group}" for g in result.coverage if g.by == "horizon")
+    text = ["Four held-out tasks, from well to badly predicted, each forecast from a past origin."]
+    text += [f"By how far ahead it looks, the error is {errors}."] * bool(errors)
+    yield Panel("Forecasts", text, figures.fitted_curves(inspection.curves(spread)))
+
+
+def _columns(explanation: RunExplanation) -> Iterator[Panel]:
+    if len(columns := explanation.columns.head(10)):
+        label = "rise in error when the column is shuffled"
+        figure = figures.dots(
+            list(columns["column"]), list(columns["importance"]), list(columns["ci95"]), label
+        )
+        table = rounded(columns.drop(columns=["importance", "ci95"]))
+        yield Panel("Which columns matter", [explanation.variation(), CAUTION], figure, table)

@@ -11,7 +11,7 @@ from taskwise.data.collection import Collection
 from taskwise.data.splits import Split
 from taskwise.errors import listing, warn
 
-_ALIKE = 0.985  # the correlation of two thumbnails
+_ALIKE = 0.98  # the correlation of two thumbnails
 _MOST_PAIRS = 30_000_000  # compared between the parts of a split
 _MOST_IN_A_CLASS = 1000
 

@@ -4,6 +4,9 @@ from taskwise.config import DataConfig
 from taskwise.data.base import Format
 from taskwise.data.targets import Targets
 
+READING_SETTINGS = ("data.decimal", "data.day_first", "data.keep_wild")
+"""The settings that say how one file is to be read, and so may be given anew with each."""
+
 
 class LaterConfig(DataConfig):
     """The settings for reading, beside what training learned. That settles what a few rows leave open.

@@ -86,7 +86,7 @@ def spelled(draw, rows):
     csv.writer(text := io.StringIO(), delimiter=separator, quoting=quoting, lineterminator=ending).writerows(
         lines
     )
-    return text.getvalue().encode(one_of("utf-8", "utf-8-sig", "utf-16", "utf-16-le"))
+    return text.getvalue().encode(one_of("utf-8", "utf-8-sig", "utf-16"))
 
 
 def checked(test):

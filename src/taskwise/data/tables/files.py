@@ -22,7 +22,7 @@ from taskwise.data.tables.cells import TEXT
 from taskwise.data.tables.delimited import split_rows
 from taskwise.data.tables.frames import plain_frame
 from taskwise.data.tables.layout import below_header, find_header, packed
-from taskwise.errors import TaskwiseError, warn
+from taskwise.errors import TaskwiseError, listing, warn
 
 MOST_UNPACKED_BYTES = 2**31
 _CHUNK = 2**24
@@ -50,7 +50,9 @@ def read_table(path: Path, expected: Collection[str] = ()) -> pd.DataFrame:
         rows, separator = split_rows(path, _without_fence(read_text(path, content)), expected)
         frame = below_header(path, rows, separator, expected)
     if frame.empty:
-        raise TaskwiseError(f"{path} has no rows. Check that it is the right file.")
+        raise TaskwiseError(
+            f"{path} has no rows below its header ({listing(frame.columns)[:80]}). Check the file."
+        )
     return plain_frame(frame)
 
 

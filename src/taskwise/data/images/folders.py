@@ -60,7 +60,7 @@ def find_images(folder: Path) -> list[str]:
     A warning names the rest, but for what operating systems leave about and a benchmark's `splits/`.
     """
     images, others = _scan(folder)
-    others = [o for o in others if not Path(o).name.startswith(_LITTER) and Path(o).parts[0] != "splits"]
+    others = [o for o in others if not Path(o).name.startswith(_LITTER) and Path(o).parts[:1] != ("splits",)]
     if images and others:
         warn(f"Passed over in {folder}, as hidden, empty, linked twice or not images: {listing(others)}.")
     return images

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from taskwise.assembly import imported_parts
 from taskwise.config import Config, DataConfig
+from taskwise.config.options import Overrides, data_config, overrides
 from taskwise.data.base import Format
-from taskwise.data.later import LaterConfig
+from taskwise.data.later import READING_SETTINGS, LaterConfig
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.splits import Split
 from taskwise.data.targets import Targets
@@ -88,6 +89,18 @@ class Trained:
         if self.calibration is None:
             return Limits.unknown(len(shots))
         return self.calibration.limits(shots, self.targets.outputs or 1, level)
+
+    def told(self, set: Overrides) -> Self:
+        """The same metalearner, under these settings for how the next data is spelled."""
+        given = overrides(set)
+        if fixed := [key for key in given if key not in READING_SETTINGS]:
+            raise TaskwiseError(
+                f"A run's settings are fixed by fit, {listing(fixed)} among them. "
+                f"Here --set takes {listing(READING_SETTINGS)}."
+            )
+        changes = data_config(given).model_dump(exclude_unset=True)
+        data = self.config.data.model_copy(update=changes)
+        return replace(self, config=self.config.model_copy(update={"data": data}))
 
     def reading(self, **changes: Any) -> DataConfig:
         """How new data is read: all of it, and in the training data's spelling, but for `changes`."""

@@ -8,7 +8,7 @@ from torch import nn
 
 from taskwise.api.pretrained import Pretrained
 from taskwise.api.run import Run
-from taskwise.config.options import Overrides, overrides
+from taskwise.config.options import Overrides
 from taskwise.devices import pick_device
 from taskwise.encoders.pretrained import is_pretrained
 from taskwise.errors import TaskwiseError
@@ -76,11 +76,16 @@ def evaluate(
         run: A `Run`, its folder, or a pretrained encoder's name.
         data: New tasks, in any form that `fit` takes. By default, those that `fit` held out.
         device: Where to open a folder or an encoder: `auto`, `cpu`, `cuda` or `mps`.
-        set: Settings for a pretrained encoder. A run's are fixed by `fit`.
+        set: Settings for a pretrained encoder. For a run, only those for how the data is spelled.
         allow_import: As for `load`.
         options: The other arguments of `Run.evaluate`.
     """
-    return as_run(run, device, set, allow_import).evaluate(data, **options)
+    opened = as_run(run, device, set, allow_import)
+    return (
+        opened.evaluate(data, set=set, **options)
+        if isinstance(opened, Run)
+        else opened.evaluate(data, **options)
+    )
 
 
 def adapt(
@@ -96,14 +101,15 @@ def adapt(
         run: A `Run`, its folder, or a pretrained encoder's name.
         support: The examples, as for `Run.adapt`.
         device: Where to open a folder or an encoder: `auto`, `cpu`, `cuda` or `mps`.
-        set: Settings for a pretrained encoder. A run's are fixed by `fit`.
+        set: Settings for a pretrained encoder. For a run, only those for how the data is spelled.
         allow_import: As for `load`.
     """
-    return as_run(run, device, set, allow_import).adapt(support)
+    opened = as_run(run, device, set, allow_import)
+    return opened.adapt(support, set=set) if isinstance(opened, Run) else opened.adapt(support)
 
 
 def explain(
-    subject: Any, inputs: Any = None, *, device: str = "auto", allow_import: bool = False
+    subject: Any, inputs: Any = None, *, set: Overrides = (), device: str = "auto", allow_import: bool = False
 ) -> Explanation:
     """Explain a run, a model, or a model's predictions, in the user's own names and units.
 
@@ -115,6 +121,7 @@ def explain(
     Args:
         subject: A `Run` or a `Model`, or its folder.
         inputs: For a model, the inputs whose predictions to explain. For a run, its data if that has moved.
+        set: How the inputs are spelled, where they leave that open.
         device: Where to open a folder: `auto`, `cpu`, `cuda` or `mps`.
         allow_import: As for `load`.
     """
@@ -122,23 +129,19 @@ def explain(
         subject = load(subject, device=device, allow_import=allow_import)
     if isinstance(subject, Pretrained):
         raise TaskwiseError(f"{subject.name} has learned nothing to explain yet. Adapt it, and explain that.")
-    return subject.explain(inputs)
+    return subject.explain(inputs, set=set)
 
 
 def as_run(
     run: Any, device: str = "auto", set: Overrides = (), allow_import: bool = False
 ) -> Run | Pretrained:
-    """Whatever was given as a run, opened. A model is refused."""
+    """Whatever was given as a run, opened. `set` is applied to a pretrained encoder."""
     opened = load(run, device=device, allow_import=allow_import) if isinstance(run, str | Path) else run
     if isinstance(opened, Model):
         raise TaskwiseError(
             "This is a model, which is adapted already. Give the run that it was adapted from."
         )
-    if overrides(set) and not isinstance(opened, Pretrained):
-        raise TaskwiseError(
-            "A run's settings are fixed by fit. Here --set is for a pretrained encoder's name."
-        )
-    return Pretrained(run, device, set) if overrides(set) else opened
+    return opened.told(set) if isinstance(opened, Pretrained) else opened
 
 
 def as_model(path: str | Path, device: str = "auto", allow_import: bool = False) -> Model:

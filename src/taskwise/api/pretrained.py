@@ -35,6 +35,10 @@ class Pretrained:
     def __init__(self, name: str, device: str = "auto", set: Overrides = ()) -> None:
         self.name, self._device, self._given = name, pick_device(device), overrides(set)
 
+    def told(self, set: Overrides) -> "Pretrained":
+        """The same encoder, with these further settings."""
+        return Pretrained(self.name, str(self._device), self._given | overrides(set))
+
     def evaluate(
         self, data: Any = None, *, episodes: int | None = None, seed: int = 0, **shape: Any
     ) -> Evaluation:

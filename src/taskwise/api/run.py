@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from taskwise.config import Config, Settings
+from taskwise.config import Config, DataConfig, Settings
+from taskwise.config.options import Overrides
 from taskwise.data.collection import Collection
 from taskwise.data.reading import Data, is_family, read_data
 from taskwise.data.splits import usable
@@ -84,6 +85,7 @@ class Run:
         label_noise: float | None = None,
         diagnose: bool = False,
         retrain: bool = False,
+        set: Overrides = (),
     ) -> Evaluation:
         """Score the run on tasks that it never saw, beside baselines on the same episodes.
 
@@ -100,13 +102,18 @@ class Run:
             label_noise: The share of support labels to corrupt.
             diagnose: Also measure the generalisation gap, the bounds and their ingredients.
             retrain: With `diagnose`, measure outer stability even if retraining takes over a minute.
+            set: How the data is spelled, where it leaves that open, as in `{"data.decimal": ","}`.
         """
         record = self._record
-        if isinstance(record, DomainRecord) and (data is None or diagnose):
+        if isinstance(record, DomainRecord) and data is not None and diagnose:
+            raise TaskwiseError(
+                "A domain run is diagnosed on its own domains. Leave out DATA, or --diagnose."
+            )
+        if isinstance(record, DomainRecord) and data is None:
             return record.evaluation()
         shape = {"ways": ways, "shots": shots, "queries": queries, "label_noise": label_noise}
         request = Request.of(self.config, shape | {"within_group": within_group}, episodes, seed)
-        new = self._new(data)
+        new = self._new(data, record.trained.told(set).reading())
         if new is not None:
             result = evaluate_on(record.trained, new, self._data_for_baselines(new), request)
         elif isinstance(record, EpisodicRecord):
@@ -119,13 +126,14 @@ class Run:
 
         return diagnosed(result, record, self._training_data(), new, request, retrain or None)
 
-    def explain(self, data: Any = None) -> "RunExplanation":
+    def explain(self, data: Any = None, *, set: Overrides = ()) -> "RunExplanation":
         """Say which columns matter, how much the tasks differ, and what each further example buys.
 
         The result prints as a few paragraphs, and has DataFrames as attributes.
 
         Args:
             data: The data that the run was fitted on, if it is not where it was.
+            set: How that data is spelled, as for `evaluate`.
         """
         from taskwise.diagnosis.explanation import explain_run  # the theory is slow to import
         from taskwise.diagnosis.inspection import Inspection
@@ -135,23 +143,24 @@ class Run:
                 "A run of domains has no tasks or columns to explain. Use taskwise report RUN, or adapt it "
                 "and explain the model."
             )
-        if self._new(data) is not None:
+        if self._new(data, self._record.trained.told(set).reading()) is not None:
             raise TaskwiseError(
                 "A run is explained on the data that it was fitted on, and this differs. Pass that data or, "
                 "to explain the predictions of these rows, a model that adapt made."
             )
         return explain_run(Inspection(self._record, self._training_data()))
 
-    def adapt(self, support: Any = None) -> Model:
+    def adapt(self, support: Any = None, *, set: Overrides = ()) -> Model:
         """Learn new tasks from a few labelled examples.
 
         Args:
             support: A table or a DataFrame, a folder with a folder for each class, or `(inputs, labels)`.
                 Without it, the model predicts from the prior until `Model.update` gives it examples.
+            set: How the data is spelled, where it leaves that open, as in `{"data.decimal": ","}`.
         """
         trained = self._record.trained
         return Model.of(
-            trained, Support.empty(trained) if support is None else Support.read(trained, support)
+            trained, Support.empty(trained) if support is None else Support.read(trained.told(set), support)
         )
 
     def as_model(self) -> Model:
@@ -193,11 +202,11 @@ class Run:
             f"Run({config.encoder.name}, {config.policy.name}, {config.learner.name}, on {self._origin.path})"
         )
 
-    def _new(self, given: Any) -> Data | None:
+    def _new(self, given: Any, reading: DataConfig) -> Data | None:
         """The data that was given to `evaluate`, or None if it is the run's own."""
         if given is None or self._is_origin(given):
             return None
-        data = read_data(given, self._record.trained.reading(), training=False)
+        data = read_data(given, reading, training=False)
         if isinstance(data, Collection) and data.fingerprint == self._origin.fingerprint:
             self._data = usable(data)
             return None

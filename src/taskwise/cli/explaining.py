@@ -16,11 +16,12 @@ def explain(
         Path | None, Argument(metavar="[INPUT]", help="Rows, images or texts whose predictions to explain.")
     ] = None,
     json: flags.Json = False,
+    set: flags.Reading = None,
     device: flags.Device = "auto",
     allow_import: flags.AllowImport = False,
 ) -> None:
     """Say which columns matter, which tasks are unusual, or why a row got its prediction."""
-    explanation = taskwise.explain(subject, inputs, device=device, allow_import=allow_import)
+    explanation = taskwise.explain(subject, inputs, set=set or (), device=device, allow_import=allow_import)
     print(jsonlib.dumps(explanation.to_dict()) if json else explanation)
 
 

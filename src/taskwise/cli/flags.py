@@ -36,6 +36,10 @@ Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]
 Set = Annotated[
     list[str] | None, Option(metavar="KEY=VALUE", help="Any setting in docs/settings.md; may repeat.")
 ]
+Reading = Annotated[
+    list[str] | None,
+    Option(metavar="data.KEY=VALUE", help="data.decimal, data.day_first or data.keep_wild; may repeat."),
+]
 Resume = Annotated[bool, Option("--resume", help="Go on from the last checkpoint in --out.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 AllowImport = Annotated[

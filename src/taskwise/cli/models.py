@@ -40,6 +40,7 @@ def update(
     support: Annotated[str, Argument(help="More rows, tasks or classes, in the form that adapt takes.")],
     out: flags.Out,
     device: flags.Device = "auto",
+    set: flags.Reading = None,
     allow_import: flags.AllowImport = False,
 ) -> None:
     """Add labelled examples to a model, as a new model."""
@@ -47,7 +48,7 @@ def update(
     from taskwise.storage import require_free
 
     require_free(out)
-    updated = as_model(model, device, allow_import).update(support)
+    updated = as_model(model, device, allow_import).update(support, set=set or ())
     updated.save(out)
     print(updated)
 
@@ -66,6 +67,7 @@ def predict(
     abstain: Annotated[bool, Option("--abstain", help='Answer "none of these" for strange inputs.')] = False,
     probabilities: Annotated[bool, Option("--probabilities", help="Add a column for each class.")] = False,
     device: flags.Device = "auto",
+    set: flags.Reading = None,
     allow_import: flags.AllowImport = False,
 ) -> None:
     """Predict unlabelled images or rows, as CSV."""
@@ -75,7 +77,7 @@ def predict(
     if out is not None:
         require_new(out)
     table = as_model(model, device, allow_import).predict_table(
-        inputs, level=level or 0.9, sets=sets, abstain=abstain, probabilities=probabilities
+        inputs, level=level or 0.9, sets=sets, abstain=abstain, probabilities=probabilities, set=set or ()
     )
     if out is None:
         sys.stdout.writelines(_pieces(table))

@@ -22,7 +22,7 @@ class RunExplanation(Explanation):
     Attributes:
         shots: The score by the number of examples, with its 95% half-width, and what each example since
             the row above changed.
-        examples_needed: The fewest examples that give nine tenths of what the most gave.
+        examples_needed: The fewest examples that give nearly all that the most gave.
         between_tasks: The share of the target's variation that lies between tasks, if they are named.
         columns: The most important column first. `importance` is how much the RMSE, or the log-loss, rises
             when the column is shuffled among the queries. `effect` is the mean change for each unit of a
@@ -50,12 +50,13 @@ class RunExplanation(Explanation):
         share = f"{self.between_tasks:.0%} of the target's variation lies between tasks."
         if self.columns.empty:
             return share
-        columns = self.columns[self.columns["importance"] > self.columns["ci95"]]
+        columns = self.columns[
+            self.columns["importance"] > self.columns["ci95"].clip(self.columns["importance"].max() / 20)
+        ]
         differing = columns["column"][columns["between tasks"] > columns["effect"].abs() / 3]
-        effects = (
-            f"so do the effects of {', '.join(differing)}" if len(differing) else "no effect does by much"
-        )
-        return f"{share} Their levels differ by that much, and {effects}."
+        if differing.empty:
+            return f"{share} No column's effect differs much from task to task."
+        return f"{share} The effects of these columns differ from task to task: {', '.join(differing)}."
 
     def advice(self) -> str:
         """A sentence on how many examples a new task needs."""
@@ -64,7 +65,7 @@ class RunExplanation(Explanation):
             return f"Up to {most} examples bought nothing clear over {self.examples_needed}."
         if self.examples_needed == most:
             return f"The score still improves at {most} examples, the most that was tried."
-        return f"{self.examples_needed} examples give nine tenths of what {most} do."
+        return f"{self.examples_needed} examples give nearly all that {most} do."
 
 
 def explain_run(inspection: Inspection) -> RunExplanation:
@@ -76,7 +77,11 @@ def explain_run(inspection: Inspection) -> RunExplanation:
     )
     shots["per example"] = shots[metric].diff() / shots["shots"].diff()
     gains = (shots[metric] - shots[metric][0]) * (1 if metric == "accuracy" else -1)
-    needed = int(shots["shots"][gains >= _ENOUGH * gains.max()].iloc[0])
+    needed = int(
+        shots["shots"][
+            gains >= min(_ENOUGH * gains.max(), gains.max() - shots["ci95"].fillna(0).iloc[-1] / 2)
+        ].iloc[0]
+    )
     exams = inspection.exams
     if not isinstance(exams[0].test, Pool) or exams[0].test.targets is None:
         return RunExplanation(shots, needed)

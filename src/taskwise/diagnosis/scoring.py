@@ -10,6 +10,7 @@ from taskwise.errors import TaskwiseError
 from taskwise.evaluation import Evaluation
 from taskwise.evaluation.exams import Request, new_exam, scored
 from taskwise.evaluation.intervals import wilson
+from taskwise.evaluation.leaks import warn_of_trained_names
 from taskwise.inference.left_out import left_out_errors
 from taskwise.inference.support import Support
 from taskwise.trained import Trained
@@ -19,6 +20,8 @@ _MOST_CLASSES_AT_ONCE = 50
 
 def evaluate_on(trained: Trained, data: Data, trained_on: Collection | None, request: Request) -> Evaluation:
     """Score on `data`. The pooled baselines are fitted to `trained_on`, if that is at hand."""
+    if isinstance(data, Collection):
+        warn_of_trained_names(trained, data)
     if isinstance(data, Collection) and trained.meta.problem.outputs is None:
         sizes, shape = pd.Series(data.labels).value_counts(), request.shape
         if sizes.median() < shape.shots + min(shape.queries, 5) and len(sizes) <= _MOST_CLASSES_AT_ONCE:

@@ -22,6 +22,15 @@ def simple_baselines(pool: AnyPool) -> dict[str, Baseline]:
     return {"chance": _zeros, f"nearest mean of {'pixels' if images else 'inputs'}": nearest_mean(inputs)}
 
 
+def flat(pool: Pool) -> Pool:
+    """The pool with each input as one row of numbers, for the pooled baselines. Images shrink to 8 x 8."""
+    if len(pool.format.shape) == 1:
+        return pool
+    is_large = pool.format.spatial and min(pool.format.shape[1:]) > 8
+    shrink = nn.Sequential(nn.AdaptiveAvgPool2d(8) if is_large else nn.Identity(), nn.Flatten())
+    return pool.with_rows(encode_rows(pool, shrink, torch.device("cpu")))
+
+
 def nearest_mean(inputs: Tensor) -> Baseline:
     """The class whose mean is nearest, given a row of `inputs` for each used row of the pool."""
 

@@ -11,14 +11,16 @@ from taskwise.config import Config, EpisodeConfig, validated
 from taskwise.data.collection import Collection
 from taskwise.data.pool import AnyPool, FamilyPool, Pool
 from taskwise.data.reading import Data
-from taskwise.data.splits import usable
+from taskwise.data.splits import Split, usable
 from taskwise.episodes.origins import Window
-from taskwise.errors import TaskwiseError, listing, quietly, warn
+from taskwise.errors import TaskwiseError, quietly, warn
 from taskwise.evaluation import Evaluation
-from taskwise.evaluation.baselines import nearest_mean, simple_baselines, support_mean
+from taskwise.evaluation.baselines import flat, nearest_mean, simple_baselines
 from taskwise.evaluation.episodes import Scorer
 from taskwise.evaluation.features import embedded
+from taskwise.evaluation.leaks import warn_of_trained_rows
 from taskwise.evaluation.tally import Baseline, Tally, Trial
+from taskwise.evaluation.verdict import META_LEARNING, TRAINING, UNTRAINED, WITHOUT_POOLED, Claims
 from taskwise.trained import Trained
 
 
@@ -68,6 +70,8 @@ def held_out_exams(models: list[Trained], data: Data) -> list[Exam]:
     for trained in models:
         with quietly():
             pool = Pool.of(data, trained.preprocessing)
+        if not exams:
+            trained.format.warn_of_leaks(data, pool.rows, trained.split)
         test = pool.only(trained.split.test).future(trained.window)
         if not test.members:
             raise TaskwiseError("This run held out nothing to test on. Pass new data as DATA.")
@@ -90,14 +94,16 @@ def new_exam(trained: Trained, data: Data, trained_on: Collection | None) -> Exa
     data = usable(data)
     names = [name for name in data.units if name.startswith("test/")] if data.parts is not None else []
     pool = Pool.of(data, trained.preprocessing).only(names or list(data.units))
+    trained.format.warn_of_leaks(data, pool.rows, Split.empty())
     if trained.window is not None:
         pool = _after_training(pool, trained.window)
     if trained_on is None:
         return Exam(trained, pool)
-    if seen := sorted(set(pool.members) & set(trained.split.train)):
-        warn(f"The run was trained on tasks named {listing(seen)}. If these are they, the score is too good.")
     with quietly():
-        return Exam(trained, pool, Pool.of(trained_on, trained.preprocessing).only(trained.split.train))
+        train = Pool.of(trained_on, trained.preprocessing).only(trained.split.train)
+    if pool.targets is not None and train.members:
+        warn_of_trained_rows(pool, train)
+    return Exam(trained, pool, train)
 
 
 def _after_training(pool: Pool, window: Window) -> Pool:
@@ -135,18 +141,21 @@ def scored(exams: list[Exam], request: Request, adjective: str) -> Evaluation:
     setting = f"{request.episodes:,} {shape.shots}-shot episodes"
     if not isinstance(first, Pool):
         return Evaluation.of(tally, "mse", f"{setting} of new tasks")
+    claims = _claims(exams[0])
     if outputs is not None:
         setting += f" of {sum(sizes)} {adjective} tasks"
         if first.window is not None:
             setting += (
                 f", forecast up to {first.window.horizon:g} ahead in {exams[0].trained.config.data.order!r}"
             )
-        return Evaluation.of(tally, "rmse" if outputs == 1 else "accuracy", setting, outputs > 1)
+        return Evaluation.of(tally, "rmse" if outputs == 1 else "accuracy", setting, outputs > 1, claims)
     grouped = ", each within one group" if shape.within_group and first.groups is not None else ""
     if shape.within_group and first.groups is None:
         warn("These classes are in no groups, so episodes are drawn from all of them.")
     setting = setting.replace(" ", f" {min(shape.ways, sizes[0])}-way ", 1)
-    return Evaluation.of(tally, "accuracy", f"{setting} of {sizes[0]} {adjective} classes{grouped}")
+    return Evaluation.of(
+        tally, "accuracy", f"{setting} of {sizes[0]} {adjective} classes{grouped}", claims=claims
+    )
 
 
 def _baselines(exam: Exam, shape: EpisodeConfig) -> dict[str, Baseline]:
@@ -155,11 +164,18 @@ def _baselines(exam: Exam, shape: EpisodeConfig) -> dict[str, Baseline]:
         return simple_baselines(test)
     if test.targets is None:
         return simple_baselines(test) | _without_training(exam.trained, test)
-    if len(test.format.shape) > 1:
-        return {"support mean": support_mean}
     from taskwise.evaluation.table_baselines import TableBaselines  # scikit-learn takes a second to import
 
-    return TableBaselines(exam.train if isinstance(exam.train, Pool) else None).on(test, shape)
+    return TableBaselines(flat(exam.train) if isinstance(exam.train, Pool) else None).on(flat(test), shape)
+
+
+def _claims(exam: Exam) -> Claims:
+    trained, encoder = exam.trained, exam.trained.config.encoder
+    if trained.meta.problem.outputs is not None:
+        return META_LEARNING if isinstance(exam.train, Pool) else WITHOUT_POOLED
+    if trained.split.train:
+        return META_LEARNING
+    return UNTRAINED if encoder.tune == "none" and not encoder.neck else TRAINING
 
 
 def _without_training(trained: Trained, test: Pool) -> dict[str, Baseline]:

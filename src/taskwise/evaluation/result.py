@@ -11,6 +11,7 @@ from taskwise.errors import TaskwiseError
 from taskwise.evaluation.coverage import LEVEL, Coverage, coverage_by_group, coverage_lines
 from taskwise.evaluation.intervals import Estimate, estimate, half_width, rooted
 from taskwise.evaluation.tally import OURS, Tally
+from taskwise.evaluation.verdict import META_LEARNING, TRAINING, Claims
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Evaluation:
         reliability: (confidence, accuracy, queries) in each bin of confidence.
         confusions: (true, predicted, count), from leave-one-out on a small folder.
         diagnosis: With `diagnose`, the generalisation gap, the bounds and their ingredients.
+        uncertainty_ci95: The half-width of each figure in `uncertainty` that is a mean over episodes.
         coverage: The coverage by task size, predicted level, horizon or class.
     """
 
@@ -66,10 +68,18 @@ class Evaluation:
     confusions: list[tuple[str, str, int]] = field(default_factory=list, repr=False)
     diagnosis: dict[str, Any] = field(default_factory=dict, repr=False)
     _scores: tuple[np.ndarray, np.ndarray | None] | None = field(default=None, repr=False, compare=False)
+    uncertainty_ci95: dict[str, float] = field(default_factory=dict, repr=False, kw_only=True)
     coverage: list[Coverage] = field(default_factory=list, repr=False, kw_only=True)
 
     @classmethod
-    def of(cls, tally: Tally, metric: str, setting: str, shared_classes: bool = False) -> Self:
+    def of(
+        cls,
+        tally: Tally,
+        metric: str,
+        setting: str,
+        shared_classes: bool = False,
+        claims: Claims = META_LEARNING,
+    ) -> Self:
         """Summarise a tally in this metric, and in log-loss too where all tasks share their classes."""
 
         def values(method: str) -> np.ndarray:
@@ -87,7 +97,7 @@ class Evaluation:
             # No class or group can be left out of these episodes, so the classes' own spread stands in.
             spread = np.var(list(by_unit.values()), ddof=1) / len(by_unit)
             ci95 = max(ci95, half_width(float(spread), len(by_unit)))
-        log_loss = cls.of(tally, "log_loss", setting) if shared_classes else None
+        log_loss = cls.of(tally, "log_loss", setting, claims=claims) if shared_classes else None
         return cls(
             metric=metric,
             mean=score.mean,
@@ -96,12 +106,13 @@ class Evaluation:
             episodes=len(ours),
             setting=setting,
             baselines=baselines,
-            verdict=log_loss.verdict if log_loss else _verdict(metric, score.mean, baselines),
+            verdict=log_loss.verdict if log_loss else _verdict(metric, score.mean, baselines, claims),
             log_loss=log_loss,
             uncertainty={} if metric == "log_loss" else _uncertainty(tally),
             by_unit={} if metric == "log_loss" else by_unit,
             reliability=[(c / n, right / n, int(n)) for n, c, right in tally.bins.T.tolist() if n],
             _scores=(ours, units),
+            uncertainty_ci95={} if metric == "log_loss" else {n: e.ci95 for n, e in _measured(tally).items()},
             coverage=[] if metric == "log_loss" else coverage_by_group(tally.queries),
         )
 
@@ -121,7 +132,7 @@ class Evaluation:
             episodes=len(ours),
             setting=setting,
             baselines=baselines,
-            verdict=_verdict("accuracy", score.mean, baselines).replace("Meta-learning", "Training"),
+            verdict=_verdict("accuracy", score.mean, baselines, TRAINING),
             by_unit={str(label): float(ours[labels == label].mean()) for label in np.unique(labels)},
             _scores=(ours, None),
         )
@@ -164,7 +175,10 @@ class Evaluation:
                 *self.log_loss._table(),
             ]
         if self.uncertainty:
-            figures = (f"{name.replace('_', ' ')} {value:.3g}" for name, value in self.uncertainty.items())
+            halves = {name: f" ± {half:.2g}" for name, half in self.uncertainty_ci95.items()}
+            figures = (
+                f"{n.replace('_', ' ')} {v:.3g}{halves.get(n, '')}" for n, v in self.uncertainty.items()
+            )
             lines.append(f"At a nominal {LEVEL:.0%}: {', '.join(figures)}")
         lines += coverage_lines(self.coverage)
         lines += [f"  {true} taken for {said}: {count}" for true, said, count in self.confusions[:20]]
@@ -190,26 +204,26 @@ def _all_in_each(units: np.ndarray) -> bool:
     return bool((units >= 0).sum(1).min() == len(np.unique(units[units >= 0])))
 
 
-def _verdict(metric: str, mean: float, baselines: dict[str, BaselineScore]) -> str:
+def _verdict(metric: str, mean: float, baselines: dict[str, BaselineScore], claims: Claims) -> str:
     if not baselines:
         return ""
     sign = 1 if metric == "accuracy" else -1
     name, best = max(baselines.items(), key=lambda item: sign * item[1].mean)
     figures = f"{metric.replace('_', '-')} {shown(metric, mean)} against {shown(metric, best.mean)}"
-    if not abs(best.difference) > best.difference_ci95:
-        return (
-            f"Meta-learning made no clear difference on this data: {figures} for the best baseline, {name}."
-        )
-    helped = "helped" if sign * best.difference > 0 else "did not help"
-    return f"Meta-learning {helped} on this data: {figures} for the best baseline, {name}."
+    claim = claims.of(sign * best.difference, best.difference_ci95)
+    return f"{claim} on this data: {figures} for the best baseline, {name}."
 
 
-def _uncertainty(tally: Tally) -> dict[str, float]:
+def _measured(tally: Tally) -> dict[str, Estimate]:
     measured = {
         name: tally.values(OURS, name)
         for name in ("coverage", "width", "interval_score", "set_size", "abstained")
     }
-    figures = {name: float(values.mean()) for name, values in measured.items() if values is not None}
+    return {name: estimate(values, tally.units) for name, values in measured.items() if values is not None}
+
+
+def _uncertainty(tally: Tally) -> dict[str, float]:
+    figures = {name: figure.mean for name, figure in _measured(tally).items()}
     if tally.bins.any():
         figures["calibration_error"] = float(
             np.abs(tally.bins[1] - tally.bins[2]).sum() / tally.bins[0].sum()

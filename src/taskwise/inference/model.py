@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from taskwise.config.options import Overrides
 from taskwise.data.base import Encoded, Queries
 from taskwise.data.task_keys import ONE_TASK, TaskKeys
 from taskwise.errors import TaskwiseError, listing, warn
@@ -49,20 +50,23 @@ class Model:
         """Adapt `trained` to each task of `support`. Users call `Run.adapt`."""
         return cls(*adapt_support(trained, support))
 
-    def update(self, support: Any) -> Self:
+    def update(self, support: Any, *, set: Overrides = ()) -> Self:
         """Give a new model that has these examples too, as if it had been adapted to all of them at once.
 
         This model stays as it is, and the files that it was adapted to are not needed.
 
         Args:
             support: More rows, tasks or classes, in any form that `Run.adapt` takes.
+            set: As for `predict`.
         """
         if self._adapted.support is None:
             raise TaskwiseError(
                 "This model does not hold its support, as none stored in format 1 does. Adapt its run again, "
                 "to the old and the new examples together: taskwise adapt RUN SUPPORT --out MODEL"
             )
-        return self.of(self._trained, self._adapted.support.joined(Support.read(self._trained, support)))
+        return self.of(
+            self._trained, self._adapted.support.joined(Support.read(self._trained.told(set), support))
+        )
 
     @cached_property
     def notes(self) -> Notes:
@@ -82,28 +86,29 @@ class Model:
         """The keys of the tasks that had support."""
         return list(self._adapted.tasks)
 
-    def predict(self, inputs: Any, *, tasks: Any = None) -> np.ndarray:
+    def predict(self, inputs: Any, *, tasks: Any = None, set: Overrides = ()) -> np.ndarray:
         """Predict a number or a label for each input.
 
         Args:
             inputs: A DataFrame or a table's path; image paths, folders or PIL images; or an array.
             tasks: Each input's task id. A table's own task column makes this needless.
+            set: How the data is spelled, where it leaves that open, as in `{"data.decimal": ","}`.
         """
-        return point_columns(self._region(self._answer_all(inputs, tasks)), self._trained.targets)[
+        return point_columns(self._region(self._answer_all(inputs, tasks, set)), self._trained.targets)[
             "prediction"
         ]
 
-    def predict_proba(self, inputs: Any, *, tasks: Any = None) -> np.ndarray:
-        """Give (n, classes) calibrated probabilities. `inputs` and `tasks` are as for `predict`."""
+    def predict_proba(self, inputs: Any, *, tasks: Any = None, set: Overrides = ()) -> np.ndarray:
+        """Give (n, classes) calibrated probabilities. `inputs`, `tasks` and `set` are as for `predict`."""
         self._require_classes("predict_proba")
-        sets = self._region(self._answer_all(inputs, tasks))
+        sets = self._region(self._answer_all(inputs, tasks, set))
         assert isinstance(sets, Sets)
         return sets.probabilities.numpy()
 
     def predict_interval(
-        self, inputs: Any, level: float | Sequence[float] = 0.9, *, tasks: Any = None
+        self, inputs: Any, level: float | Sequence[float] = 0.9, *, tasks: Any = None, set: Overrides = ()
     ) -> np.ndarray:
-        """Give (n, 2) lower and upper bounds. `inputs` and `tasks` are as for `predict`.
+        """Give (n, 2) lower and upper bounds. `inputs`, `tasks` and `set` are as for `predict`.
 
         Args:
             level: The share of truths that such intervals held on held-out tasks. Several levels give
@@ -114,7 +119,7 @@ class Model:
                 "This model predicts classes, and predict_interval is for numbers. Use predict_proba."
             )
         self._require_calibration()
-        levels, answers = _levels(level), self._answer_all(inputs, tasks)
+        levels, answers = _levels(level), self._answer_all(inputs, tasks, set)
         regions = [self._region(answers, each) for each in levels]
         bounds = [np.column_stack([r.lower, r.upper]) for r in regions if isinstance(r, Intervals)]
         return np.reshape(bounds, (*np.shape(level), -1, 2))
@@ -128,10 +133,11 @@ class Model:
         abstain: bool = False,
         probabilities: bool = False,
         tasks: Any = None,
+        set: Overrides = (),
     ) -> pd.DataFrame:
         """Give what `taskwise predict` writes: the inputs, `prediction`, and `confidence` or bounds.
 
-        `inputs` and `tasks` are as for `predict`. An image that cannot be read gets a row that says why.
+        `inputs`, `tasks` and `set` are as for `predict`. An unreadable image gets a row that says why.
 
         Args:
             level: The coverage of `lower` and `upper`, of sets and of abstaining. Any further levels add
@@ -146,19 +152,21 @@ class Model:
             self._require_classes("--sets, --abstain or --probabilities")
         if sets or abstain:
             self._require_calibration()
-        queries, encoded = self._read(inputs)
+        queries, encoded = self._read(inputs, set)
         queries = queries if tasks is None else replace(queries, tasks=tasks)
         return self._table(queries, encoded, levels, sets, abstain, probabilities)
 
-    def explain(self, inputs: Any = None, *, tasks: Any = None) -> ModelExplanation | RowExplanation:
+    def explain(
+        self, inputs: Any = None, *, tasks: Any = None, set: Overrides = ()
+    ) -> ModelExplanation | RowExplanation:
         """Say how the tasks differ from the prior or, given `inputs`, why each got its prediction.
 
-        The result prints as a few paragraphs, and has DataFrames as attributes. `inputs` and `tasks` are as
+        The result prints as a few paragraphs, and has DataFrames as attributes. The arguments are as
         for `predict`.
         """
         if inputs is None:
             return explain_tasks(self._probe)
-        queries, encoded = self._read_all(inputs)
+        queries, encoded = self._read_all(inputs, set)
         names = [self._trained.format.name(queries.inputs, row) for row in range(len(encoded.rows))]
         places = self._routed(queries.tasks if tasks is None else tasks, len(names))
         return explain_rows(self._probe, encoded.rows, places, names)
@@ -187,6 +195,8 @@ class Model:
         manifest, tensors = read_folder(folder, "model")
         by_task = {name: tensor.to(loading.device) for name, tensor in under("tasks", tensors).items()}
         trained = Trained.restored(manifest, under("meta", tensors), loading)
+        if len(by_task["shots"]) != len(manifest["tasks"]) + (trained.meta.problem.outputs is not None):
+            raise KeyError("its list of tasks does not match its weights")
         examples = under("support", tensors)
         support = Support.restored(trained, manifest["tasks"], examples) if examples else None
         model = cls(trained, Adapted(manifest["tasks"], by_task, support))
@@ -230,12 +240,12 @@ class Model:
                 "This needs calibration, for which there were too few examples. Give two of each."
             )
 
-    def _read(self, inputs: Any) -> tuple[Queries, Encoded]:
-        queries = self._trained.format.queries(inputs, self._trained.config.data)
+    def _read(self, inputs: Any, set: Overrides = ()) -> tuple[Queries, Encoded]:
+        queries = self._trained.format.queries(inputs, self._trained.told(set).config.data)
         return queries, self._trained.format.encode(queries.inputs)
 
-    def _read_all(self, inputs: Any) -> tuple[Queries, Encoded]:
-        queries, encoded = self._read(inputs)
+    def _read_all(self, inputs: Any, set: Overrides) -> tuple[Queries, Encoded]:
+        queries, encoded = self._read(inputs, set)
         for row, cause in encoded.unreadable.items():
             name = self._trained.format.name(queries.inputs, row)
             raise TaskwiseError(
@@ -243,8 +253,8 @@ class Model:
             )
         return queries, encoded
 
-    def _answer_all(self, inputs: Any, tasks: Any) -> Answers:
-        queries, encoded = self._read_all(inputs)
+    def _answer_all(self, inputs: Any, tasks: Any, set: Overrides = ()) -> Answers:
+        queries, encoded = self._read_all(inputs, set)
         return self._answer(
             encoded, self._routed(queries.tasks if tasks is None else tasks, len(encoded.rows))
         )
@@ -304,6 +314,8 @@ class Model:
     def _routed(self, ids: Any, count: int) -> np.ndarray:
         """The position of each query's task. One past the last is the prior."""
         known = self._adapted.tasks
+        if known == [ONE_TASK] and ids is not None and self._trained.meta.problem.outputs is not None:
+            _warn_if_several(TaskKeys.of(ids))
         if known in ([], [ONE_TASK]) or (ids is None and len(known) == 1):
             return np.zeros(count, int)
         if ids is None or len(ids) != count:
@@ -322,8 +334,17 @@ class Model:
         return self._trained.limits(self._adapted.tensors["shots"], level)
 
     def _region(self, answers: Answers, level: float = 0.9) -> Intervals | Sets:
-        limits = self._limits(level)[answers.tasks]
+        present, places = np.unique_inverse(answers.tasks)  # a model may hold far more tasks than are asked
+        limits = self._trained.limits(self._adapted.tensors["shots"][present], level)[places]
         return region(answers.prediction, limits, self._trained.targets, answers.ahead)
+
+
+def _warn_if_several(keys: pd.Series) -> None:
+    if len(names := keys.dropna().unique()) > 1:
+        warn(
+            f"The support named no task, so these all get the same fit: {listing(names)}. "
+            "To tell them apart, adapt to a support that has the task column."
+        )
 
 
 def _levels(level: float | Sequence[float]) -> list[float]:

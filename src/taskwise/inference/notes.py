@@ -8,10 +8,12 @@ from pydantic import BaseModel
 from torch import Tensor
 
 from taskwise.errors import listing
+from taskwise.evaluation.intervals import estimate, rooted, wilson
 from taskwise.evaluation.result import shown
 from taskwise.inference.left_out import left_out_errors
 from taskwise.inference.support import Support
 from taskwise.metalearner import MetaLearner
+from taskwise.uncertainty.calibration import Errors
 
 
 class Notes(BaseModel, frozen=True):
@@ -22,6 +24,7 @@ class Notes(BaseModel, frozen=True):
         distrusted: The examples that the policy gave under half the weight of their task's median one.
         metric: What `leave_one_out` measures: `accuracy` or `rmse`.
         leave_one_out: The score of support examples that were each predicted from the others.
+        interval: That score's 95% interval, which takes the examples to be independent.
         left_out: How many examples that score is of.
     """
 
@@ -30,6 +33,7 @@ class Notes(BaseModel, frozen=True):
     metric: str = "accuracy"
     leave_one_out: float | None = None
     left_out: int = 0
+    interval: tuple[float, float] | None = None
 
     @classmethod
     @torch.no_grad()
@@ -55,6 +59,7 @@ class Notes(BaseModel, frozen=True):
             metric=metric,
             leave_one_out=float(score) if len(errors) else None,
             left_out=len(errors),
+            interval=_interval(errors) if len(errors) > 1 else None,
         )
 
     def __str__(self) -> str:
@@ -68,6 +73,8 @@ class Notes(BaseModel, frozen=True):
         if self.leave_one_out is None:
             return "\n".join([*lines, "There are too few examples for a leave-one-out estimate."])
         score = shown(self.metric, self.leave_one_out)
+        if self.interval is not None:
+            score += f" (95% interval {' to '.join(shown(self.metric, end) for end in self.interval)})"
         return "\n".join(
             [*lines, f"Leave-one-out {self.metric}: {score} on {self.left_out:,} support examples."]
         )
@@ -80,6 +87,13 @@ def summarised(psi: dict[str, Tensor], meta: MetaLearner) -> pd.DataFrame:
     sizes = {n: v if v.ndim == 1 else v.flatten(1).square().mean(1).sqrt() for n, v in shown.items()}
     tasks = range(len(next(iter(psi.values()))))
     return pd.DataFrame({name: size.cpu().numpy() for name, size in sizes.items()}, tasks)
+
+
+def _interval(errors: Errors) -> tuple[float, float]:
+    if not errors.targets.is_floating_point():
+        return wilson(int((errors.outputs.argmax(1) == errors.targets).sum()), len(errors))
+    rmse = estimate(rooted((errors.outputs[:, 0] - errors.targets).double().square().numpy()))
+    return max(rmse.mean - rmse.ci95, 0.0), rmse.mean + rmse.ci95
 
 
 def _range(values: list[float]) -> str:

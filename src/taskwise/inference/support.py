@@ -15,6 +15,7 @@ from taskwise.data.base import Encoded
 from taskwise.data.collection import Collection
 from taskwise.data.pool import Pool
 from taskwise.data.reading import read
+from taskwise.data.splits import Split
 from taskwise.data.targets import Targets
 from taskwise.data.task_keys import ONE_TASK, TaskKeys
 from taskwise.episodes import Examples
@@ -91,6 +92,7 @@ class Support:
     def of(cls, trained: Trained, data: Collection) -> Self:
         """Encode the examples that can be read."""
         encoded = trained.preprocessing.encode(data)
+        trained.format.warn_of_leaks(data, encoded.rows, Split.empty())
         features, times = features_of(trained, encoded), times_of(trained, encoded)
         rows = _columns(trained, encoded.rows)
         if encoded.unreadable:

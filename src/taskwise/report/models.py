@@ -30,7 +30,8 @@ def model_section(name: str, model: Model, inputs: Any) -> Section:
     if len(explanation.suspects):
         text = ["The other examples led the model to expect something else. They are worth checking."]
         panels.append(Panel("Support examples that look wrong", text, table=rounded(explanation.suspects)))
-    return Section(name, str(model).replace("\n", " "), panels)
+    lead = [line for line in str(model).splitlines() if not line.startswith("The policy")]
+    return Section(name, " ".join(lead), panels)
 
 
 def _fits(

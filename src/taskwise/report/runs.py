@@ -82,7 +82,11 @@ def sections_of(runs: Mapping[str, Subject]) -> list[Section]:
             or f"{result.metric} {shown(result.metric, result.mean, result.ci95)} on {result.setting}."
         )
         is_episodic = isinstance(subject.run._record, EpisodicRecord)
-        summary = summary_panels(subject.inspection) if is_episodic else score_tiles(result, None)
+        summary = (
+            summary_panels(subject.inspection)
+            if is_episodic
+            else score_tiles(result, None, f"on {result.setting}")
+        )
         details = "The baselines, how training went, the generalisation gap and the theory's ingredients."
         sections += [
             Section(name, lead, list(summary)),

@@ -14,9 +14,15 @@ from taskwise.report import figures
 from taskwise.report.page import Panel, rounded
 
 
-def score_tiles(result: Evaluation, target: str | None) -> Iterator[Panel]:
-    """How good the run is, and how much of that the simple methods would have given."""
-    margin = f"Give or take {shown(result.metric, result.ci95)}, on {result.setting}."
+def score_tiles(result: Evaluation, target: str | None, scope: str) -> Iterator[Panel]:
+    """How good the run is, and how much of that the simple methods would have given.
+
+    Args:
+        result: The score.
+        target: The name of what is predicted, if it has one.
+        scope: What the score is for, in plain words.
+    """
+    margin = f"Give or take {shown(result.metric, float(f'{result.ci95:.2g}'))}, {scope}."
     if result.metric == "accuracy":
         yield Panel("Right answers", [margin], headline=f"{result.mean:.1%}")
     else:
@@ -45,7 +51,14 @@ def score_tiles(result: Evaluation, target: str | None) -> Iterator[Panel]:
 def summary_panels(inspection: Inspection) -> Iterator[Panel]:
     """The headline figures of an episodic run, and then what lies behind them."""
     result, explanation = inspection.evaluation, explain_run(inspection)
-    yield from score_tiles(result, inspection.record.trained.config.data.target)
+    trained = inspection.record.trained
+    examples = (
+        f"{inspection.shape().shots} examples{' of each class' * (trained.meta.problem.outputs is None)}"
+    )
+    ahead = (
+        f", up to {trained.window.horizon:g} ahead in {trained.config.data.order}" if trained.window else ""
+    )
+    yield from score_tiles(result, trained.config.data.target, f"for a new task with {examples}{ahead}")
     if "coverage" in result.uncertainty:
         regions = "sets" if result.metric == "accuracy" else "intervals"
         text = [

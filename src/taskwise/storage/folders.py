@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.torch import load, save
 from torch import Tensor
 
 from taskwise.errors import TaskwiseError
@@ -53,7 +53,7 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
     try:
-        return load_file(path)
+        return load(path.read_bytes())  # not mapped, or Windows could not replace the file
     except (OSError, SafetensorError) as error:
         raise _damaged(path, error) from None
 
@@ -63,15 +63,24 @@ def write_folder(folder: Path, kind: str, manifest: Mapping[str, Any], tensors: 
     write_tensors(folder / WEIGHTS, tensors)
     versions = {name: version(name) for name in ("taskwise", "torch", "timm", "numpy")}
     stamp = {"versions": versions, "weights_sha256": _digest(folder / WEIGHTS)}
-    write_json(folder / f"{kind}.json", {**stamp, **manifest})
+    content = {"format": FORMAT, **stamp, **manifest}
+    write_json(folder / f"{kind}.json", content | {"manifest_sha256": _manifest_digest(content)})
 
 
 def read_folder(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
     manifest = read_json(folder / f"{kind}.json")
+    checksum = manifest.pop("manifest_sha256", None)  # format 1 has none
+    if (checksum or manifest["format"] > 1) and checksum != _manifest_digest(manifest):
+        raise _damaged(folder / f"{kind}.json", "it has been edited since it was saved")
     tensors = read_tensors(folder / WEIGHTS)
     if _digest(folder / WEIGHTS) != manifest.get("weights_sha256"):
         raise _damaged(folder / WEIGHTS, "it is not the file that was saved")
     return manifest, tensors
+
+
+def _manifest_digest(content: Mapping[str, Any]) -> str:
+    """Of the values as JSON gives them back, so that other line ends or indents change nothing."""
+    return hashlib.sha256(json.dumps(json.loads(json.dumps(content))).encode()).hexdigest()
 
 
 def _digest(path: Path) -> str:

@@ -48,7 +48,9 @@ class RowExplanation(Explanation):
 
     def _paragraph(self, row: dict) -> str:
         label = f"{row['label']}, with probability " if "label" in row else ""
-        lines = [f"{row['input']}{' of ' * bool(row['task'])}{row['task']}: {label}{row['prediction']:.4g}"]
+        lines = [
+            f"{row['input']}{', of task ' * bool(row['task'])}{row['task']}: {label}{row['prediction']:.4g}"
+        ]
         if "prior" not in row:
             near = self.nearest[self.nearest["row"] == row["row"]]
             return "\n".join([*lines, *(f"  is like {e.example} ({e.label})" for e in near.itertuples())])

@@ -105,7 +105,7 @@ class Trained:
     def reading(self, **changes: Any) -> DataConfig:
         """How new data is read: all of it, and in the training data's spelling, but for `changes`."""
         settings = dict(self.config.data) | {"max_per_class": None} | changes
-        return LaterConfig(inputs=self.format, targets=self.targets, **settings)
+        return LaterConfig.model_validate(settings | {"inputs": self.format, "targets": self.targets})
 
     def untrained_encoder(self) -> Embedding | None:
         """The pretrained encoder as it came, or None if there is none or the run has left it so."""

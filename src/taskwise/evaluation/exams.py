@@ -66,7 +66,7 @@ def held_out_exams(models: list[Trained], data: Data) -> list[Exam]:
     """Each model with its own test part of the data that it was fitted on."""
     if isinstance(data, FamilyPool):
         return [Exam(trained, data, data) for trained in models]
-    exams = []
+    exams: list[Exam] = []
     for trained in models:
         with quietly():
             pool = Pool.of(data, trained.preprocessing)

@@ -298,7 +298,7 @@ class Model:
     def _answer(self, encoded: Encoded, tasks: np.ndarray) -> Answers:
         trained, support = self._trained, self._adapted.support
         answers = self._adapted.answer(trained, self._predictor, features_of(trained, encoded), tasks)
-        widening = trained.calibration and trained.calibration.widening
+        widening = trained.calibration.widening if trained.calibration else None
         if support is None or trained.window is None or widening is None:
             return answers
         ahead = times_of(trained, encoded) - support.latest[answers.tasks]

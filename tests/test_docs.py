@@ -1,6 +1,7 @@
 """Every `sh` and `python` block of the manual runs, in order within its page, on small made data."""
 
 import re
+import runpy
 import shlex
 from functools import partial
 from pathlib import Path
@@ -33,6 +34,10 @@ def desk(tmp_path, monkeypatch, photos):
     make_table(12).to_csv("shops.csv", index=False)
     make_table(2, 6, first=50).to_csv("new_shops.csv", index=False)
     make_table(2, 3, first=50).drop(columns="sales").to_csv("next_week.csv", index=False)
+    weekly = make_table(8, 14).assign(week=lambda table: table.groupby("shop").cumcount())
+    weekly.query("week < 12").to_csv("history.csv", index=False)
+    weekly.query("week == 12").to_csv("latest_week.csv", index=False)
+    weekly.query("week >= 12").drop(columns="sales").to_csv("coming_weeks.csv", index=False)
     Path("photos").symlink_to(photos)
     for number, name in enumerate(["examples", "unlabelled", "sites/north", "sites/east", "sites/west"]):
         make_photos(Path(name), each=5, seed=number)
@@ -74,6 +79,11 @@ def test_the_documented_learner_is_the_tested_file():
     code = (ROOT / "examples/kernel_learner.py").read_text("utf-8")
     assert code in (ROOT / "docs/extending.md").read_text("utf-8")
     assert code.count("\n") < 60
+
+
+def test_the_reference_is_what_the_docstrings_say():
+    page = runpy.run_path(str(ROOT / "docs/write_api.py"))["page"]()
+    assert page == (ROOT / "docs/api.md").read_text("utf-8"), "run make docs"
 
 
 def test_every_setting_is_listed():

@@ -112,7 +112,10 @@ class Tally:
         self._keep(
             OURS, {"coverage": missed_by == 0, "width": width, "interval_score": score}, episodes.query
         )
-        columns = {"predicted level": intervals.expected, "squared error": (intervals.expected - truths) ** 2}
+        columns: dict[str, Tensor | np.ndarray] = {
+            "predicted level": intervals.expected,
+            "squared error": (intervals.expected - truths) ** 2,
+        }
         self._keep_queries(trial, episodes, {"covered": missed_by == 0, "size": width} | columns)
 
     def _score_sets(self, trial: Trial, sets: Sets, episodes: Episodes) -> None:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,8 @@ def estimate(values: np.ndarray, units: np.ndarray | None = None) -> Estimate:
 
 def half_width(variance: float, count: int) -> float:
     """Student's, for a mean with this variance that was estimated from `count` things."""
+    from scipy.special import stdtrit  # slow to import, and predicting needs none of it
+
     return float(stdtrit(count - 1, 0.975) * np.sqrt(variance)) if count > 1 else float("nan")
 
 

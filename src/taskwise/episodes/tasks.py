@@ -23,7 +23,6 @@ class TaskSampler:
         classes: How many classes the tasks share; None in regression.
         times: Every row's place in time. The support is then a run of consecutive rows, and the queries
             are strictly later.
-        favour_few: Draw the smaller of two numbers of shots, so that large supports are met but are rare.
         opening: With `times`, the share of episodes whose support begins at its task's first row.
     """
 
@@ -35,7 +34,6 @@ class TaskSampler:
         queries: int,
         classes: int | None = None,
         times: np.ndarray | None = None,
-        favour_few: bool = False,
         opening: float = 0.0,
     ) -> None:
         self._later = None
@@ -46,15 +44,13 @@ class TaskSampler:
         self._members, self._targets, self._classes = Members(members), targets, classes
         self._turns = generator("turns").permutation(len(members))
         self._shots, self._queries = bounds(shots), queries
-        self._favour_few, self._opening = favour_few, opening
+        self._opening = opening
 
     def __call__(self, keys: Keys, numbers: np.ndarray) -> Episodes:
         task = self._turns[numbers % len(self._turns)]
         sizes = self._members.sizes[task]
         most = max(1, min(self._shots[1], int(self._members.sizes.max())))
         shots = np.minimum(integers(keys, "shots", *self._shots), sizes - (self._queries > 0))
-        if self._favour_few:
-            shots = np.minimum(shots, integers(keys, "fewer shots", *self._shots))
         if self._later is None:
             order = distinct(keys, "rows", sizes, most + self._queries)
             support = order[:, :most]

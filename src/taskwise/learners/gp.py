@@ -11,17 +11,18 @@ from taskwise.devices import precise
 from taskwise.episodes import Examples
 from taskwise.errors import TaskwiseError
 from taskwise.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi
-from taskwise.learners.base import ClosedFormLearner, Predictor, Problem
+from taskwise.learners.base import Predictor, Problem
 from taskwise.learners.gp_prior import Points, prior_hyperparameters
 from taskwise.learners.gp_warp import WARP, unwarped, warped
+from taskwise.learners.nested import NestedLearner
 from taskwise.learners.prediction import Prediction
-from taskwise.solvers.conditioning import Posterior, condition, condition_through_anchors, narrowed
+from taskwise.solvers.conditioning import Posterior, condition, condition_in_turn, condition_through_anchors, narrowed
 
 _ENTRIES = 200_000  # tasks are fitted in groups whose kernels have about this many entries, to stay in cache
 
 
 @final
-class Process(ClosedFormLearner):
+class Process(NestedLearner):
     """Conditions the prior of `Points` on a task's support, and predicts a mean and a spread.
 
     It is a Gaussian process whose overall variance is unknown too (Shah, Wilson and Ghahramani, 2014). The
@@ -82,6 +83,18 @@ class Process(ClosedFormLearner):
         means = [self._leave_one_out(*group) for group in self._groups(support, psi)]
         return torch.cat(means)[..., None].to(support.inputs.dtype)
 
+    def nested(self, examples: Examples, psi: Psi, given: Tensor) -> Prediction:
+        """Predict every example from each beginning of the examples, exactly."""
+        points, targets = Points.of(examples.inputs, psi), _modelled(examples, psi)
+        given, firmness = given.to(targets.dtype), psi["firmness"][:, None, None]
+        moved, variance, surprise = condition_in_turn(
+            points.covariance(points), points.noise, targets - points.mean, examples.mask, given
+        )
+        inflation = (firmness + surprise) / (firmness + examples.mask[:, None].to(given.dtype) @ given)
+        mean, variance = points.mean[..., None] + moved, inflation * variance + given  # a given one has none
+        flat = _prediction(mean.flatten(1), variance.flatten(1), psi, examples.inputs.dtype)
+        return Prediction(flat.mean.view(*mean.shape, 1), flat.spread.view(mean.shape))
+
     def _groups(self, support: Examples, psi: Psi) -> list[tuple[Examples, Psi]]:
         length = support.mask.shape[1]
         size = max(1, _ENTRIES // max(length * min(length, self._anchors), 1))
@@ -114,8 +127,7 @@ class Process(ClosedFormLearner):
         return unwarped(mean, (inflation * variance).where(support.mask, 1), psi)[0]
 
     def _conditioned(self, support: Examples, psi: Psi) -> "_Conditioned":
-        mask, targets = support.mask, precise(support.targets)
-        targets = warped(targets, psi) if "bend" in psi else targets
+        mask, targets = support.mask, _modelled(support, psi)
         anchors, present = support.inputs * mask[..., None], mask
         points = Points.of(anchors, psi)
         residuals, noise = targets - points.mean, points.noise / psi["weights"]
@@ -164,6 +176,17 @@ def _predict(tensors: dict[str, Tensor], features: Tensor) -> Prediction:
     mean = points.mean + (cross @ precise(tensors["coefficients"])[..., None])[..., 0]
     unexplained = points.variance - (cross @ precise(tensors["reduction"])).square().sum(2)
     variance = tensors["inflation"][:, None] * (unexplained.clamp_min(0) + points.noise)
-    if "bend" in tensors:
-        mean, variance = unwarped(mean, variance, tensors)
-    return Prediction(mean[..., None].to(features.dtype), variance.sqrt().to(features.dtype))
+    return _prediction(mean, variance, tensors, features.dtype)
+
+
+def _modelled(examples: Examples, psi: Psi) -> Tensor:
+    """The targets on the process's own scale."""
+    return warped(precise(examples.targets), psi) if "bend" in psi else precise(examples.targets)
+
+
+def _prediction(mean: Tensor, variance: Tensor, psi: Psi, dtype: torch.dtype) -> Prediction:
+    """What a mean and a variance on the process's own scale say about the targets."""
+    mean, variance = mean.to(dtype), variance.to(dtype)
+    if "bend" in psi:
+        mean, variance = unwarped(mean, variance, psi)
+    return Prediction(mean[..., None], variance.sqrt())

@@ -49,7 +49,7 @@ class Points:
         mean: (B, N) the mean that all tasks share.
         basis: (B, N, K) the features of the linear kernel.
         places: (B, 2, N, d) the features in units of each Matérn's lengths.
-        amplitudes: (B, 2, N) each Matérn's deviation.
+        log_amplitudes: (B, 2, N) the logarithm of each Matérn's deviation.
         variance: (B, N) the kernel between each row and itself.
         noise: (B, N) the variance of the noise.
     """
@@ -57,7 +57,7 @@ class Points:
     mean: Tensor
     basis: Tensor
     places: Tensor
-    amplitudes: Tensor
+    log_amplitudes: Tensor
     variance: Tensor
     noise: Tensor
 
@@ -68,20 +68,23 @@ class Points:
         inputs = torch.nn.functional.pad(features, (0, 1), value=1.0)
         heads = inputs @ (_HEAD * precise(torch.cat([psi["mean"], psi["scaling"], psi["factors"]], 2)))
         mean, scaling, factors = heads.split([1, 2, heads.shape[2] - 3], 2)
-        loudness, noisiness = (_REACH * (scaling / _REACH).tanh()).exp().unbind(2)
+        loudness, noisiness = (_REACH * (scaling / _REACH).tanh()).unbind(2)
         basis = torch.cat([inputs * psi["gates"][:, None], factors, mean * psi["gain"][:, None, None]], 2)
-        amplitudes = psi["amplitudes"][..., None] * loudness[:, None]
-        smooth, rough = (amplitudes.square() * math.exp(-_BLUR)).unbind(1)
-        variance = basis.square().sum(2) + smooth * (1 + _BLUR) + rough
-        noise = (psi["noise"][:, None] * noisiness).square() + _NUGGET * variance
-        places = features[:, None] / psi["lengths"][:, :, None]
-        return cls(mean[..., 0], basis, places, amplitudes, variance, noise)
+        log_amplitudes = psi["amplitudes"].log()[..., None] + loudness[:, None]
+        smooth, rough = (2 * log_amplitudes - _BLUR).exp().unbind(1)
+        variance = torch.linalg.vecdot(basis, basis) + smooth * (1 + _BLUR) + rough
+        noise = (psi["noise"][:, None] * noisiness.exp()).square() + _NUGGET * variance
+        places = features[:, None] * precise(psi["lengths"]).reciprocal()[:, :, None]
+        return cls(mean[..., 0], basis, places, log_amplitudes, variance, noise)
 
     def covariance(self, other: "Points") -> Tensor:
         """(B, N, M): the kernel between these rows and each task's M other rows."""
-        here, there = self.places.square().sum(3), other.places.square().sum(3)
-        squares = here[..., None] + there[:, :, None] - (2 * self.places) @ other.places.mT
+        products = self.places @ other.places.mT
+        if other is self:
+            here = there = products.diagonal(dim1=2, dim2=3)
+        else:
+            here, there = self.places.square().sum(3), other.places.square().sum(3)
+        squares = (here[..., None] + there[:, :, None]).sub(products, alpha=2)
         distances = (squares.clamp_min(0) + _BLUR**2).sqrt()
-        decay = (-distances).exp() * self.amplitudes[..., None] * other.amplitudes[:, :, None]
-        smooth, rough = decay.unbind(1)
-        return self.basis @ other.basis.mT + smooth * (1 + distances[:, 0]) + rough
+        smooth, rough = (self.log_amplitudes[..., None] + other.log_amplitudes[:, :, None] - distances).exp().unbind(1)
+        return torch.baddbmm(torch.addcmul(smooth + rough, smooth, distances[:, 0]), self.basis, other.basis.mT)

@@ -38,11 +38,29 @@ def condition(covariance: Tensor, noise: Tensor, residuals: Tensor, mask: Tensor
         residuals: (B, N) the observations less the process's mean.
         mask: (B, N) true where there is an observation.
     """
-    system = covariance * (mask[:, :, None] & mask[:, None]) + noise.where(mask, 1).diag_embed()
-    whitening = _inverse_factor(system)
+    whitening = _inverse_factor(_system(covariance, noise, mask))
     reduction = whitening.mT * mask[:, :, None]
     solved = (reduction @ (whitening @ residuals.where(mask, 0)[..., None]))[..., 0]
     return Posterior(solved, reduction, solved, whitening.square().sum(1))
+
+
+def condition_in_turn(
+    covariance: Tensor, noise: Tensor, residuals: Tensor, mask: Tensor, given: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Condition on the first so many observations, for S such numbers, with one Cholesky factor L.
+
+    The residuals are L z for independent standard normal z, and the first k residuals fix the first k of z.
+
+    Args:
+        covariance: As for `condition`, as are `noise`, `residuals` and `mask`.
+        given: (N, S) 1 for the observations that are conditioned on, and 0 for the rest.
+
+    Returns:
+        The (B, N, S) means and variances of the residuals, and the (B, 1, S) sums of the given z².
+    """
+    factor = torch.linalg.cholesky_ex(_system(covariance, noise, mask)).L
+    shocks = torch.linalg.solve_triangular(factor, residuals.where(mask, 0)[..., None], upper=False)
+    return factor @ (shocks * given), (factor * factor) @ (1 - given), shocks.square().mT @ given
 
 
 def condition_through_anchors(
@@ -100,6 +118,11 @@ def narrowed(reduction: Tensor, covariance: Tensor, present: Tensor, rank: int) 
         start = (covariance @ (start * present[..., None])) + _JITTER * cosines
         directions = torch.linalg.qr(reduction.mT @ start).Q
     return reduction @ directions
+
+
+def _system(covariance: Tensor, noise: Tensor, mask: Tensor) -> Tensor:
+    """The observations' covariance, in which padding is independent of everything."""
+    return covariance * (mask[:, :, None] & mask[:, None]) + noise.where(mask, 1).diag_embed()
 
 
 def _inverse_factor(matrix: Tensor) -> Tensor:

@@ -93,14 +93,27 @@ def test_repeated_rows_without_noise_are_solved():
     assert said.mean.isfinite().all() and (said.spread > 0).all()
 
 
-def test_unwarping_gives_the_moments_of_the_amounts():
-    psi = {"bend": torch.tensor([3.0]).double(), "shift": torch.tensor([0.05]).double()}
-    amounts = torch.linspace(0, 60, 200_001).double()[None]
-    below = scipy.stats.norm(1.0, 0.5).cdf(warped(amounts, psi)[0].numpy())
-    chances, middles = np.diff(below), amounts[0, 1:].numpy() - 1.5e-4
-    mean, variance = unwarped(torch.tensor([[1.0]]).double(), torch.tensor([[0.25]]).double(), psi)
+@pytest.mark.parametrize("bend", [0.0, 1.0, 1e9])
+def test_unwarping_gives_the_moments_of_the_amounts(bend):
+    psi = {"bend": torch.tensor([bend]).double(), "ceiling": torch.tensor([1e9]).double()}
+    amounts = torch.linspace(0, 20, 200_001).double()[None]
+    below = scipy.stats.norm(1.0, 0.4).cdf(warped(amounts, psi)[0].numpy())
+    chances, middles = np.diff(below), amounts[0, 1:].numpy() - 5e-5
+    mean, variance = unwarped(torch.tensor([[1.0]]).double(), torch.tensor([[0.16]]).double(), psi)
     assert float(mean) == pytest.approx(chances @ middles, rel=1e-3)
-    assert float(variance) == pytest.approx(chances @ (middles - float(mean)) ** 2, rel=1e-3)
+    assert float(variance) == pytest.approx(chances @ (middles - float(mean)) ** 2, rel=1e-2)
+
+
+@pytest.mark.parametrize("skewed", [False, True])
+def test_nested_predictions_equal_a_fit_to_each_beginning(skewed):
+    learner, support, psi, _ = make_tasks(7, 12, skewed=skewed)
+    given = torch.arange(12)[:, None] < torch.tensor([0, 1, 5])
+    nested = learner.nested(support, psi, given)
+    for size, first in enumerate(given.T):
+        said = learner.fit(replace(support, mask=support.mask & first), psi).distribution(support.inputs)
+        asked = support.mask & ~first
+        torch.testing.assert_close(nested.mean[:, :, size][asked], said.mean[asked])
+        torch.testing.assert_close(nested.spread[:, :, size][asked], said.spread[asked])
 
 
 def test_a_support_of_zeros_gives_no_negative_amount():

@@ -16,9 +16,13 @@ from taskwise.learners.gp_prior import Points, prior_hyperparameters
 from taskwise.learners.gp_warp import WARP, unwarped, warped
 from taskwise.learners.nested import NestedLearner
 from taskwise.learners.prediction import Prediction
-from taskwise.solvers.conditioning import Posterior, condition, condition_in_turn, condition_through_anchors, narrowed
-
-_ENTRIES = 200_000  # tasks are fitted in groups whose kernels have about this many entries, to stay in cache
+from taskwise.solvers.conditioning import (
+    Posterior,
+    condition,
+    condition_in_turn,
+    condition_through_anchors,
+    narrowed,
+)
 
 
 @final
@@ -41,7 +45,7 @@ class Process(NestedLearner):
         problem: The width of the features. The target must be a number.
         factors: How many learned combinations of the features have a random slope.
         skewed: The targets are at least 0, and are modelled on a learned scale between their own and their
-            logarithm's. Means and spreads are still those of the targets.
+            square root's. Means and spreads are still those of the targets.
         anchors: A task with more examples than this is approximated through so many evenly spaced ones.
             The cost of a fit then grows only in proportion to the examples.
         rank: With more examples than this, spreads are approximated from above, to keep the predictor
@@ -68,20 +72,35 @@ class Process(NestedLearner):
         self.hyperparameters |= {"firmness": Hyperparameter(6.0), "weights": EXAMPLE_WEIGHTS}
 
     def footprint(self, examples: int, width: int) -> int:
-        """Each example has its features and a row of the kernel."""
-        return examples * (width + min(examples, self._anchors))
+        """Each example or query has its features, and its covariance with as many as all the anchors."""
+        return examples * (width + self._anchors)
 
     def fit(self, support: Examples, psi: Psi) -> Predictor:
         """Condition each task's process on its support."""
-        fits = [self._fit(*group) for group in self._groups(support, psi)]
-        fitted = {name: torch.cat([fit[name] for fit in fits]).to(support.inputs.dtype) for name in fits[0]}
+        task = self._conditioned(support, psi)
+        reduction = task.posterior.reduction
+        if reduction.shape[2] > self._rank:
+            reduction = narrowed(reduction, task.covariance, task.present, self._rank)
+        fitted = {
+            "anchors": task.anchors,
+            "coefficients": task.posterior.coefficients,
+            "reduction": reduction,
+            "inflation": (psi["firmness"] + task.surprise) / (psi["firmness"] + support.mask.sum(1)),
+        }
         prior = {name: value for name, value in psi.items() if name not in ("weights", "firmness")}
-        return Predictor.of(_predict, prior | fitted)
+        return Predictor.of(
+            _predict, prior | {name: t.to(support.inputs.dtype) for name, t in fitted.items()}
+        )
 
     def leave_one_out(self, support: Examples, psi: Psi) -> Tensor:
         """(B, N, 1): each example's mean given the others (Rasmussen and Williams, equation 5.12)."""
-        means = [self._leave_one_out(*group) for group in self._groups(support, psi)]
-        return torch.cat(means)[..., None].to(support.inputs.dtype)
+        task = self._conditioned(support, psi)
+        solved, precisions = task.posterior.solved, task.posterior.precisions
+        firmness, others = psi["firmness"][:, None], (support.mask.sum(1, keepdim=True) - 1).clamp_min(0)
+        inflation = (firmness + task.surprise[:, None] - solved.square() / precisions) / (firmness + others)
+        variance = 1 / precisions + task.points.noise * (1 - 1 / psi["weights"])  # a query has weight 1
+        variance = (inflation * variance).where(support.mask, 1)
+        return _prediction(task.targets - solved / precisions, variance, psi, support.inputs.dtype).mean
 
     def nested(self, examples: Examples, psi: Psi, given: Tensor) -> Prediction:
         """Predict every example from each beginning of the examples, exactly."""
@@ -94,37 +113,6 @@ class Process(NestedLearner):
         mean, variance = points.mean[..., None] + moved, inflation * variance + given  # a given one has none
         flat = _prediction(mean.flatten(1), variance.flatten(1), psi, examples.inputs.dtype)
         return Prediction(flat.mean.view(*mean.shape, 1), flat.spread.view(mean.shape))
-
-    def _groups(self, support: Examples, psi: Psi) -> list[tuple[Examples, Psi]]:
-        length = support.mask.shape[1]
-        size = max(1, _ENTRIES // max(length * min(length, self._anchors), 1))
-        if len(support) <= size:
-            return [(support, psi)]
-        groups = (slice(start, start + size) for start in range(0, len(support), size))
-        return [(support[tasks], {name: value[tasks] for name, value in psi.items()}) for tasks in groups]
-
-    def _fit(self, support: Examples, psi: Psi) -> dict[str, Tensor]:
-        task = self._conditioned(support, psi)
-        reduction = task.posterior.reduction
-        if reduction.shape[2] > self._rank:
-            reduction = narrowed(reduction, task.covariance, task.present, self._rank)
-        return {
-            "anchors": task.anchors,
-            "coefficients": task.posterior.coefficients,
-            "reduction": reduction,
-            "inflation": (psi["firmness"] + task.surprise) / (psi["firmness"] + support.mask.sum(1)),
-        }
-
-    def _leave_one_out(self, support: Examples, psi: Psi) -> Tensor:
-        task = self._conditioned(support, psi)
-        solved, precisions = task.posterior.solved, task.posterior.precisions
-        mean = task.targets - solved / precisions
-        if "bend" not in psi:
-            return mean
-        firmness, others = psi["firmness"][:, None], (support.mask.sum(1, keepdim=True) - 1).clamp_min(0)
-        inflation = (firmness + task.surprise[:, None] - solved.square() / precisions) / (firmness + others)
-        variance = 1 / precisions + task.points.noise * (1 - 1 / psi["weights"])  # a query has weight 1
-        return unwarped(mean, (inflation * variance).where(support.mask, 1), psi)[0]
 
     def _conditioned(self, support: Examples, psi: Psi) -> "_Conditioned":
         mask, targets = support.mask, _modelled(support, psi)

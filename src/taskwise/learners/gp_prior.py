@@ -30,7 +30,7 @@ def prior_hyperparameters(features: int, factors: int) -> dict[str, Hyperparamet
         "gates": Hyperparameter(torch.tensor([0.2 / math.sqrt(features)] * features + [0.5])),
         "factors": Hyperparameter(0.5 * waves.cos() / math.sqrt(inputs), positive=False, reach=0.0),
         "gain": Hyperparameter(0.1),
-        "lengths": Hyperparameter(math.sqrt(features) * torch.tensor([1.0, 3.0]).repeat(features, 1).T),
+        "lengths": Hyperparameter(math.sqrt(features) * torch.tensor([1.0] * features + [3.0] * features)),
         "amplitudes": Hyperparameter(torch.tensor([0.2, 0.2])),
         "noise": Hyperparameter(0.3),
         "scaling": Hyperparameter(torch.zeros(inputs, 2), positive=False, reach=0.0),
@@ -74,7 +74,7 @@ class Points:
         smooth, rough = (2 * log_amplitudes - _BLUR).exp().unbind(1)
         variance = torch.linalg.vecdot(basis, basis) + smooth * (1 + _BLUR) + rough
         noise = (psi["noise"][:, None] * noisiness.exp()).square() + _NUGGET * variance
-        places = features[:, None] * precise(psi["lengths"]).reciprocal()[:, :, None]
+        places = features[:, None] * precise(psi["lengths"]).reciprocal().unflatten(1, (2, 1, -1))
         return cls(mean[..., 0], basis, places, log_amplitudes, variance, noise)
 
     def covariance(self, other: "Points") -> Tensor:
@@ -86,5 +86,9 @@ class Points:
             here, there = self.places.square().sum(3), other.places.square().sum(3)
         squares = (here[..., None] + there[:, :, None]).sub(products, alpha=2)
         distances = (squares.clamp_min(0) + _BLUR**2).sqrt()
-        smooth, rough = (self.log_amplitudes[..., None] + other.log_amplitudes[:, :, None] - distances).exp().unbind(1)
-        return torch.baddbmm(torch.addcmul(smooth + rough, smooth, distances[:, 0]), self.basis, other.basis.mT)
+        smooth, rough = (
+            (self.log_amplitudes[..., None] + other.log_amplitudes[:, :, None] - distances).exp().unbind(1)
+        )
+        return torch.baddbmm(
+            torch.addcmul(smooth + rough, smooth, distances[:, 0]), self.basis, other.basis.mT
+        )

@@ -1,32 +1,34 @@
-"""A learned scale for counts and other skewed amounts, on which they are nearer to normal."""
+"""A learned scale for counts and other skewed amounts, between their own and their square root's."""
 
-import numpy as np
 from torch import Tensor
 
 from taskwise.hyperparameters import Hyperparameter, Psi
 
-WARP = {"bend": Hyperparameter(1.0, reach=0.0), "shift": Hyperparameter(0.03, reach=0.0)}
-"""Box and Cox's scale, of the target plus `shift`. Its power falls from 1 as `bend` grows from 0."""
+WARP = {"bend": Hyperparameter(1.0, reach=0.0), "ceiling": Hyperparameter(0.05, reach=0.0)}
+"""The scale is a root whose degree rises from 1 to 2 with `bend`. For `ceiling`, see `unwarped`."""
 
-_LEAST_POWER = 0.1  # the logarithm's inverse makes a mean explode wherever the spread is large
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
+_TINY = 1e-8  # keeps a root's slope finite at 0
 
 
 def warped(targets: Tensor, psi: Psi) -> Tensor:
-    """(B, N) targets of at least 0, on the scale where the process lives."""
-    power = _power(psi)
-    return ((targets.clamp_min(0) + psi["shift"][:, None]) ** power - 1) / power
+    """(B, N) targets of at least 0 on the process's scale, where 1 becomes 0 and the slope there is 1."""
+    degree = _degree(psi)
+    return degree * ((targets.clamp_min(0) + _TINY) ** (1 / degree) - 1)
 
 
 def unwarped(mean: Tensor, variance: Tensor, psi: Psi) -> tuple[Tensor, Tensor]:
-    """The (B, N) mean and variance of the targets whose warped values have this normal distribution."""
-    power, shift = _power(psi)[..., None], psi["shift"][:, None, None]
-    values = mean[..., None] + variance.sqrt()[..., None] * mean.new_tensor(_NODES)
-    targets = ((1 + power * values).clamp_min(1e-3).log() / power).exp() - shift
-    weights = mean.new_tensor(_WEIGHTS / _WEIGHTS.sum())
-    expected = targets.clamp_min(0) @ weights
-    return expected, (targets - expected[..., None]).square() @ weights + 1e-12
+    """The (B, N) mean and variance of the targets whose warped values have this mean and variance.
+
+    The formulas are exact for a normal distribution at the degrees 1 and 2. Variance lifts the mean, as
+    squaring is convex. But a huge variance says that a rare task is huge, and not that this one is, so the
+    variance that counts for the mean levels off at `ceiling`, which training learns.
+    """
+    degree = _degree(psi)
+    squared_root, root_variance = (1 + mean / degree).clamp_min(0).square() + _TINY, variance / degree**2
+    lift = root_variance / (1 + root_variance / psi["ceiling"][:, None])
+    expected = (squared_root + (degree - 1) * lift) ** (degree / 2)
+    return expected, variance * (squared_root + (degree - 1) / 2 * root_variance) ** (degree - 1)
 
 
-def _power(psi: Psi) -> Tensor:
-    return _LEAST_POWER + (1 - _LEAST_POWER) / (1 + psi["bend"][:, None])
+def _degree(psi: Psi) -> Tensor:
+    return 2 - 1 / (1 + psi["bend"][:, None])

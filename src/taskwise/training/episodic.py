@@ -20,7 +20,7 @@ from taskwise.randomness import derive, seeded
 from taskwise.regularizers import L2SP, Diverse
 from taskwise.regularizers.diverse import reward
 from taskwise.training.loop import Job
-from taskwise.training.nested import nested_losses, require_nested
+from taskwise.training.nested import NestedLoss
 from taskwise.training.optimiser import Optimiser
 from taskwise.training.ranks import ALONE, Ranks
 from taskwise.training.views import augmented, in_precision
@@ -50,7 +50,6 @@ class Episodic(Job):
         ranks: Ranks = ALONE,
         without: np.ndarray | None = None,
     ) -> None:
-        require_nested(meta, config)
         self.model = self._meta = meta
         self.runs, self.ranks = meta.runs, ranks
         self._config, self._pool, self._source, self._validation = config, pool, source, validation
@@ -138,8 +137,8 @@ class Episodic(Job):
         if strategy == "loo":
             outputs, asked = self._meta.predict(episodes, strategy)
             return self._mean_loss(Prediction(outputs), asked), []
-        if self._config.training.nested:
-            return nested_losses(self._meta, episodes), []
+        if "nested" in self._aids:
+            return self._aids["nested"](self._meta, episodes), []
         asked = episodes.query if strategy == "sq" else episodes.support
         if "diverse" not in self._aids:
             return self._mean_loss(self._meta.fit(episodes.support).distribution(asked.inputs), asked), []
@@ -167,9 +166,11 @@ def _backward(loss: Tensor) -> Tensor:
 
 
 def _aids(meta: MetaLearner, config: Config, pool: AnyPool) -> dict[str, nn.Module]:
-    """What only training needs: the whole-set classifier, L2-SP's anchor and Diverse's memory."""
+    """What only training needs: a loss's units, the whole-set classifier, an anchor, a memory of heads."""
     aids: dict[str, nn.Module] = {}
     options = config.regularizers
+    if config.training.nested:
+        aids["nested"] = NestedLoss(meta, config)
     if config.training.pretrain:
         aids["whole_set"] = WholeSet(pool, meta, config)
     if "l2sp" in options:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from taskwise.encoders.grown import TrainingRows, take_stored_sizes
 from taskwise.randomness import generator
 from taskwise.solvers.boosting import Binned, Tree, grow_tree
-from taskwise.solvers.effects import group_sums
+from taskwise.solvers.effects import less_task_means
 
 _RATE = 0.25
 _PATIENCE = 6  # rounds without a gain, after which boosting ends
@@ -19,7 +19,7 @@ _CHUNK = 2048  # rows that are applied at once, to stay in cache
 
 @final
 class Forest(nn.Module):
-    """The mean of one booster for each fold, each grown on the other folds.
+    """The mean of one booster for each fold, each grown on the other folds, as in GPBoost (Sigrist, 2022).
 
     Args:
         outputs: How many numbers a leaf holds.
@@ -68,7 +68,8 @@ class Forest(nn.Module):
             left = [start - explained for start, explained in zip(residuals, fitted, strict=True)]
             pairs = list(zip(left, held, strict=True))
             loss = sum(
-                (_within(part[own], rows.tasks[own], task_shrinkage) ** 2).sum() for part, own in pairs
+                (less_task_means(part[own], rows.tasks[own], task_shrinkage) ** 2).sum()
+                for part, own in pairs
             )
             if loss < 0.999 * lowest:
                 lowest, kept = loss, done
@@ -76,7 +77,7 @@ class Forest(nn.Module):
             if done in (self._rounds, kept + _PATIENCE):
                 break
             for fold, (part, own) in enumerate(pairs):
-                part[~own] = _within(part[~own], rows.tasks[~own], task_shrinkage)
+                part[~own] = less_task_means(part[~own], rows.tasks[~own], task_shrinkage)
                 some = draws.permutation(np.flatnonzero(~own))[: min(int(0.8 * (~own).sum()) + 1, _MOST_ROWS)]
                 columns = draws.permutation(len(binned.codes))[:_MOST_COLUMNS]
                 trees.append(grow_tree(binned, part, some, columns, len(self.columns), symmetric=True))
@@ -89,9 +90,3 @@ class Forest(nn.Module):
         self.columns = self.columns.new_tensor(np.hstack([tree.columns for tree in trees]))
         self.thresholds = self.thresholds.new_tensor(np.hstack([tree.thresholds for tree in trees]))
         self.leaves = self.leaves.new_tensor(weight * np.stack([tree.leaves for tree in trees]))
-
-
-def _within(residuals: np.ndarray, tasks: np.ndarray, shrinkage: float) -> np.ndarray:
-    """The residuals less each task's shrunken mean: the gradient of a mixed model's loss (Sigrist, 2022)."""
-    counts = np.bincount(tasks)
-    return residuals - (group_sums(tasks, residuals, len(counts)) / (counts[:, None] + shrinkage))[tasks]

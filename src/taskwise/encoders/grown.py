@@ -19,12 +19,14 @@ class TrainingRows:
         targets: (n,) numbers, or class positions.
         tasks: (n,) each row's task, as a number from 0.
         folds: (n,) from 0 to `FOLDS - 1`. Rows of one fold stand to the others as new data will stand to all.
+        clock: In a forecast, the column that holds the time itself. Nothing may learn its values by heart.
     """
 
     inputs: np.ndarray
     targets: np.ndarray
     tasks: np.ndarray
     folds: np.ndarray
+    clock: int | None = None
 
 
 class Grown(nn.Module, ABC):

@@ -14,10 +14,10 @@ _BEYOND = np.finfo(np.float32).max
 
 
 def recurring(values: np.ndarray, tasks: np.ndarray) -> bool:
-    """Whether a column has several values, which vary within tasks and are each met in several tasks."""
+    """Whether a column has several values, which are each met in more than one task as a rule."""
     levels, codes = np.unique_inverse(values)
     meetings = len(np.unique(tasks * len(levels) + codes))
-    return len(levels) >= _FEWEST_LEVELS and meetings >= 1.5 * max(len(levels), int(tasks.max()) + 1)
+    return len(levels) >= _FEWEST_LEVELS and meetings >= 1.5 * len(levels)
 
 
 @final

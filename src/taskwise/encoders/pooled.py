@@ -1,10 +1,11 @@
 """A table's columns, beside what all the training tasks together say about each row."""
 
+from dataclasses import replace
 from typing import final
 
 import numpy as np
 import torch
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from taskwise.encoders.forest import Forest
@@ -30,11 +31,13 @@ class Pooled(Grown):
         depth: The levels of a tree.
         width: The width of the perceptron's two hidden layers. At 0 there is no perceptron.
         features: How many features the perceptron adds.
-        cautious: Keep from the perceptron the columns that hardly vary within a task. With few tasks it
-            could tell the tasks apart by them, and learn each by heart.
+        caution: The columns that describe a task, and hardly vary within it, are passed on only if there
+            are this many tasks for each. Otherwise they count through the prediction alone, since
+            meta-training would tell the tasks apart by them and learn each by heart.
     """
 
     slopes: Tensor
+    passed_on: Tensor
 
     def __init__(
         self,
@@ -44,7 +47,7 @@ class Pooled(Grown):
         depth: PositiveInt = 6,
         width: NonNegativeInt = 48,
         features: PositiveInt = 8,
-        cautious: bool = False,
+        caution: NonNegativeFloat = 40.0,
     ) -> None:
         super().__init__()
         if len(shape) != 1:
@@ -52,47 +55,74 @@ class Pooled(Grown):
                 "The pooled encoder takes the rows of a table. Use --encoder conv4 for images."
             )
         self.register_buffer("slopes", torch.zeros(shape[0], outputs))
-        self.levels, self.forest, self._cautious = Levels(outputs), Forest(outputs, rounds, depth), cautious
+        self.register_buffer("passed_on", torch.ones(shape[0]))
+        self.levels, self.forest, self._caution = Levels(outputs), Forest(outputs, rounds, depth), caution
         self.rest = _Bend(shape[0] + 2 * outputs, width, features) if width else nn.Identity()
 
     def forward(self, inputs: Tensor) -> Tensor:
         """(n, d + 2 · outputs + features) for (n, d) inputs."""
         effects = self.levels(inputs)
-        return self.rest(
-            torch.cat([inputs, effects, effects + inputs @ self.slopes + self.forest(inputs)], 1)
-        )
+        predicted = effects + inputs @ self.slopes + self.forest(inputs)
+        return self.rest(torch.cat([inputs * self.passed_on, effects, predicted], 1))
 
     def grow(self, rows: TrainingRows) -> np.ndarray:
         """Fit the effects and the trees, and return the inputs beside their out-of-fold predictions."""
-        inputs, targets = rows.inputs.astype(np.float64), _standard(rows.targets, self.slopes.shape[1])
-
-        def mixed_model(kept: np.ndarray, columns: list[int]) -> Effects:
-            factors, sizes = [levels[c][1][kept] for c in columns], [len(levels[c][0]) for c in columns]
-            return fit_effects(inputs[kept], targets[kept], rows.tasks[kept], factors, sizes)
-
-        levels = {c: np.unique_inverse(v) for c, v in enumerate(rows.inputs.T) if recurring(v, rows.tasks)}
-        every, columns = np.ones(len(inputs), bool), list(levels)
-        if len(columns) > _MOST_FACTORS:
-            fitted = zip(columns, mixed_model(every, columns).levels, strict=True)
-            strengths = {column: (effect[levels[column][1]] ** 2).mean() for column, effect in fitted}
-            columns = sorted(columns, key=strengths.__getitem__)[-_MOST_FACTORS:]
-        whole = mixed_model(every, columns)
+        timeless = rows.inputs.copy()
+        if rows.clock is not None:
+            timeless[:, rows.clock] = 0
+            if isinstance(self.rest, _Bend):
+                self.rest.seen[rows.clock] = 0
+        model = _MixedModel(rows, timeless, _standard(rows.targets, self.slopes.shape[1]))
+        whole = model.fit(np.ones(len(timeless), bool))
         self.slopes.copy_(torch.from_numpy(whole.slopes))
-        self.levels.hold(columns, [levels[column][0] for column in columns], whole.levels)
-        effects, predicted, residuals = np.zeros_like(targets), np.zeros_like(targets), []
+        self.levels.hold(list(model.levels), [values for values, _ in model.levels.values()], whole.levels)
+
+        effects, predicted, residuals = np.zeros_like(model.targets), np.zeros_like(model.targets), []
         for fold in range(rows.folds.max() + 1) if rows.folds.any() else ():
-            held, model = rows.folds == fold, mixed_model(rows.folds != fold, columns)
-            looked_up = (effect[levels[c][1]] for c, effect in zip(columns, model.levels, strict=True))
-            crossed = sum(looked_up, np.zeros_like(targets))
-            both = crossed + inputs @ model.slopes
+            held = rows.folds == fold
+            without = model.fit(~held)
+            crossed = sum(model.effects(without), np.zeros_like(effects))
+            both = crossed + rows.inputs @ without.slopes
             effects[held], predicted[held] = crossed[held], both[held]
-            residuals.append(targets - both)
+            residuals.append(model.targets - both)
         if residuals:
-            predicted += self.forest.grow(rows, residuals, whole.task_shrinkage)
-        grown = np.hstack([inputs, effects, predicted])
-        if self._cautious and isinstance(self.rest, _Bend):
-            self.rest.seen[: inputs.shape[1]] = torch.from_numpy(_varies_within_tasks(inputs, rows.tasks))
-        return grown.astype(np.float32)
+            predicted += self.forest.grow(replace(rows, inputs=timeless), residuals, whole.task_shrinkage)
+
+        varies = _varies_within_tasks(rows.inputs, rows.tasks)
+        passed_on = varies | (rows.tasks.max() + 1 >= self._caution * (~varies).sum())
+        self.passed_on.copy_(torch.from_numpy(passed_on))
+        return np.hstack([rows.inputs * passed_on, effects, predicted], dtype=np.float32)
+
+
+class _MixedModel:
+    """A mixed model of the training rows, whose factors are the few recurring columns that explain most.
+
+    Attributes:
+        targets: (n, outputs) standardised.
+        levels: For each factor's column, its distinct values and each row's place among them.
+    """
+
+    def __init__(self, rows: TrainingRows, candidates: np.ndarray, targets: np.ndarray) -> None:
+        self._inputs, self._tasks, self.targets = rows.inputs.astype(np.float64), rows.tasks, targets
+        self.levels = {
+            column: np.unique_inverse(values)
+            for column, values in enumerate(candidates.T)
+            if recurring(values, rows.tasks)
+        }
+        if len(self.levels) > _MOST_FACTORS:
+            strengths = [(effect**2).mean() for effect in self.effects(self.fit(np.ones(len(targets), bool)))]
+            strongest = np.array(list(self.levels))[np.argsort(strengths)[-_MOST_FACTORS:]]
+            self.levels = {column: self.levels[column] for column in strongest.tolist()}
+
+    def fit(self, kept: np.ndarray) -> Effects:
+        """Fit to the rows that this (n,) mask keeps."""
+        factors = [codes[kept] for _, codes in self.levels.values()]
+        sizes = [len(values) for values, _ in self.levels.values()]
+        return fit_effects(self._inputs[kept], self.targets[kept], self._tasks[kept], factors, sizes)
+
+    def effects(self, fitted: Effects) -> list[np.ndarray]:
+        """For each factor, the (n, outputs) effect of every row's level."""
+        return [effect[codes] for effect, (_, codes) in zip(fitted.levels, self.levels.values(), strict=True)]
 
 
 @final

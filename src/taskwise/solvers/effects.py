@@ -29,13 +29,19 @@ def group_sums(codes: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
     return np.stack([np.bincount(codes, column, count) for column in values.T], 1)
 
 
+def less_task_means(values: np.ndarray, tasks: np.ndarray, shrinkage: float) -> np.ndarray:
+    """The (n, k) values less their tasks' shrunken means. Of residuals, it is a mixed model's gradient."""
+    counts = np.bincount(tasks)
+    return values - (group_sums(tasks, values, len(counts)) / (counts[:, None] + shrinkage))[tasks]
+
+
 def fit_effects(
     inputs: np.ndarray, targets: np.ndarray, tasks: np.ndarray, factors: list[np.ndarray], sizes: list[int]
 ) -> Effects:
     """Backfit the slopes and each factor's effects in turn, with MacKay's update of the variances.
 
-    The slopes are fitted jointly with the tasks' intercepts, by generalised least squares: in turn they
-    would converge slowly for a column that hardly varies within tasks.
+    The tasks' intercepts are integrated out of every step. Fitted in turn too, they would be slow to give up
+    what belongs to a column or a factor that is the same throughout a task, as a class's school is.
 
     Args:
         inputs: (n, d) standardised columns.
@@ -44,29 +50,42 @@ def fit_effects(
         factors: For each further factor, (n,) each row's level.
         sizes: How many levels each of those factors has.
     """
-    groups, sizes = [tasks, *factors], [int(tasks.max()) + 1, *sizes]
-    counts = [np.bincount(codes, minlength=size)[:, None] for codes, size in zip(groups, sizes, strict=True)]
-    effects = [np.zeros((size, targets.shape[1])) for size in sizes]
-    shrinkages, noise = np.array([1.0] + [10.0] * len(factors)), 0.5
-    gram, task_inputs = inputs.T @ inputs, group_sums(tasks, inputs, sizes[0])
-    residuals, slopes = targets.copy(), np.zeros((inputs.shape[1], targets.shape[1]))
+    rows = np.bincount(tasks)
+    meetings = [np.unique_counts(tasks * size + codes) for codes, size in zip(factors, sizes, strict=True)]
+    gram, task_inputs = inputs.T @ inputs, group_sums(tasks, inputs, len(rows))
+    slopes, effects = (
+        np.zeros((len(gram), targets.shape[1])),
+        [np.zeros((n, targets.shape[1])) for n in sizes],
+    )
+    residuals, noise, task_shrinkage, shrinkages = targets.copy(), 0.5, 1.0, [10.0] * len(factors)
     for _ in range(_SWEEPS):
-        residuals += inputs @ slopes + effects[0][tasks]
-        shrunk, effects[0] = task_inputs / (counts[0] + shrinkages[0]), np.zeros_like(effects[0])
-        system = gram - shrunk.T @ task_inputs + np.eye(len(gram)) * noise * len(gram) / _SLOPES
-        slopes = np.linalg.solve(
-            system, inputs.T @ residuals - shrunk.T @ group_sums(tasks, residuals, sizes[0])
+        pulled, penalty = rows + task_shrinkage, noise * len(gram) / _SLOPES
+        system = gram - (task_inputs.T / pulled) @ task_inputs + penalty * np.eye(len(gram))
+        gradient = inputs.T @ less_task_means(residuals, tasks, task_shrinkage) - penalty * slopes
+        step = np.linalg.solve(system, gradient)
+        slopes, residuals = slopes + step, residuals - inputs @ step
+        freedoms = []
+        for codes, effect, (pairs, counts), shrinkage in zip(
+            factors, effects, meetings, shrinkages, strict=True
+        ):
+            task, level = np.divmod(pairs, len(effect))
+            evidence = np.bincount(level, counts - counts**2 / pulled[task], len(effect))[:, None]
+            gradient = group_sums(codes, less_task_means(residuals, tasks, task_shrinkage), len(effect))
+            step = (gradient - shrinkage * effect) / (evidence + shrinkage)
+            effect += step
+            residuals -= step[codes]
+            freedoms.append((evidence / (evidence + shrinkage)).sum())
+        intercepts, task_freedom = (
+            group_sums(tasks, residuals, len(rows)) / pulled[:, None],
+            (rows / pulled).sum(),
         )
-        residuals -= inputs @ slopes
-        freedoms = np.zeros(len(groups))
-        for factor, codes in enumerate(groups):
-            previous, pulled = effects[factor], counts[factor] + shrinkages[factor]
-            effects[factor] = (
-                group_sums(codes, residuals, sizes[factor]) + counts[factor] * previous
-            ) / pulled
-            residuals -= (effects[factor] - previous)[codes]
-            freedoms[factor] = (counts[factor] / pulled).sum()
-        noise = (residuals**2).mean(1).sum() / max(len(residuals) - freedoms.sum(), 1) + 1e-9
-        variances = np.array([(effect**2).mean(1).sum() for effect in effects]) / freedoms
-        shrinkages = (noise / (variances + 1e-12)).clip(1e-3, 1e6)
-    return Effects(slopes, effects[1:], float(shrinkages[0]))
+        unexplained = ((residuals - intercepts[tasks]) ** 2).mean(1).sum()
+        noise = unexplained / max(len(residuals) - task_freedom - sum(freedoms), 1) + 1e-9
+        task_shrinkage = _shrinkage(noise, intercepts, task_freedom)
+        shrinkages = [_shrinkage(noise, *pair) for pair in zip(effects, freedoms, strict=True)]
+    return Effects(slopes, effects, task_shrinkage)
+
+
+def _shrinkage(noise: float, effects: np.ndarray, freedom: float) -> float:
+    """The noise's variance over that of effects which have used up so many degrees of freedom."""
+    return float(np.clip(noise * freedom / ((effects**2).mean(1).sum() + 1e-12), 1e-3, 1e6))

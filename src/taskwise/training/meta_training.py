@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from taskwise.config import Config
+from taskwise.data.base import Format
 from taskwise.data.pool import AnyPool, Pool
 from taskwise.encoders.catalogue import GROWN
 from taskwise.encoders.embedding import Embedding, is_frozen
@@ -74,18 +76,30 @@ def _past_the_grown(meta: MetaLearner, config: Config, pool: AnyPool) -> tuple[M
             f"The {config.encoder.name} encoder needs a table of tasks, and a learner other than maml."
         )
     assert isinstance(pool, Pool)
+    clock = _clock(pool.format, config.data.order) if config.data.forecast and config.data.order else None
     pool = pool.with_rows(pool.rows[pool.used])
     rest = Embedding(encoder.network.rest, unit_length=encoder.unit_length, neck=encoder.neck)
-    return meta.with_encoder(rest), pool.with_rows(encoder.network.grow(_training_rows(pool)))
+    return meta.with_encoder(rest), pool.with_rows(
+        encoder.network.grow(_training_rows(pool, config.data.forecast, clock))
+    )
 
 
-def _training_rows(pool: Pool) -> TrainingRows:
-    """A fold holds whole tasks, since new data comes from new tasks."""
+def _clock(format: Format, order: str) -> int | None:
+    """Which feature holds the order column, if any does. It is the one that moves that column's values."""
+    values = format.values_of(order, torch.eye(format.shape[0]))
+    return None if values is None else int(values.argmax())
+
+
+def _training_rows(pool: Pool, forecast: bool, clock: int | None) -> TrainingRows:
+    """A fold holds whole tasks, as new data is of new tasks. In a forecast it holds a stretch of time."""
     assert pool.targets is not None
     tasks = np.zeros(len(pool.rows), int)
     for number, rows in enumerate(pool.members.values()):
         tasks[rows] = number
-    return TrainingRows(pool.rows, pool.targets, tasks, tasks % FOLDS)
+    if not forecast or pool.times is None:
+        return TrainingRows(pool.rows, pool.targets, tasks, tasks % FOLDS)
+    times, ranks = np.unique_inverse(pool.times)
+    return TrainingRows(pool.rows, pool.targets, tasks, ranks * min(FOLDS, len(times)) // len(times), clock)
 
 
 def _validation(meta: MetaLearner, config: Config, pool: AnyPool | None) -> Callable[[], dict[str, Any]]:

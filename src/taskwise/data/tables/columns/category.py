@@ -15,6 +15,7 @@ from taskwise.data.variables import Variable
 from taskwise.errors import listing, warn
 
 MOST_CATEGORIES = 50
+_FEWEST_RANKED, _MOST_RANKED = 12, 30_000  # more places than that are too near to tell apart in float32
 _TRUTHS = {"true": "true", "yes": "true", "y": "true", "false": "false", "no": "false", "n": "false"}
 
 
@@ -30,11 +31,14 @@ class Category(Column, frozen=True):
     Attributes:
         shares: The share of training rows in each category.
         complete: Whether `shares` lists every category that training had.
+        ranked: Where there are many categories, all that recur, commonest first. One more feature then holds
+            a row's place among them, by which the `pooled` encoder gives each its own shrunken effect.
     """
 
     type: Literal["category"] = "category"
     shares: dict[str, float]
     complete: bool = True
+    ranked: list[str] = []
 
     @classmethod
     def claims(cls, cells: pd.Series, dialect: Dialect, config: DataConfig) -> bool:
@@ -50,15 +54,22 @@ class Category(Column, frozen=True):
         if len(counts) < 2:
             return None
         shares = (counts.iloc[:MOST_CATEGORIES] / counts.sum()).to_dict()
-        return cls(name=name, shares=shares, complete=len(counts) <= MOST_CATEGORIES)
+        listed = max(len(shares), min(int((counts > 1).sum()), _MOST_RANKED))
+        ranked = counts.index[:listed].tolist() if listed >= _FEWEST_RANKED else []
+        return cls(name=name, shares=shares, complete=len(counts) <= MOST_CATEGORIES, ranked=ranked)
+
+    @property
+    def categories(self) -> list[str]:
+        """Every category that is told apart, commonest first."""
+        return self.ranked or list(self.shares)
 
     @property
     def width(self) -> int:
-        return len(self.shares)
+        return len(self.shares) + bool(self.ranked)
 
     def features(self, cells: pd.Series, dialect: Dialect) -> np.ndarray:
         keys = category_keys(cells)
-        codes = pd.Index(list(self.shares), dtype="str").get_indexer(keys)
+        codes = pd.Index(self.categories, dtype="str").get_indexer(keys)
         unseen = keys[(codes < 0) & keys.notna().to_numpy()]
         if self.complete and len(unseen):
             warn(f"Column {self.name!r} has values not seen in training: {listing(unseen.unique())}.")
@@ -66,8 +77,13 @@ class Category(Column, frozen=True):
 
     def in_graph(self, cells: Tensor) -> Tensor:
         shares = torch.tensor([*self.shares.values()], dtype=torch.float64)
-        centred = torch.cat([torch.eye(self.width) - shares, torch.zeros(1, self.width)]).float()
-        return centred[cells.where((cells >= 0) & (cells < self.width), self.width)]
+        common, count = len(shares), len(self.categories)
+        centred = torch.cat([torch.eye(common) - shares, torch.zeros(1, common)]).float()
+        features = centred[cells.where((cells >= 0) & (cells < common), common)]
+        if not self.ranked:
+            return features
+        places = cells.where((cells >= 0) & (cells < count), count).double() / count - 0.5
+        return torch.cat([features, places.float()[:, None]], 1)
 
     def describe(self) -> str:
         return f"category ({listing(self.shares)})"
@@ -82,5 +98,5 @@ class Category(Column, frozen=True):
 
     def graph_input(self, name: str) -> GraphInput:
         about = "a position in `categories`, which are in lower case; -1 if missing or not listed"
-        metadata = {"column": self.name, "about": about, "categories": list(self.shares)}
+        metadata = {"column": self.name, "about": about, "categories": self.categories}
         return GraphInput(name, torch.zeros(3, dtype=torch.long), metadata)

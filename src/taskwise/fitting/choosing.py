@@ -1,38 +1,38 @@
-"""Two stages of `fit`: choosing among candidates on held-out tasks, and training the best."""
+"""Two stages of `fit`: weighing the candidates on held-out tasks, and training those that count."""
 
 from dataclasses import dataclass, field, replace
-from itertools import product
 
 import numpy as np
 
 from taskwise.config import Config
 from taskwise.console import note, progress
-from taskwise.evaluation.episodes import Scorer, stream
+from taskwise.fitting.blends import Weights, blended
 from taskwise.fitting.preparing import Preparation, Prepared
 from taskwise.fitting.training import FINAL, Trainer, Training
+from taskwise.fitting.weighing import HeldOutAnswers, blend_weights
 from taskwise.trained import Trained
-from taskwise.training.meta_training import thin
 
 
 @dataclass(frozen=True)
 class Choice:
-    """Which candidate is best, and the models that showed it.
+    """Which candidates count and how much, and the models that showed it.
 
     Attributes:
-        best: The name of the candidate with the lowest loss, and `config` its settings.
+        candidates: Every candidate's settings.
+        weights: The shares of those that count. Without `validation.combine`, the best has them all.
         losses: Each candidate's loss on the held-out tasks, if there was any comparison.
-        fold_models: After cross-validation, each candidate's model for each fold.
-        fold_picks: For each fold, the candidate that the *other* folds' tasks call for. A fold's own tasks
+        fold_models: After cross-validation, each fold's model of each candidate.
+        fold_weights: For each fold, the weights that the *other* folds' tasks call for. A fold's own tasks
             can so be scored without having had a say.
-        finished: The best candidate's training, where it was on the final split already.
+        finished: The trainings that were on the final split already.
     """
 
-    best: str
-    config: Config
+    candidates: dict[str, Config]
+    weights: Weights
     losses: dict[str, float]
-    fold_models: dict[str, list[Trained]] = field(default_factory=dict)
-    fold_picks: list[str] = field(default_factory=list)
-    finished: Training | None = None
+    fold_models: list[dict[str, Trained]] = field(default_factory=list)
+    fold_weights: list[Weights] = field(default_factory=list)
+    finished: dict[str, Training] = field(default_factory=dict)
 
 
 def choose(trainer: Trainer, candidates: dict[str, Config], preparation: Preparation) -> Choice:
@@ -46,12 +46,21 @@ def choose(trainer: Trainer, candidates: dict[str, Config], preparation: Prepara
         choice = _on_validation(trainer, candidates, preparation.final)
     if ranked := sorted(choice.losses.items(), key=lambda item: item[1]):
         note("Held-out loss, best first: " + "; ".join(f"{name} {loss:.4g}" for name, loss in ranked) + ".")
+    if len(choice.weights) > 1:
+        note("Blending " + "; ".join(f"{name} {weight:.0%}" for name, weight in choice.weights.items()) + ".")
     return choice
 
 
 def train_chosen(trainer: Trainer, choice: Choice, preparation: Preparation) -> Training:
-    """The run's own model: the best candidate on the final split."""
-    return choice.finished or trainer.train(choice.config, preparation.final, FINAL)
+    """The run's own model: the candidates that count, on the final split. Its outcome is the leader's."""
+    trainings = choice.finished or {
+        name: trainer.train(choice.candidates[name], preparation.final, f"member{place}" if place else FINAL)
+        for place, name in enumerate(choice.weights)
+    }
+    outcomes = [trainings[name].outcome for name in choice.weights]
+    models = {name: training.trained for name, training in trainings.items()}
+    diverged = (outcome for outcome in outcomes if outcome.diverged[0])
+    return Training(blended(models, choice.weights), next(diverged, outcomes[0]))
 
 
 def _on_validation(trainer: Trainer, candidates: dict[str, Config], prepared: Prepared) -> Choice:
@@ -61,28 +70,46 @@ def _on_validation(trainer: Trainer, candidates: dict[str, Config], prepared: Pr
         for number, (name, config) in enumerate(candidates.items())
     }
     losses = {name: training.outcome.lowest[0] for name, training in trainings.items()}
-    best = min(losses, key=losses.__getitem__)
-    return Choice(best, candidates[best], losses if several else {}, finished=trainings[best])
+    weights: Weights = {min(losses, key=losses.__getitem__): 1.0}
+    if several and prepared.pools.val is not None and next(iter(candidates.values())).validation.combine:
+        models = {name: training.trained for name, training in trainings.items()}
+        weights = _weights(models, HeldOutAnswers.of(list(models.values()), prepared))
+    return Choice(candidates, weights, losses if several else {}, finished=trainings)
 
 
 def _out_of_fold(trainer: Trainer, candidates: dict[str, Config], folds: list[Prepared]) -> Choice:
-    names, sums = list(candidates), np.zeros((len(candidates), len(folds)))
-    models: dict[str, list[Trained]] = {name: [] for name in names}
-    with progress("Cross-validating", sums.size) as advance:
-        for (which, name), (number, fold) in product(enumerate(names), enumerate(folds)):
+    models: list[dict[str, Trained]] = [{} for _ in folds]
+    with progress("Cross-validating", len(candidates) * len(folds)) as advance:
+        for number, fold in enumerate(folds):
             blind = replace(fold, pools=replace(fold.pools, val=None))
-            models[name].append(trainer.train(candidates[name], blind, f"fold{number}-{which}").trained)
-            sums[which, number] = _loss(models[name][-1], fold) * len(fold.split.val)
-            advance()
-    sums = np.nan_to_num(sums, nan=1e30)
-    totals, tasks = sums.sum(1), sum(len(fold.split.val) for fold in folds)
-    best, picks = names[totals.argmin()], [names[which] for which in (totals[:, None] - sums).argmin(0)]
-    losses = dict(zip(names, (totals / tasks).tolist(), strict=True))
-    return Choice(best, candidates[best], losses, models, picks)
+            for which, (name, config) in enumerate(candidates.items()):
+                models[number][name] = trainer.train(config, blind, f"fold{number}-{which}").trained
+                advance()
+    answers = [HeldOutAnswers.of(list(own.values()), fold) for own, fold in zip(models, folds, strict=True)]
+
+    def joined(parts: list[list[HeldOutAnswers]]) -> list[HeldOutAnswers]:
+        return [HeldOutAnswers.joined(size) for size in zip(*parts, strict=True)]
+
+    pooled = joined(answers)
+    others = [joined(answers[:number] + answers[number + 1 :]) for number in range(len(folds))]
+    fold_weights = [_weights(models[0], sizes) for sizes in others]
+    return Choice(
+        candidates, _weights(models[0], pooled), _losses(models[0], pooled[0]), models, fold_weights
+    )
 
 
-def _loss(trained: Trained, fold: Prepared) -> float:
-    assert fold.pools.val is not None
-    scorer, config = Scorer.of(trained.meta, thin(fold.pools.val)), trained.config
-    source = stream(scorer.pool, config.validation, config.seed, "validation")
-    return float(scorer.error(source, config.validation.episodes)[0]) * trained.targets.scale**2
+def _losses(models: dict[str, Trained], answers: HeldOutAnswers) -> dict[str, float]:
+    return {name: answers.loss(votes) for name, votes in zip(models, np.eye(len(models)), strict=True)}
+
+
+def _weights(models: dict[str, Trained], answers: list[HeldOutAnswers]) -> Weights:
+    """The weights that these answers call for. With none, as beside a single fold, the first has them all."""
+    first = next(iter(models))
+    if not answers:
+        return {first: 1.0}
+    if not models[first].config.validation.combine:
+        losses = _losses(models, answers[0])
+        return {min(losses, key=losses.__getitem__): 1.0}
+    shares = blend_weights(answers, [model.meta.learner.has_spread for model in models.values()])
+    ranked = sorted(zip(models, shares.tolist(), strict=True), key=lambda item: -item[1])
+    return {name: share for name, share in ranked if share}

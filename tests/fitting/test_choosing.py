@@ -1,6 +1,8 @@
+import torch
 from made import QUICK, make_table
 
 import taskwise
+from taskwise.fitting.weighing import HeldOutAnswers, blend_weights
 
 
 def test_no_fold_trains_on_the_tasks_that_it_is_scored_on(table_run):
@@ -9,8 +11,37 @@ def test_no_fold_trains_on_the_tasks_that_it_is_scored_on(table_run):
     assert not any(set(fold.split.train) & set(fold.split.test) for fold in folds)
 
 
-def test_fit_chooses_a_bending_model_where_a_line_will_not_do():
+def test_fit_prefers_a_bending_model_where_a_line_will_not_do():
     table = make_table(tasks=12, rows=40)
     table["sales"] = 10 * (table["price"].abs() > 0.7) + table["sales"] / 20
-    run = taskwise.fit(table, task="shop", target="sales", steps=60, set=QUICK | {"data.folds": 3})
-    assert run.config.encoder.name == "trees"
+    run = taskwise.fit(table, task="shop", target="sales", steps=25, set=QUICK)
+    assert run.config.encoder.name == "pooled" and "linear" not in run.config.blend
+
+
+def answers(*errors):
+    return [HeldOutAnswers(torch.stack(errors)[..., None], torch.zeros(4000), torch.ones(4000))]
+
+
+def test_votes_follow_the_inverse_variances_of_independent_errors():
+    first, second, third = torch.randn(3, 4000, generator=torch.manual_seed(0))
+    weights = blend_weights(answers(first, 3**0.5 * second, 10 * third, torch.nan * first), [False] * 4)
+    assert weights.tolist() == [0.75, 0.25, 0, 0]
+
+
+def test_one_vote_keeps_a_spread_in_the_blend():
+    errors = torch.ones(4000)
+    assert blend_weights(answers(0 * errors, errors), [False, True]).tolist() == [0.875, 0.125]
+
+
+def test_a_fold_has_no_say_in_its_own_weights(monkeypatch):
+    def rigged(models, fold):
+        """The second candidate is flawless, but fails in the fold that holds shop 000."""
+        error = 100.0 if "000" in fold.split.val else 0.0
+        return answers(*(torch.full((4000,), value) for value in (1.0, error, 2.0)))
+
+    monkeypatch.setattr(HeldOutAnswers, "of", rigged)
+    run = taskwise.fit(make_table(tasks=6), task="shop", target="sales", steps=1, set=QUICK)
+    has_network = {
+        "000" in fold.split.test: "width" not in fold.config.encoder.options for fold in run._record.folds
+    }
+    assert has_network == {True: False, False: True}

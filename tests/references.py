@@ -107,7 +107,9 @@ def process(x, y, queries, psi):
     slopes = np.diag((5 * psi["gates"]) ** 2) + psi["factors"] @ psi["factors"].T
     kernel = inputs @ slopes @ inputs.T + psi["gain"] ** 2 * np.outer(mean, mean)
     gaps = rows[:, None] - rows
-    smooth, rough = (np.sqrt(((gaps / lengths) ** 2).sum(2) + 1e-8) for lengths in psi["lengths"])
+    smooth, rough = (
+        np.sqrt(((gaps / lengths) ** 2).sum(2) + 1e-8) for lengths in psi["lengths"].reshape(2, -1)
+    )
     curves = np.stack([(1 + smooth) * np.exp(-smooth), np.exp(-rough)], 2) @ psi["amplitudes"] ** 2
     kernel += np.outer(loudness, loudness) * curves
     noise = (psi["noise"] * noisiness) ** 2 + 1e-6 * kernel.diagonal()

@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 
+from taskwise.blending import blend
 from taskwise.config import Config, build_part, resolve_class
 from taskwise.devices import device_of
 from taskwise.encoders import Embedding
@@ -40,6 +41,11 @@ def assemble(
         load: Whether this is to be trained. A pretrained encoder then fetches its weights, and a network that
             the learner cannot train is refused. Otherwise stored weights will follow.
     """
+    if config.blend:
+        members = {
+            name: assemble(m.config, shape, outputs, network, load) for name, m in config.blend.items()
+        }
+        return blend(members, {name: member.weight for name, member in config.blend.items()})
     for name in config.regularizers:
         if name not in REGULARIZERS:
             raise unknown("regularizer", name, REGULARIZERS)
@@ -118,6 +124,7 @@ def feature_width(encoder: nn.Module, shape: tuple[int, ...]) -> int:
 def imported_parts(config: Config) -> list[str]:
     """The `package.module:Class` names that building this configuration would import."""
     names = [config.encoder.name, config.learner.name, config.policy.name]
+    names += [name for member in config.blend.values() for name in imported_parts(member.config)]
     return [name for name in names if ":" in name and not is_pretrained(name)]
 
 

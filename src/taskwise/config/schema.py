@@ -109,7 +109,6 @@ class EpisodeConfig(Section):
     """The shape of an episode. `fewest_ways` and `fewest_shots` let each draw its own, up to the most.
 
     Attributes:
-        favour_few: For named tasks, make small supports commoner than large ones within that range.
         opening: With `data.order`, the share of episodes whose support begins at its task's first row.
     """
 
@@ -118,7 +117,6 @@ class EpisodeConfig(Section):
     queries: NonNegativeInt = 15
     fewest_ways: Ways | None = None
     fewest_shots: NonNegativeInt | None = None
-    favour_few: bool = False
     opening: Share = 0.0
     within_group: bool = False
     label_noise: Share = 0.0
@@ -136,12 +134,14 @@ class ValidationConfig(EpisodeConfig):
     checks: How many checks a run makes, evenly spaced.
     select: Keep the weights of the `best` check, or of the `last`.
     calibration_episodes: How many episodes calibrate each number of shots; 0 for no calibration.
+    combine: Blend the candidates in the shares that held-out tasks call for. Otherwise the best is kept.
     """
 
     episodes: PositiveInt = 500
     checks: PositiveInt = 10
     select: Literal["best", "last"] = "best"
     calibration_episodes: NonNegativeInt = 300
+    combine: bool = False
 
 
 class TrainingConfig(Section):
@@ -158,6 +158,7 @@ class TrainingConfig(Section):
         pretrain: The share of steps, at the start, that classify among all training classes at once.
         pretrain_batch: Images in such a step.
         joint: Encode support and queries as one batch. The MetaOptNet recipes encode them apart.
+        nested: Score each episode with its first 0, 1, 2, 3, 5, 8... support examples, and not only with all.
         mixed_precision: On CUDA, run the encoder in bfloat16. The solvers stay in float32 or better.
         checkpoint_seconds: The time between checkpoints.
     """
@@ -178,9 +179,17 @@ class TrainingConfig(Section):
     pretrain: Share = 0.0
     pretrain_batch: Annotated[int, Field(ge=2)] = 64
     joint: bool = True
+    nested: bool = False
     mixed_precision: bool = False
     checkpoint_seconds: NonNegativeFloat = 60.0
     tensorboard: bool = False
+
+
+class Member(Section):
+    """One method of a blend, with its share of each prediction and the settings that it was trained with."""
+
+    weight: Share
+    config: "Config"
 
 
 class Config(Section):
@@ -194,6 +203,7 @@ class Config(Section):
     episodes: EpisodeConfig = EpisodeConfig()
     validation: ValidationConfig = ValidationConfig()
     training: TrainingConfig = TrainingConfig()
+    blend: dict[str, Member] = {}
 
     def with_steps(self, steps: int) -> Self:
         return self.model_copy(update={"training": self.training.model_copy(update={"steps": steps})})

@@ -132,7 +132,6 @@ class Pool:
                 shape.queries,
                 self.classes,
                 self.times,
-                shape.favour_few,
                 shape.opening,
             )
         if len(members) < 2:

@@ -16,6 +16,7 @@ from taskwise.evaluation import Estimate, Evaluation, estimate
 from taskwise.evaluation.episodes import Scorer, stream
 from taskwise.evaluation.exams import Exam, Request, held_out_exams, new_exam
 from taskwise.evaluation.result import shown
+from taskwise.fitting.blends import leading
 from taskwise.fitting.record import EpisodicRecord
 from taskwise.metalearner import MetaLearner, Strategy
 from taskwise.theory import chen, measures, shu
@@ -36,14 +37,16 @@ def diagnosed(
 ) -> Evaluation:
     """The result with its `diagnosis`, on the held-out part of `data` or else on `new`.
 
-    After cross-validation, the gap and the ingredients are those of the first fold's model.
+    After cross-validation, the gap and the ingredients are those of the first fold's model; of a blend,
+    they are those of its leading member.
     `retrain` None measures outer stability only where that is quick.
     """
     exams = held_out_exams(record.tested, data)
     if new is not None:
         exams = [replace(exams[0], test=new_exam(exams[0].trained, new, None).test)]
     probe = _Probe(
-        exams[0], min(request.episodes, 300 if exams[0].trained.meta.learner.shares_encoder else 50)
+        replace(exams[0], trained=leading(exams[0].trained)),
+        min(request.episodes, 300 if exams[0].trained.meta.learner.shares_encoder else 50),
     )
     figures: dict[str, Any] = probe.gap() | {"clip": probe.bound * probe.square}
     figures |= _held_out(exams, request, figures["clip"]) | probe.ingredients()

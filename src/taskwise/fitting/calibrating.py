@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from taskwise.data.pool import Pool
 from taskwise.data.splits import Split
 from taskwise.episodes import Episodes
 from taskwise.evaluation.episodes import Scorer, stream
+from taskwise.fitting.blends import blended
 from taskwise.fitting.choosing import Choice
 from taskwise.fitting.preparing import Preparation, Prepared
 from taskwise.fitting.record import EpisodicRecord
@@ -32,19 +33,22 @@ def calibrate(training: Training, choice: Choice, preparation: Preparation) -> E
         calibration = calibrated([held_out_errors(training.trained, preparation.final)])
         trained = replace(training.trained, calibration=calibration)
         return EpisodicRecord(trained, training.outcome, choice.losses)
-    errors = {
-        name: list(map(held_out_errors, choice.fold_models[name], preparation.folds))
-        for name in {choice.best, *choice.fold_picks}
-    }
+
+    @cache
+    def errors(weights: tuple[tuple[str, float], ...], number: int) -> dict[Size, Errors]:
+        return held_out_errors(blended(choice.fold_models[number], dict(weights)), preparation.folds[number])
+
+    numbers = range(len(preparation.folds))
     folds = [
         replace(
-            choice.fold_models[name][number],
+            blended(choice.fold_models[number], weights),
             split=Split(fold.split.train, [], fold.split.val),
-            calibration=calibrated(errors[name][:number] + errors[name][number + 1 :]),
+            calibration=calibrated([errors(tuple(weights.items()), n) for n in numbers if n != number]),
         )
-        for number, (name, fold) in enumerate(zip(choice.fold_picks, preparation.folds, strict=True))
+        for number, (weights, fold) in enumerate(zip(choice.fold_weights, preparation.folds, strict=True))
     ]
-    trained = replace(training.trained, calibration=calibrated(errors[choice.best]))
+    calibration = calibrated([errors(tuple(choice.weights.items()), number) for number in numbers])
+    trained = replace(training.trained, calibration=calibration)
     return EpisodicRecord(trained, training.outcome, choice.losses, folds)
 
 

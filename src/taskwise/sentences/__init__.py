@@ -1,0 +1,1 @@
+"""Pretrained sentence models: what their files declare, their tokenizers and their networks."""

@@ -13,6 +13,8 @@ from taskwise.defaults.domains import FROM_SCRATCH, for_pretrained
 from taskwise.defaults.tasks import for_tasks
 from taskwise.encoders.catalogue import pretrained_settings
 from taskwise.encoders.pretrained import is_pretrained
+from taskwise.errors import TaskwiseError
+from taskwise.sentences.card import reads_text
 
 _MUON: Settings = {
     "training.optimizer": "muon",
@@ -70,6 +72,13 @@ class ImageDefaults(Defaults):
 def image_settings(seen: Survey, given: Settings) -> Settings:
     """The size and the normalisation that the encoder, or else the images themselves, call for."""
     name = given.get("encoder.name", "")
+    if reads_text(
+        f"hf:{given['encoder.weights']}" if name.startswith("hf:") and given.get("encoder.weights") else name
+    ):
+        raise TaskwiseError(
+            f"{name} reads text, and these are images. Name an image encoder such as timm:resnet18.a1_in1k, "
+            "or pass a table with --text and --target."
+        )
     if is_pretrained(name):
         return pretrained_settings(name, seen.side, given.get("encoder.weights"))
     channels = given.get("data.channels", 1 if seen.grey else 3)

@@ -1,0 +1,121 @@
+"""Text as a kind of input."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+import torch
+
+from taskwise.config import DataConfig
+from taskwise.data.base import Encoded, Format, GraphInput, Queries
+from taskwise.data.collection import Collection
+from taskwise.data.later import LaterConfig
+from taskwise.data.splits import Split
+from taskwise.data.tables.frames import is_frame
+from taskwise.data.text.graph import token_input
+from taskwise.data.text.reading import holds_texts, labelled_texts, unlabelled_texts
+from taskwise.errors import quietly, warn
+from taskwise.sentences.card import USUAL_MODEL, Card
+from taskwise.sentences.tokens import PADDING, Tokenizer
+
+_BAG_WIDTH = 2048
+_WORD = re.compile(r"[^\W\d_]{3}|[^\x00-\u024f\W]{2}")  # three letters, or two signs of a denser script
+
+
+class TextFormat(Format, frozen=True):
+    """Texts as rows of token ids. An empty text cannot be read.
+
+    Attributes:
+        tokenizer: The sentence model's tokenizer, whole, so that a stored model needs no hub.
+    """
+
+    noun: ClassVar[str] = "texts"
+    wanted: ClassVar[str] = "texts"
+    ready_encoder: ClassVar[str | None] = USUAL_MODEL
+    ignores: ClassVar[tuple[str, ...]] = ("order", "forecast", "image_size", "channels", "max_per_class")
+
+    kind: str = "text"
+    tokenizer: Tokenizer
+
+    @classmethod
+    def read(cls, given: Any, config: DataConfig, training: bool) -> Collection | None:
+        """With a task column as well, `--text` names columns of a table of tasks, which is not this kind."""
+        named = bool(config.text) and not config.task
+        if isinstance(config, LaterConfig):
+            named = isinstance(config.inputs, cls)
+        if isinstance(given, tuple):
+            is_text = holds_texts(given[0]) or named
+        else:
+            is_text = named and (is_frame(given) or (isinstance(given, Path) and given.is_file()))
+        return labelled_texts(given, config) if is_text else None
+
+    @classmethod
+    def fit(cls, data: Collection, config: DataConfig) -> Self:
+        return cls(tokenizer=Tokenizer.of(Card.of(config)))
+
+    @classmethod
+    def fingerprint(cls, inputs: pd.Series) -> memoryview:
+        return pd.util.hash_array(inputs.to_numpy(object)).data
+
+    @classmethod
+    def name(cls, inputs: pd.Series, row: int) -> str:
+        return f"row {inputs.index[row]}"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Encoded rows are only as wide as their longest text, which is at most this."""
+        return (self.tokenizer.length,)
+
+    def queries(self, given: Any, config: DataConfig) -> Queries:
+        return unlabelled_texts(given, config)
+
+    def encode(self, inputs: pd.Series) -> Encoded:
+        texts = inputs.tolist()
+        return Encoded(
+            self.tokenizer.ids(texts), {n: "it is empty" for n, text in enumerate(texts) if not text}
+        )
+
+    def class_names(self, labels: Sequence[Any]) -> Encoded | None:
+        """`card_arrival` and `CardArrival` are read as their words. A code such as `c07` is not read."""
+        names = [re.sub(r"(?<=[a-z])(?=[A-Z])|[_\-./]+", " ", str(label)).strip() for label in labels]
+        if len({re.sub(r"\d", "", name) for name in names}) == 1:  # as with "class 1" and "class 2"
+            return None
+        texts = [
+            name if isinstance(label, str) and _WORD.search(name) else ""
+            for label, name in zip(labels, names, strict=True)
+        ]
+        with quietly():
+            return self.encode(pd.Series(texts, dtype=object)) if any(texts) else None
+
+    def plain_features(self, rows: np.ndarray, used: np.ndarray) -> tuple[str, np.ndarray]:
+        """Which tokens each text has, with the rarer ones counting for more."""
+        rows = rows[used]
+        texts, places = np.nonzero(rows != PADDING)
+        bags = np.zeros((len(rows), _BAG_WIDTH), np.float32)
+        bags[texts, rows[texts, places] % _BAG_WIDTH] = 1
+        bags *= np.log((len(rows) + 1) / (bags.sum(0) + 0.5))
+        return "words", torch.nn.functional.normalize(torch.from_numpy(bags)).numpy()
+
+    def warn_of_leaks(self, data: Collection, rows: np.ndarray, split: Split) -> None:
+        if split.test:
+            trained, tested = (set(data.only(names).inputs) - {""} for names in (split.train, split.test))
+            if shared := len(trained & tested):
+                warn(
+                    f"{shared:,} texts of the test classes stand in training classes too. Check their labels."
+                )
+
+    def describe(self, data: Collection, encoded: Encoded, config: DataConfig) -> list[str]:
+        lengths = (encoded.rows != PADDING).sum(1)
+        return [
+            f"Texts have {np.median(lengths):.0f} tokens at the median and {lengths.max()} at most. "
+            f"The encoder reads {self.tokenizer.length}."
+        ]
+
+    def axes(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        return {}
+
+    def graph_inputs(self) -> list[GraphInput]:
+        return [token_input("tokens", self.tokenizer)]

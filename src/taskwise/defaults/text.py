@@ -1,0 +1,48 @@
+"""Defaults for texts that are sorted into classes."""
+
+from typing import final
+
+from taskwise.config import Settings
+from taskwise.config.options import data_config
+from taskwise.defaults.base import Defaults
+from taskwise.defaults.classes import for_classes
+from taskwise.errors import TaskwiseError
+from taskwise.sentences.card import USUAL_MODEL, Card
+
+_NECK: Settings = {"training.steps": 300, "training.rate": 1e-4, "training.head_rate": 100.0}
+_FINE_TUNING: Settings = {"training.steps": 200, "training.rate": 2e-5, "training.head_rate": 500.0}
+
+
+@final
+class TextDefaults(Defaults):
+    """A frozen sentence model, with a neck and the Gaussian learner."""
+
+    def inputs(self) -> Settings:
+        given = self.given
+        name = given.get("encoder.name", given.get("data.text_encoder", USUAL_MODEL))
+        source = f"hf:{given['encoder.weights']}" if given.get("encoder.weights") else name
+        settings = {
+            "data.text": given.get("data.text") or ["text"],
+            "data.target": given.get("data.target") or "label",
+            "data.text_encoder": source,
+        }
+        card = Card.of(data_config(given | settings))
+        return settings | {
+            "encoder.name": name,
+            "encoder.card": card.model_dump_json(),
+            "adapting.names": True,
+        }
+
+    def methods(self) -> dict[str, Settings]:
+        given = {"learner.name": "gaussian"} | self.given
+        settings = for_classes(given, given.get("data.text_encoder", USUAL_MODEL), {})
+        return {"only": settings | (_NECK if settings["encoder.tune"] == "none" else _FINE_TUNING)}
+
+    def domains(self) -> Settings:
+        raise TaskwiseError("Domain training does not take text. Use taskwise fit with --text.")
+
+    def advise(self, has_recipe: bool) -> None:
+        if has_recipe:
+            raise TaskwiseError("The papers' recipes are not for text. Drop --recipe.")
+        if self.given.get("learner.name") == "maml":
+            raise TaskwiseError("MAML does not fit a sentence model. Use --learner gaussian, or bilevel.")

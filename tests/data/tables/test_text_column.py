@@ -1,0 +1,56 @@
+"""A column of sentences beside numbers, in a table of tasks."""
+
+import gc
+import shutil
+
+import numpy as np
+import pytest
+from made_text import make_sentence_model, make_texts
+
+import taskwise
+from taskwise.errors import TaskwiseWarning
+
+QUICK = {"data.folds": 3, "validation.episodes": 10, "validation.calibration_episodes": 10}
+OPTIONS = {"task": "agent", "target": "minutes", "learner": "ridge"}
+
+
+def make_tickets(seed=0):
+    """How long a ticket takes depends on its topic, its size and its agent."""
+    table, random = make_texts(each=60, seed=seed), np.random.default_rng(seed)
+    table = table.assign(agent=np.arange(180) % 9, size=random.normal(size=180))
+    effect = table.pop("topic").map({"apple": 0, "bank": 10, "cloud": 20})
+    return table.assign(minutes=effect + table["size"] + table["agent"] / 3)
+
+
+def test_text_is_learned_from_stored_and_exported(tmp_path):
+    import onnxruntime
+    from tokenizers import Tokenizer
+
+    name, new = make_sentence_model(tmp_path / "bert"), make_tickets(1)
+    run = taskwise.fit(make_tickets(), text="message", encoder=name, steps=60, set=QUICK, **OPTIONS)
+    run.save(tmp_path / "run")
+    expected = run.adapt(new[::4]).predict(new)
+    assert np.sqrt(np.mean((expected - new["minutes"]) ** 2)) < 3  # the topics alone spread it by 8
+    del run
+    gc.collect()
+    shutil.rmtree(tmp_path / "bert")
+    taskwise.adapt(tmp_path / "run", new[::4]).save(tmp_path / "model")
+    gc.collect()
+    model = taskwise.load(tmp_path / "model")
+    np.testing.assert_allclose(model.predict(new), expected, atol=1e-3)
+
+    model.export(tmp_path / "model.onnx")
+    rows = new[::50].assign(message=["apples", "", "my banks the banks", "clouds"])
+    tokenizer = Tokenizer.from_file(str(tmp_path / "model.column0.tokenizer.json"))
+    inputs = {
+        "column0": np.array([encoding.ids for encoding in tokenizer.encode_batch(rows["message"].tolist())]),
+        "column1": rows["size"].to_numpy(),
+        "task": np.array([model.tasks_.index(str(agent)) for agent in rows["agent"]]),
+    }
+    (predictions,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["prediction"], inputs)
+    np.testing.assert_allclose(predictions, model.predict(rows), atol=1e-3)
+
+
+def test_sentences_that_were_not_named_get_a_warning():
+    with pytest.warns(TaskwiseWarning, match="'message' holds sentences.*--text message"):
+        taskwise.fit(make_tickets(), steps=1, set=QUICK | {"data.folds": 0}, **OPTIONS)

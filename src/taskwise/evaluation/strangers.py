@@ -1,0 +1,63 @@
+"""How well "none of these" works: the strangers that it catches, and the members that it turns away."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from taskwise.config import EpisodeConfig
+from taskwise.data.pool import Pool
+from taskwise.episodes import Examples
+from taskwise.evaluation.episodes import Scorer, stream
+from taskwise.randomness import generator
+from taskwise.uncertainty.calibration import Calibration
+from taskwise.uncertainty.novelty import CONTRAST, class_centres, held_out_strangeness, strangeness
+
+_EPISODES, _STRANGERS = 300, 300  # the most that are scored, and the examples that are tried in each
+
+
+def abstention(
+    scorer: Scorer, calibration: Calibration | None, shape: EpisodeConfig, count: int, seed: int, level: float
+) -> dict[str, float]:
+    """The shares `abstained` of an episode's own queries, and `strangers_caught` of other classes' examples.
+
+    A share is missing where it cannot be measured, as when every class is in every episode.
+
+    Args:
+        scorer: The metalearner and the encoded classes.
+        calibration: What sets the limit. Without it each support sets its own, as it does in `adapt`.
+        shape: The shape of an episode.
+        count: How many episodes the evaluation has.
+        seed: The evaluation's seed.
+        level: The share of members to let through.
+    """
+    pool, device = scorer.pool, scorer.meta.device
+    if not isinstance(pool, Pool) or pool.targets is not None or (calibration is None and shape.shots < 2):
+        return {}
+    class_of = torch.zeros(len(pool.rows), dtype=torch.long)
+    for number, rows in enumerate(pool.members.values()):
+        class_of[rows] = number
+    tried = torch.from_numpy(generator(seed, "strangers").permutation(pool.used)[:_STRANGERS])
+    others, contrast = pool.load(tried, device), CONTRAST if calibration is None else calibration.contrast
+    verdicts: dict[str, list[Tensor]] = {"abstained": [], "strangers_caught": []}
+    for episodes in scorer.batches(stream(pool, shape, seed, "test"), min(count, _EPISODES)):
+        features = scorer.features(episodes)
+        limits, centres = _limits(features.support, calibration, level), class_centres(features.support)
+        strange = strangeness(centres, features.query.inputs, contrast).cpu() > limits
+        verdicts["abstained"].append(strange[episodes.query.mask])
+        present = class_of[episodes.support.inputs].where(episodes.support.mask, -1)
+        is_stranger = (class_of[tried][:, None] != present[:, None]).all(2)
+        for task, task_centres in enumerate(centres):
+            distances = strangeness(task_centres[None], others[None], contrast)[0].cpu()
+            verdicts["strangers_caught"].append((distances > limits[task])[is_stranger[task]])
+    joined = {name: torch.cat(parts) for name, parts in verdicts.items()}
+    return {name: float(values.double().mean()) for name, values in joined.items() if len(values)}
+
+
+def _limits(support: Examples, calibration: Calibration | None, level: float) -> Tensor:
+    """The (B, 1) strangeness beyond which each task abstains."""
+    assert support.classes is not None
+    if calibration is not None:
+        ways = support.classes.sum(1).cpu()
+        return calibration.limits(support.mask.sum(1).cpu() // ways, ways, level).distance[:, None]
+    distances = held_out_strangeness(support).masked_fill(~support.mask, torch.nan).cpu().numpy()
+    return torch.from_numpy(np.nanquantile(distances, level, axis=1, method="weibull", keepdims=True))

@@ -1,18 +1,24 @@
 """A pretrained encoder in a run's place."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from torch.utils.data import Dataset
+
 from taskwise.assembly import assemble
-from taskwise.config.options import Overrides, data_config, overrides
+from taskwise.config import Settings
+from taskwise.config.options import Overrides, data_config, from_flags, overrides
+from taskwise.data.arrays.datasets import as_tuple
 from taskwise.data.benchmarks import locate
 from taskwise.data.collection import Collection
-from taskwise.data.images.format import ImageFormat
+from taskwise.data.formats import FORMATS
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.reading import is_family
+from taskwise.data.tables.frames import is_frame, plain_frame
 from taskwise.data.targets import Targets
 from taskwise.defaults.candidates import configured, defaults_for
-from taskwise.defaults.classes import frozen_settings
+from taskwise.defaults.classes import bare_settings
 from taskwise.devices import pick_device
 from taskwise.diagnosis.scoring import evaluate_on
 from taskwise.errors import TaskwiseError
@@ -24,7 +30,7 @@ from taskwise.trained import Trained
 
 
 class Pretrained:
-    """A pretrained encoder, frozen, with the prototype learner. It evaluates and adapts as a run does.
+    """A pretrained encoder of images or of text, frozen. It evaluates and adapts as a run does.
 
     Args:
         name: The encoder's name, such as `timm:resnet18.a1_in1k`.
@@ -34,40 +40,70 @@ class Pretrained:
 
     def __init__(self, name: str, device: str = "auto", set: Overrides = ()) -> None:
         self.name, self._device, self._given = name, pick_device(device), overrides(set)
+        self._built: Trained | None = None
 
     def told(self, set: Overrides) -> "Pretrained":
         """The same encoder, with these further settings."""
         return Pretrained(self.name, str(self._device), self._given | overrides(set))
 
     def evaluate(
-        self, data: Any = None, *, episodes: int | None = None, seed: int = 0, **shape: Any
+        self,
+        data: Any = None,
+        *,
+        text: str | Iterable[str] = (),
+        target: str | None = None,
+        episodes: int | None = None,
+        seed: int = 0,
+        **shape: Any,
     ) -> Evaluation:
         """As `Run.evaluate`, which needs `data` here."""
         if data is None or shape.pop("diagnose", False) | shape.pop("retrain", False):
             raise TaskwiseError(
-                f"{self.name} was not fitted here. Give it images as DATA, without --diagnose."
+                f"{self.name} was not fitted here. Give it images or texts as DATA, without --diagnose."
             )
-        examples = self._read(data)
-        trained = self._built_for(examples)
+        trained, examples = self._built_for(data, from_flags(text=text, target=target))
         return evaluate_on(trained, examples, None, Request.of(trained.config, shape, episodes, seed))
 
-    def adapt(self, support: Any) -> Model:
-        """As `Run.adapt`."""
-        examples = self._read(support)
-        trained = self._built_for(examples)
-        return Model.of(trained, Support.of(trained, examples))
+    def adapt(
+        self,
+        support: Any,
+        *,
+        text: str | Iterable[str] = (),
+        target: str | None = None,
+        unlabelled: Any = None,
+    ) -> Model:
+        """As `Run.adapt`. The head is the one that predicts left-out examples best."""
+        trained, examples = self._built_for(support, from_flags(text=text, target=target))
+        return Model.of(trained, Support.of(trained, examples).with_unlabelled(trained, unlabelled))
 
-    def _read(self, given: Any) -> Collection:
+    def trained_for(self, data: Collection, given: Settings) -> Trained:
+        """The frozen encoder for these examples, which choose such things as the image size.
+
+        Args:
+            data: The examples.
+            given: Settings beside those that this encoder was opened with.
+        """
+        given = given | self._given
+        bare = bare_settings(self.name, given)
+        config = configured(bare, defaults_for(data, bare | given).inputs(), given)
+        if self._built is None or self._built.config != config:
+            preprocessing = Preprocessing(
+                inputs=data.format.fit(data, config.data), targets=Targets(classes=[])
+            )
+            meta = assemble(config, preprocessing.inputs.shape, None).to(self._device).eval()
+            self._built = Trained(config, preprocessing, meta)
+        return self._built
+
+    def _built_for(self, given: Any, columns: Settings) -> tuple[Trained, Collection]:
         source = locate(given) if isinstance(given, str | Path) and not is_family(given) else given
-        images = ImageFormat.read(source, data_config(self._given), training=False)
-        if images is None:
-            raise TaskwiseError(f"{self.name} takes images. Pass a folder with one folder for each class.")
-        return images
-
-    def _built_for(self, data: Collection) -> Trained:
-        """The image size is chosen from the images, so the network is built only once they are known."""
-        frozen = frozen_settings(self.name, self._given.get("learner.name", "prototype"))
-        config = configured(frozen, defaults_for(data, frozen | self._given).inputs(), self._given)
-        preprocessing = Preprocessing(inputs=data.format.fit(data, config.data), targets=Targets(classes=[]))
-        meta = assemble(config, preprocessing.inputs.shape, None).to(self._device).eval()
-        return Trained(config, preprocessing, meta)
+        source = as_tuple(source) if isinstance(source, Dataset) else source
+        if isinstance(source, tuple) and source and is_frame(source[0]):  # as an estimator gives its X and y
+            columns = {"data.text": list(map(str, plain_frame(source[0]).columns))} | columns
+        reading = data_config(columns | self._given)
+        for kind in FORMATS.values():
+            if kind.ready_encoder and (data := kind.read(source, reading, training=False)) is not None:
+                return self.trained_for(data, columns), data
+        raise TaskwiseError(
+            f"{self.name} takes images or text. Pass a folder with one folder for each class, or for a "
+            "sentence model a table, and name its columns with --text and --target."
+        )

@@ -1,15 +1,33 @@
 """Defaults for tasks that each bring classes of their own."""
 
-from taskwise.config import Settings
+from taskwise.config import Part, Settings
 from taskwise.encoders.pretrained import is_pretrained
 
 _ON_UNIT_LENGTH: dict[str, Settings] = {
     "prototype": {"learner.temperature": 10.0},
+    "gaussian": {"learner.temperature": 10.0, "learner.cosine": True},
     "ridge": {"learner.temperature": 10.0},
     "svm": {"learner.temperature": 10.0, "learner.cost": 1.0},
     "logistic": {"learner.temperature": 2.0, "learner.penalty": 0.1},
     "bilevel": {"learner.rate": 10.0, "learner.bias": False},
 }
+
+HEADS = [
+    Part.model_validate(head)
+    for head in (
+        {"name": "gaussian", "temperature": 10.0, "cosine": True},
+        {"name": "gaussian", "temperature": 10.0, "shrinkage": 3.0},
+        {"name": "logistic", "penalty": 0.02, "tolerance": 1e-3},
+    )
+]
+"""What `adapt` chooses among on a bare encoder's unit-length features. The first is the usual one."""
+
+
+def bare_settings(name: str, given: Settings) -> Settings:
+    """A pretrained encoder with no run. It chooses its head, unless the user has set something of it."""
+    if any(key.startswith(("learner.", "policy.", "regularizers.")) for key in given):
+        return frozen_settings(name, given.get("learner.name", "prototype"))
+    return frozen_settings(name, "gaussian") | {"adapting.heads": True}
 
 
 def frozen_settings(name: str, learner: str = "prototype") -> Settings:

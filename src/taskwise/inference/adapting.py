@@ -10,8 +10,10 @@ from taskwise.data.splits import Split
 from taskwise.errors import TaskwiseError, listing
 from taskwise.inference.adapted import Adapted
 from taskwise.inference.batches import joined
+from taskwise.inference.heads import choose, has_choices
 from taskwise.inference.left_out import left_out_errors
 from taskwise.inference.support import Batch, Support
+from taskwise.learners import Predictor
 from taskwise.metalearner import MetaLearner
 from taskwise.storage.folders import prefixed
 from taskwise.trained import Trained
@@ -26,6 +28,8 @@ def adapt_support(trained: Trained, support: Support) -> tuple[Trained, Adapted]
         only = listing(classes or ["none"])
         raise TaskwiseError(f"The support needs examples of two classes or more, and has one class: {only}.")
     meta, order, fits = trained.meta.eval(), [], []
+    if has_choices(trained, support):
+        return _adapt_by_choice(trained, support)
     for batch in support.batches(meta):
         order.append(batch.tasks)
         fits.append(_task_tensors(meta, batch, support.names))
@@ -40,18 +44,39 @@ def adapt_support(trained: Trained, support: Support) -> tuple[Trained, Adapted]
     return trained, Adapted(support.names, tensors, support)
 
 
+def _adapt_by_choice(trained: Trained, support: Support) -> tuple[Trained, Adapted]:
+    choice = choose(trained, support)
+    method, ways = choice.method, choice.method.examples.outputs
+    predictor = method.fit()
+    _require_sound(predictor, support.names, np.zeros(1, int))
+    shots = torch.tensor([len(support.codes) / ways], device=trained.meta.device)
+    tensors = {"shots": shots, "centres": method.centres} | prefixed("fit", predictor.tensors)
+    calibration = trained.calibration
+    if calibration is None or calibration.rough:
+        size = (round(float(shots)), ways)
+        calibration = Calibration.of([{size: method.errors}], rough=True) if len(method.errors) > 1 else None
+    trained = replace(
+        method.trained.with_targets(support.targets), calibration=calibration, split=Split.empty()
+    )
+    return trained, Adapted(support.names, tensors, support, choice)
+
+
 def _task_tensors(meta: MetaLearner, batch: Batch, names: list[str]) -> dict[str, Tensor]:
     """What `Adapted` holds for these tasks."""
     examples = batch.examples
     predictor = meta.fit(examples)
+    _require_sound(predictor, [*names, ""], batch.tasks)
+    shots = examples.mask.sum(1) / (examples.outputs if meta.problem.outputs is None else 1)
+    centres = class_centres(examples) if meta.problem.classification else shots[:, None]
+    return {"shots": shots, "centres": centres} | prefixed("fit", predictor.tensors)
+
+
+def _require_sound(predictor: Predictor, names: list[str], tasks: np.ndarray) -> None:
     if not all(bool(tensor.isfinite().all()) for tensor in predictor.tensors.values()):
         raise TaskwiseError("Fitting the support gave numbers that are not finite. Check it for huge values.")
     if predictor.converged is not None and not predictor.converged.all():
-        failed = [names[task] or "this task" for task in batch.tasks[~predictor.converged.cpu().numpy()]]
+        failed = [names[task] or "this task" for task in tasks[~predictor.converged.cpu().numpy()]]
         raise TaskwiseError(
             f"The solver did not converge for {listing(failed)}, as happens with huge features. "
             "Scale them to about 1, or fit with --set encoder.unit_length=true."
         )
-    shots = examples.mask.sum(1) / (examples.outputs if meta.problem.outputs is None else 1)
-    centres = class_centres(examples) if meta.problem.classification else shots[:, None]
-    return {"shots": shots, "centres": centres} | prefixed("fit", predictor.tensors)

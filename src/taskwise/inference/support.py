@@ -11,6 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from taskwise.console import note
 from taskwise.data.base import Encoded
 from taskwise.data.collection import Collection
 from taskwise.data.pool import Pool
@@ -20,17 +21,20 @@ from taskwise.data.targets import Targets
 from taskwise.data.task_keys import ONE_TASK, TaskKeys
 from taskwise.episodes import Examples
 from taskwise.episodes.members import group_rows
-from taskwise.errors import TaskwiseError, listing
+from taskwise.errors import TaskwiseError, listing, warn
 from taskwise.evaluation.features import encode_rows
 from taskwise.inference.batches import NUMBERS, padded
 from taskwise.metalearner import MetaLearner
 from taskwise.trained import Trained
 
+MOST_UNLABELLED = 20_000
+"""The most unlabelled examples that are used. Finding their neighbours takes time in the square of this."""
+
 
 def features_of(trained: Trained, encoded: Encoded) -> Tensor:
     """The encoder's features of each input, on the CPU."""
     if not len(encoded.rows):
-        raise TaskwiseError("There are no inputs. Pass at least one row or image.")
+        raise TaskwiseError("There are no inputs. Pass at least one row, image or text.")
     pool = Pool(encoded.rows, trained.format, {"": np.arange(len(encoded.rows))})
     return torch.from_numpy(encode_rows(pool, trained.meta.encoder, trained.meta.device))
 
@@ -69,6 +73,7 @@ class Support:
         names: The tasks' keys.
         targets: The run's targets or, where each task brings its own classes, the support's.
         shared: Whether the tasks share their outputs, so that there is a prior to predict from.
+        unlabelled: The features of further examples whose classes are not known, if any were given.
     """
 
     features: Tensor
@@ -80,6 +85,7 @@ class Support:
     names: list[str]
     targets: Targets
     shared: bool
+    unlabelled: Tensor | None = None
 
     @classmethod
     def read(cls, trained: Trained, given: Any) -> Self:
@@ -96,7 +102,8 @@ class Support:
         features, times = features_of(trained, encoded), times_of(trained, encoded)
         rows = _columns(trained, encoded.rows)
         if encoded.unreadable:
-            data, features, rows, times = (each[encoded.readable] for each in (data, features, rows, times))
+            kept = encoded.readable
+            data, features, rows, times = data[kept], features[kept], rows[kept], times[kept]
         shared = trained.meta.problem.outputs is not None
         targets = trained.targets if shared else Targets.of_classes(data.labels)
         tasks, names = pd.factorize(
@@ -149,6 +156,25 @@ class Support:
             names=[str(number) for number in range(len(mask))],
         )
 
+    def with_unlabelled(self, trained: Trained, given: Any) -> Self:
+        """Add inputs without labels, in any form that `predict` takes. None adds nothing."""
+        if given is None:
+            return self
+        if self.shared or not trained.meta.learner.shares_encoder:
+            raise TaskwiseError(
+                "Unlabelled examples help to place new classes among an encoder's features, as for text and "
+                "images, and this run does not work so. Drop --unlabelled."
+            )
+        inputs = trained.format.queries(given, trained.config.data).inputs
+        if len(inputs) > MOST_UNLABELLED:
+            note(f"Of {len(inputs):,} unlabelled {trained.format.noun}, {MOST_UNLABELLED:,} are sampled.")
+            inputs = inputs.take(np.linspace(0, len(inputs) - 1, MOST_UNLABELLED).astype(int), axis=0)
+        encoded = trained.format.encode(inputs)
+        if encoded.unreadable:
+            named = (f"{trained.format.name(inputs, row)} ({why})" for row, why in encoded.unreadable.items())
+            warn(f"Skipped unreadable unlabelled {trained.format.noun}: {listing(named)}.")
+        return replace(self, unlabelled=features_of(trained, encoded)[encoded.readable])
+
     def joined(self, more: Self) -> Self:
         """These examples and then those, as if all had been given at once."""
         if self.shared:
@@ -182,7 +208,7 @@ class Support:
             "tasks": torch.from_numpy(self.tasks),
             "times": self.times,
             "sources": torch.tensor(sources),
-        }
+        } | ({} if self.unlabelled is None else {"unlabelled": self.unlabelled})
 
     @classmethod
     def restored(cls, trained: Trained, names: list[str], tensors: Mapping[str, Tensor]) -> Self:
@@ -197,6 +223,7 @@ class Support:
             names=names,
             targets=trained.targets,
             shared=trained.meta.problem.outputs is not None,
+            unlabelled=tensors.get("unlabelled"),
         )
 
     @cached_property

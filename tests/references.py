@@ -14,6 +14,14 @@ def prototype(x, y, q, psi):
     return -psi["temperature"] * (((q[:, None] - means) * psi["gates"]) ** 2).sum(2)
 
 
+def gaussian(x, y, q, psi):
+    x, q, weights = x * psi["gates"], q * psi["gates"], psi["weights"]
+    means = np.array([np.average(x, 0, weights * member) for member in y.T])
+    scatter = sum(w * np.outer(r, r) for w, r in zip(weights, x - y @ means, strict=True))
+    metric = np.linalg.inv(np.eye(x.shape[1]) + scatter / psi["shrinkage"])
+    return -psi["temperature"] * np.einsum("qkd,de,qke->qk", q[:, None] - means, metric, q[:, None] - means)
+
+
 def ridge(x, y, q, psi):
     model = Ridge(float(psi["penalty"]), fit_intercept=False).fit(x * psi["gates"], y, psi["weights"])
     return model.predict(q * psi["gates"]).reshape(len(q), -1) * psi.get("temperature", 1)

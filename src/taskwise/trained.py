@@ -84,6 +84,13 @@ class Trained:
         """The same metalearner, for a task that has brought classes of its own."""
         return replace(self, preprocessing=self.preprocessing.model_copy(update={"targets": targets}))
 
+    def with_columns(self, text: list[str], target: str | None) -> Self:
+        """The same metalearner, for tables that call their text or their target something else."""
+        names = {"text": text or self.config.data.text, "target": target or self.config.data.target}
+        return replace(
+            self, config=self.config.model_copy(update={"data": self.config.data.model_copy(update=names)})
+        )
+
     def limits(self, shots: Tensor, level: float) -> Limits:
         """The limits of intervals or sets at this level, for tasks with these (B,) numbers of shots."""
         if self.calibration is None:

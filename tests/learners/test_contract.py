@@ -16,7 +16,7 @@ from taskwise.learners import LEARNERS, Bilevel, Learner, Maml, Problem
 from taskwise.policies import Conditional, Constant
 
 KINDS = LEARNERS | {"kernel": Kernel}
-CLASSES_ONLY = ("prototype", "svm", "logistic")
+CLASSES_ONLY = ("prototype", "gaussian", "svm", "logistic")
 NUMBERS_ONLY = ("gp",)
 CASES = [
     (name, classes)

@@ -23,6 +23,7 @@ def check(
     *,
     task: str | Iterable[str] | None = None,
     target: str | None = None,
+    text: Iterable[str] = (),
     drop: Iterable[str] = (),
     order: str | None = None,
     forecast: bool | None = None,
@@ -33,7 +34,7 @@ def check(
     if is_family(data):
         return [f"{data} is a synthetic family, so there is nothing to check."]
     given = from_flags(
-        task=task, target=target, drop=drop, order=order, forecast=forecast, problem=problem
+        task=task, target=target, text=text, drop=drop, order=order, forecast=forecast, problem=problem
     ) | overrides(set)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TaskwiseWarning)

@@ -34,6 +34,7 @@ def fit(
     out: str | Path | None = None,
     task: str | Iterable[str] | None = None,
     target: str | None = None,
+    text: str | Iterable[str] = (),
     drop: str | Iterable[str] = (),
     order: str | None = None,
     forecast: bool | None = None,
@@ -69,6 +70,7 @@ def fit(
         out: The folder for the run and its checkpoints. Without it, nothing is written until `Run.save`.
         task: The table's column that names each row's task, or several that do so together.
         target: The table's column to predict.
+        text: The table's columns that hold sentences. Without `task`, they alone are sorted into classes.
         drop: The table's columns to ignore.
         order: The column that says which rows are earlier. The support is then kept before the queries.
         forecast: Whether `order` is a calendar that all tasks share, and predictions lie after its end.
@@ -106,6 +108,7 @@ def fit(
         regularizer,
         task=task,
         target=target,
+        text=text,
         drop=drop,
         order=order,
         forecast=forecast,

@@ -1,5 +1,6 @@
 """Opening a run or a model, and the functions that take either a run or its folder."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +90,15 @@ def evaluate(
 
 
 def adapt(
-    run: Any, support: Any = None, *, device: str = "auto", set: Overrides = (), allow_import: bool = False
+    run: Any,
+    support: Any = None,
+    *,
+    text: str | Iterable[str] = (),
+    target: str | None = None,
+    unlabelled: Any = None,
+    device: str = "auto",
+    set: Overrides = (),
+    allow_import: bool = False,
 ) -> Model:
     """Learn new tasks from a few labelled examples.
 
@@ -100,12 +109,17 @@ def adapt(
     Args:
         run: A `Run`, its folder, or a pretrained encoder's name.
         support: The examples, as for `Run.adapt`.
+        text: The table's column of texts, or several that are read as one text.
+        target: The table's column of labels.
+        unlabelled: Texts or images without labels, as for `Run.adapt`.
         device: Where to open a folder or an encoder: `auto`, `cpu`, `cuda` or `mps`.
         set: Settings for a pretrained encoder. For a run, only those for how the data is spelled.
         allow_import: As for `load`.
     """
     opened = as_run(run, device, set, allow_import)
-    return opened.adapt(support, set=set) if isinstance(opened, Run) else opened.adapt(support)
+    if isinstance(opened, Run):
+        return opened.adapt(support, text=text, target=target, unlabelled=unlabelled, set=set)
+    return opened.adapt(support, text=text, target=target, unlabelled=unlabelled)
 
 
 def explain(

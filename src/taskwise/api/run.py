@@ -1,5 +1,6 @@
 """A run: what `fit` learned, ready to be evaluated, adapted and saved."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from taskwise.config import Config, DataConfig, Settings
-from taskwise.config.options import Overrides
+from taskwise.config.options import Overrides, listed
 from taskwise.data.collection import Collection
 from taskwise.data.reading import Data, is_family, read_data
 from taskwise.data.splits import usable
@@ -76,6 +77,8 @@ class Run:
         self,
         data: Any = None,
         *,
+        text: str | Iterable[str] = (),
+        target: str | None = None,
         ways: int | None = None,
         shots: int | None = None,
         queries: int | None = None,
@@ -93,6 +96,8 @@ class Run:
 
         Args:
             data: New tasks, in any form that `fit` takes. By default, those that `fit` held out.
+            text: The column of texts in `data`, where it is not named as in training.
+            target: The column of labels in `data`, likewise.
             ways: The number of classes in an episode.
             shots: The number of support examples for each class, or for each task of a table.
             queries: The number of examples to predict, counted as the shots are.
@@ -113,7 +118,7 @@ class Run:
             return record.evaluation()
         shape = {"ways": ways, "shots": shots, "queries": queries, "label_noise": label_noise}
         request = Request.of(self.config, shape | {"within_group": within_group}, episodes, seed)
-        new = self._new(data, record.trained.told(set).reading())
+        new = self._new(data, record.trained.with_columns(listed(text), target).told(set).reading())
         if new is not None:
             result = evaluate_on(record.trained, new, self._data_for_baselines(new), request)
         elif isinstance(record, EpisodicRecord):
@@ -150,18 +155,29 @@ class Run:
             )
         return explain_run(Inspection(self._record, self._training_data()))
 
-    def adapt(self, support: Any = None, *, set: Overrides = ()) -> Model:
+    def adapt(
+        self,
+        support: Any = None,
+        *,
+        text: str | Iterable[str] = (),
+        target: str | None = None,
+        unlabelled: Any = None,
+        set: Overrides = (),
+    ) -> Model:
         """Learn new tasks from a few labelled examples.
 
         Args:
             support: A table or a DataFrame, a folder with a folder for each class, or `(inputs, labels)`.
                 Without it, the model predicts from the prior until `Model.update` gives it examples.
+            text: The table's column of texts, where it is not named as in training.
+            target: The table's column of labels, likewise.
+            unlabelled: Texts or images without labels, in any form that `Model.predict` takes. They help to
+                place the classes, and are left out if the labelled examples are then predicted worse.
             set: How the data is spelled, where it leaves that open, as in `{"data.decimal": ","}`.
         """
-        trained = self._record.trained
-        return Model.of(
-            trained, Support.empty(trained) if support is None else Support.read(trained.told(set), support)
-        )
+        trained = self._record.trained.with_columns(listed(text), target)
+        examples = Support.empty(trained) if support is None else Support.read(trained.told(set), support)
+        return Model.of(trained, examples.with_unlabelled(trained, unlabelled))
 
     def as_model(self) -> Model:
         """What predicts without any support: the prior or, after `fit_domains`, the shared head."""

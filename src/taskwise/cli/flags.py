@@ -20,6 +20,7 @@ Forecast = Annotated[
     bool | None, Option(help="--order is a shared calendar, and predictions lie after its end.")
 ]
 Target = Annotated[str | None, Option(metavar="COL", help="The column to predict.")]
+Text = Annotated[list[str] | None, Option(metavar="COL", help="A column of sentences; may repeat.")]
 Encoder = Annotated[
     str | None, Option(metavar="NAME", help="identity, mlp, conv4, resnet12, alexnet, timm:NAME or hf:NAME.")
 ]

@@ -22,6 +22,11 @@ def adapt(
         str, Argument(help="A folder of class folders, or a table with the training columns.")
     ],
     out: flags.Out,
+    text: flags.Text = None,
+    target: flags.Target = None,
+    unlabelled: Annotated[
+        list[Path] | None, Option(metavar="INPUT", help="Texts or images without labels; may repeat.")
+    ] = None,
     device: flags.Device = "auto",
     set: flags.Set = None,
     allow_import: flags.AllowImport = False,
@@ -30,7 +35,16 @@ def adapt(
     from taskwise.storage import require_free
 
     require_free(out)
-    model = taskwise.adapt(run, support, device=device, set=set or (), allow_import=allow_import)
+    model = taskwise.adapt(
+        run,
+        support,
+        text=text or (),
+        target=target,
+        unlabelled=unlabelled or None,
+        device=device,
+        set=set or (),
+        allow_import=allow_import,
+    )
     model.save(out)
     print(model)
 

@@ -15,6 +15,7 @@ def fit(
     out: flags.Out,
     task: flags.Task = None,
     target: flags.Target = None,
+    text: flags.Text = None,
     drop: Annotated[list[str] | None, Option(metavar="COL", help="A column to ignore; may repeat.")] = None,
     order: Annotated[
         str | None, Option(metavar="COL", help="Keep the support earlier in this column.")
@@ -24,7 +25,7 @@ def fit(
     image_size: Annotated[int | None, Option(help="The side that images are resized to.")] = None,
     encoder: flags.Encoder = None,
     learner: Annotated[
-        str | None, Option(help="prototype, ridge, svm, logistic, gp, bilevel or maml.")
+        str | None, Option(help="prototype, gaussian, ridge, svm, logistic, gp, bilevel or maml.")
     ] = None,
     policy: Annotated[str | None, Option(help="constant or conditional.")] = None,
     regularizer: flags.Regularizers = None,
@@ -55,6 +56,8 @@ def fit(
 def evaluate(
     run: flags.RunName,
     data: Annotated[str | None, Argument(help="New tasks. By default, those that fit held out.")] = None,
+    text: flags.Text = None,
+    target: flags.Target = None,
     ways: flags.Ways = None,
     shots: flags.Shots = None,
     queries: flags.Queries = None,

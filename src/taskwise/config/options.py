@@ -13,7 +13,7 @@ Overrides = Mapping[str, Any] | Iterable[str]
 _KEYS = {
     **{
         name: [f"data.{name}"]
-        for name in ("task", "target", "drop", "order", "forecast", "problem", "image_size")
+        for name in ("task", "target", "text", "drop", "order", "forecast", "problem", "image_size")
     },
     **{name: [f"{name}.name"] for name in ("encoder", "learner", "policy", "method")},
     **{name: [f"episodes.{name}", f"validation.{name}"] for name in ("ways", "shots")},
@@ -27,11 +27,13 @@ def from_flags(regularizer: str | Iterable[str] = (), **flags: Any) -> Settings:
     """The settings that these flags stand for. A flag that is None sets nothing."""
     settings: Settings = {f"regularizers.{name}": {} for name in listed(regularizer)}
     for name, value in flags.items():
-        if name in ("task", "drop"):
+        if name in ("task", "text", "drop"):
             names = listed(value)
             value = names[0] if name == "task" and len(names) == 1 else names or None
         if value is not None:
             settings |= dict.fromkeys(_KEYS[name], value)
+    if {"data.text", "data.task"} <= set(settings) and settings.get("encoder.name", "").startswith("hf:"):
+        settings["data.text_encoder"] = settings.pop("encoder.name")  # it reads some columns, and not the row
     return settings
 
 

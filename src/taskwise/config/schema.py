@@ -64,6 +64,10 @@ class DataConfig(Section):
         target_kind: A `count` or a `positive` amount cannot be negative, nor can its predictions and bounds.
         decimal: A table's decimal mark, where the file leaves it open; `day_first` likewise for dates.
         categorical: Columns to read as categories although they look like numbers.
+        text: The columns that hold sentences.
+        text_encoder: The sentence model that reads them, as `hf:NAME`.
+        text_length: The most tokens of a text to read. By default the model's own limit, as is `text_prompt`.
+        text_width: How many features a text column has in a table of tasks.
         pad: What to fill sequences of uneven length with, at their end.
         integers: Give your own encoder its inputs as integers. `fit` sets it for token ids.
         keep_wild: Take numbers such as -999 as they stand, however far they lie from the others.
@@ -86,6 +90,11 @@ class DataConfig(Section):
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     categorical: list[str] = []
+    text: list[str] = []
+    text_encoder: str | None = None
+    text_length: Annotated[int, Field(ge=8)] | None = None
+    text_prompt: str | None = None
+    text_width: PositiveInt = 32
     integers: bool = False
     pad: Annotated[float, Field(allow_inf_nan=False)] | None = None
     keep_wild: bool = False
@@ -192,6 +201,18 @@ class Member(Section):
     config: "Config"
 
 
+class AdaptingConfig(Section):
+    """What `adapt` may try for a task with classes of its own.
+
+    Attributes:
+        heads: Choose the learner by how well it predicts left-out examples. This is for a bare encoder.
+        names: Count each class's name as an example, where the encoder can read it and it helps.
+    """
+
+    heads: bool = False
+    names: bool = False
+
+
 class Config(Section):
     seed: NonNegativeInt = 0
     strategy: Literal["sq", "loo", "traditional"] = "sq"
@@ -204,6 +225,7 @@ class Config(Section):
     validation: ValidationConfig = ValidationConfig()
     training: TrainingConfig = TrainingConfig()
     blend: dict[str, Member] = {}
+    adapting: AdaptingConfig = AdaptingConfig()
 
     def with_steps(self, steps: int) -> Self:
         return self.model_copy(update={"training": self.training.model_copy(update={"steps": steps})})
@@ -221,7 +243,7 @@ class Config(Section):
                 shown = (
                     value if key == "name" else key if value == {} else f"{key}={value}"
                     for key, value in values.items()
-                    if key != "architecture"
+                    if key not in ("architecture", "card")
                 )
                 lines.append(f"{name:<13} {', '.join(shown)}")
         return "\n".join(lines)

@@ -1,7 +1,7 @@
 """What an input format is: the one class that knows a kind of input."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -60,11 +60,15 @@ class GraphInput:
         name: Its name in the graph.
         example: A batch of the right type and shape, to trace with.
         metadata: What the file says of it, as JSON values.
+        free_width: Whether its second axis, like its first, may have any size.
+        beside: The texts of files to write beside the graph, by the end of their names.
     """
 
     name: str
     example: Tensor
     metadata: dict[str, Any]
+    free_width: bool = False
+    beside: dict[str, str] = field(default_factory=dict)
 
 
 class Format(BaseModel, ABC, frozen=True):
@@ -129,6 +133,21 @@ class Format(BaseModel, ABC, frozen=True):
     def spatial(self) -> bool:
         """Whether the encoder gets grids of (channels, height, width)."""
         return False
+
+    def tensors(self) -> dict[str, Tensor]:
+        """What a run stores of this format beside its fields, such as the weights of a network."""
+        return {}
+
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        """Take those tensors back, after the fields."""
+
+    def class_names(self, labels: Sequence[Any]) -> Encoded | None:
+        """These labels as inputs, those that are no words being unreadable; None if none can be an input."""
+        return None
+
+    def plain_features(self, rows: np.ndarray, used: np.ndarray) -> tuple[str, np.ndarray] | None:
+        """A name, and features of the `used` rows, for the baseline with no encoder. None takes the rows."""
+        return None
 
     def tensor(self, rows: Tensor) -> Tensor:
         """Make a batch of encoded rows into the encoder's input, on the device that they are on."""

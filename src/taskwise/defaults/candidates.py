@@ -10,10 +10,11 @@ from taskwise.defaults.base import Defaults
 from taskwise.defaults.images import ImageDefaults
 from taskwise.defaults.recipes import recipe_settings
 from taskwise.defaults.rows import RowDefaults
+from taskwise.defaults.text import TextDefaults
 from taskwise.domains.config import DomainConfig
 from taskwise.errors import TaskwiseError, warn
 
-DEFAULTS: dict[str, type[Defaults]] = {"images": ImageDefaults}
+DEFAULTS: dict[str, type[Defaults]] = {"images": ImageDefaults, "text": TextDefaults}
 """The kinds of input that have defaults of their own. All others get `RowDefaults`."""
 
 PARTS: Settings = {"encoder.name": "mlp", "learner.name": "ridge", "policy.name": "constant"}

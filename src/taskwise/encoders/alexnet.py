@@ -6,7 +6,8 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from taskwise.encoders.pretrained import IMAGENET_MEAN, IMAGENET_STD, Expects, fetching
+from taskwise.encoders.pretrained import IMAGENET_MEAN, IMAGENET_STD, Expects
+from taskwise.hubs import fetching
 
 EXPECTS = Expects(224, IMAGENET_MEAN, IMAGENET_STD)
 

@@ -14,6 +14,7 @@ from taskwise.encoders.pooled import Pooled
 from taskwise.encoders.pretrained import is_pretrained
 from taskwise.encoders.resnet12 import ResNet12
 from taskwise.encoders.trees import Trees
+from taskwise.sentences.network import sentence_model
 
 
 def _identity(shape: tuple[int, ...]) -> nn.Module:
@@ -44,7 +45,9 @@ def build_network(config: EncoderConfig, shape: tuple[int, ...], load: bool = Tr
     library, _, model = config.name.partition(":")
     make: Callable[..., nn.Module]
     given: tuple[Any, ...]
-    if is_pretrained(config.name):
+    if "card" in config.options:
+        make, given = sentence_model, (load,)
+    elif is_pretrained(config.name):
         require_images(config.name, shape, 63 if library == "alexnet" else 8)
         make = _PRETRAINED[library]
         given = (model, shape[-1], load) if model else (load,)

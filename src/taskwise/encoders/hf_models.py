@@ -10,9 +10,9 @@ from PIL import Image
 from torch import Tensor, nn
 
 from taskwise.config import Settings
-from taskwise.encoders.hf_library import quiet_transformers
-from taskwise.encoders.pretrained import Expects, fetching
+from taskwise.encoders.pretrained import Expects
 from taskwise.errors import TaskwiseError
+from taskwise.hubs import fetching, quiet_transformers
 
 _COLOURS = [(0, 0, 0), (255, 0, 0), (0, 255, 0), (0, 0, 255)]
 

@@ -1,11 +1,6 @@
 """What is known of a pretrained network before it is built, and what to say when it cannot be had."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-
-from taskwise.errors import TaskwiseError
-from taskwise.networks.layers import first_line
 
 IMAGENET_MEAN, IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
@@ -36,20 +31,3 @@ class Expects:
 def is_pretrained(name: str) -> bool:
     """Whether an encoder of this name comes with weights."""
     return name.startswith(("timm:", "hf:")) or name == "alexnet"
-
-
-@contextmanager
-def fetching(name: str, weights: str | None = None) -> Iterator[None]:
-    """Hubs and loaders fail in many ways and many libraries; the remedy is the same for all."""
-    try:
-        yield
-    except TaskwiseError:
-        raise
-    except Exception as error:
-        cause = first_line(error)
-        remedy = (
-            "Check that the file holds that network's weights"
-            if weights
-            else "Check the name and the connection, or give a local copy with --set encoder.weights=PATH"
-        )
-        raise TaskwiseError(f"Cannot load {name} from {weights or 'its hub'} ({cause}). {remedy}.") from error

@@ -10,8 +10,9 @@ import torch
 from torch import nn
 
 from taskwise.config import Settings
-from taskwise.encoders.pretrained import Expects, fetching
+from taskwise.encoders.pretrained import Expects
 from taskwise.errors import TaskwiseError
+from taskwise.hubs import fetching
 from taskwise.networks.layers import first_line
 
 _HUB = "hf-hub:"

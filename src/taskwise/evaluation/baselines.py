@@ -7,7 +7,9 @@ from taskwise.data.pool import AnyPool, Pool
 from taskwise.episodes import Episodes
 from taskwise.evaluation.features import encode_rows
 from taskwise.evaluation.tally import Baseline
+from taskwise.learners import Gaussian, Problem
 from taskwise.learners.base import ABSENT, masked
+from taskwise.metalearner import MetaLearner
 from taskwise.solvers.ridge import held_out_residuals, solve_ridge
 from taskwise.uncertainty.novelty import class_centres
 
@@ -16,6 +18,8 @@ def simple_baselines(pool: AnyPool) -> dict[str, Baseline]:
     """The baselines that need no training tasks, by name."""
     if not isinstance(pool, Pool):
         return {"zero": _zeros, "support mean": support_mean, "per-task kernel ridge": _kernel_ridge}
+    if (plain := pool.format.plain_features(pool.rows, pool.used)) is not None:
+        return {"chance": _zeros, f"nearest mean of {plain[0]}": nearest_mean(torch.from_numpy(plain[1]))}
     images = pool.format.spatial
     shrink = nn.Sequential(nn.AdaptiveAvgPool2d(12) if images else nn.Identity(), nn.Flatten())
     inputs = torch.from_numpy(encode_rows(pool, shrink, torch.device("cpu")))
@@ -40,6 +44,13 @@ def nearest_mean(inputs: Tensor) -> Baseline:
         return masked(-distances, episodes.query.classes).masked_fill(centres[:, None, :, 0].isnan(), ABSENT)
 
     return predict
+
+
+def gaussian_head(features: Tensor) -> Baseline:
+    """The usual head of a bare encoder, given a row of unit-length `features` for each used row."""
+    problem = Problem(features.shape[1], None)
+    meta = MetaLearner(nn.Identity(), Gaussian(problem, temperature=10.0, cosine=True), problem)
+    return lambda episodes: meta.requires_grad_(False)(episodes.map(lambda rows: features[rows]))
 
 
 def _zeros(episodes: Episodes) -> Tensor:

@@ -15,11 +15,12 @@ from taskwise.data.splits import Split, usable
 from taskwise.episodes.origins import Window
 from taskwise.errors import TaskwiseError, quietly, warn
 from taskwise.evaluation import Evaluation
-from taskwise.evaluation.baselines import flat, nearest_mean, simple_baselines
+from taskwise.evaluation.baselines import flat, gaussian_head, simple_baselines
 from taskwise.evaluation.episodes import Scorer
 from taskwise.evaluation.features import embedded
 from taskwise.evaluation.leaks import warn_of_trained_rows
-from taskwise.evaluation.tally import Baseline, Tally, Trial
+from taskwise.evaluation.strangers import abstention
+from taskwise.evaluation.tally import LEVEL, Baseline, Tally, Trial
 from taskwise.evaluation.verdict import META_LEARNING, TRAINING, UNTRAINED, WITHOUT_POOLED, Claims
 from taskwise.trained import Trained
 
@@ -153,9 +154,10 @@ def scored(exams: list[Exam], request: Request, adjective: str) -> Evaluation:
     if shape.within_group and first.groups is None:
         warn("These classes are in no groups, so episodes are drawn from all of them.")
     setting = setting.replace(" ", f" {min(shape.ways, sizes[0])}-way ", 1)
-    return Evaluation.of(
-        tally, "accuracy", f"{setting} of {sizes[0]} {adjective} classes{grouped}", claims=claims
-    )
+    setting += f" of {sizes[0]} {adjective} classes{grouped}"
+    result = Evaluation.of(tally, "accuracy", setting, claims=claims)
+    shares = abstention(trial.scorer, trial.calibration, shape, request.episodes, request.seed, LEVEL)
+    return replace(result, uncertainty=result.uncertainty | shares)
 
 
 def _baselines(exam: Exam, shape: EpisodeConfig) -> dict[str, Baseline]:
@@ -188,4 +190,4 @@ def _without_training(trained: Trained, test: Pool) -> dict[str, Baseline]:
     if encoder is None:
         return {}
     features = embedded(test, encoder, trained.meta.device).rows
-    return {"untrained encoder": nearest_mean(torch.from_numpy(features))}
+    return {"untrained encoder": gaussian_head(torch.from_numpy(features))}

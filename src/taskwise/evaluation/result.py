@@ -44,7 +44,7 @@ class Evaluation:
         verdict: Whether meta-learning helped, in one sentence.
         log_loss: For classes that all tasks share, the same comparison in log-loss, which the verdict uses.
         uncertainty: The measured `coverage` at 90%. Numbers also have `width` and `interval_score`, and
-            classes `set_size`, `abstained` and `calibration_error`.
+            classes `set_size`, `abstained` and `calibration_error`; for new classes `strangers_caught`.
         by_unit: The score of each task or class.
         reliability: (confidence, accuracy, queries) in each bin of confidence.
         confusions: (true, predicted, count), from leave-one-out on a small folder.

@@ -91,7 +91,9 @@ class Tally:
             if isinstance(result, Intervals):
                 self._score_intervals(trial, result, episodes)
             else:
-                distances = strangeness(class_centres(features.support), features.query.inputs).cpu()
+                distances = strangeness(
+                    class_centres(features.support), features.query.inputs, trial.calibration.contrast
+                ).cpu()
                 self._keep(OURS, {"abstained": distances > limits.distance}, query)
                 self._score_sets(trial, result, episodes)
                 outputs = result.logits

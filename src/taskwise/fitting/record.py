@@ -38,7 +38,7 @@ class EpisodicRecord:
 
     def tensors(self) -> dict[str, Tensor]:
         """The tensors to store beside those of the run's own model."""
-        tensors: dict[str, Tensor] = {}
+        tensors = prefixed("format", self.trained.format.tensors())  # which the folds share
         for number, fold in enumerate(self.folds):
             tensors |= prefixed(f"fold{number}", fold.meta.state_dict())
         return tensors
@@ -51,4 +51,6 @@ class EpisodicRecord:
             Trained.restored(fold, under(f"fold{number}", tensors), loading)
             for number, fold in enumerate(manifest["folds"])
         ]
+        for model in (trained, *folds):
+            model.format.restore(under("format", tensors))
         return cls(trained, Outcome(**manifest["outcome"]), manifest["candidates"], folds)

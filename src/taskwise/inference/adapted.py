@@ -11,6 +11,7 @@ from taskwise.episodes import Examples
 from taskwise.episodes.members import group_rows
 from taskwise.errors import TaskwiseError
 from taskwise.inference.batches import NUMBERS, padded
+from taskwise.inference.heads import Choice
 from taskwise.inference.support import Support
 from taskwise.learners import Prediction, Predictor
 from taskwise.storage.folders import under
@@ -44,11 +45,13 @@ class Adapted:
         tensors: Each task's `shots`, its class `centres`, and under `fit.` its predictor's tensors. All lead
             with the task. Where there is one more than there are keys, that one is the prior.
         support: The examples that they were fitted to. A model of format 1 does not hold them.
+        choice: How a task with classes of its own was fitted, if there was a choice. It is not stored.
     """
 
     tasks: list[str]
     tensors: dict[str, Tensor]
     support: Support | None = None
+    choice: Choice | None = None
 
     @torch.no_grad()
     def predictor(self, trained: Trained) -> Predictor:
@@ -79,8 +82,9 @@ class Adapted:
             means[rows[mask]] = prediction.mean.cpu()[mask].double()
             if prediction.spread is not None:
                 spreads[rows[mask]] = prediction.spread.cpu()[mask].double()
-            if classes:
-                distances[rows[mask]] = strangeness(self.tensors["centres"][which], inputs).cpu()[mask]
+            if classes and trained.calibration is not None:
+                centres, contrast = self.tensors["centres"][which], trained.calibration.contrast
+                distances[rows[mask]] = strangeness(centres, inputs, contrast).cpu()[mask]
         if not (means.isfinite().all() and spreads.isfinite().all()):
             raise TaskwiseError("Some predictions are not finite. Check the inputs for huge values.")
         return Answers(tasks, Prediction(means, None if predictor.joint is None else spreads), distances)

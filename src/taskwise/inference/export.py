@@ -64,10 +64,16 @@ def export(trained: Trained, adapted: Adapted, predictor: Predictor, limits: Lim
     inputs, classes = _inputs(trained), trained.targets.classes
     bounds = [] if trained.calibration is None else ["lower", "upper"]
     outputs = ["class_index", "probabilities"] if classes else ["prediction", *bounds]
-    examples = {given.name: given.example for given in inputs}
+    beside = {
+        path.with_suffix(f".{given.name}.{end}" if len(inputs) > 1 else f".{end}"): text
+        for given in inputs
+        for end, text in given.beside.items()
+    }
+    for file in beside:
+        require_new(file)
     predictor = replace(predictor, tensors={name: t.cpu() for name, t in predictor.tensors.items()})
     with on_the_cpu(trained.meta):
-        model = _traced(_Graph(trained, adapted, predictor, limits).eval(), examples, outputs)
+        model = _traced(_Graph(trained, adapted, predictor, limits).eval(), inputs, outputs)
     if classes:
         names = onnx.helper.make_tensor(
             "label_names", onnx.TensorProto.STRING, [len(classes)], [str(c).encode() for c in classes]
@@ -81,22 +87,26 @@ def export(trained: Trained, adapted: Adapted, predictor: Predictor, limits: Lim
         del node.metadata_props[:]  # stack traces, with the paths of the machine that exported
     metadata = {"inputs": list(map(_described, inputs)), "labels": classes, "tasks": adapted.tasks}
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
+    for file, text in beside.items():
+        with atomic_file(file) as partial:
+            partial.write_text(text, "utf-8")
     with atomic_file(path) as partial:
         partial.write_bytes(model.SerializeToString())
 
 
-def _traced(graph: nn.Module, examples: dict[str, Tensor], outputs: list[str]) -> Any:
+def _traced(graph: nn.Module, inputs: list[GraphInput], outputs: list[str]) -> Any:
     batch, logger = torch.export.Dim("batch"), logging.getLogger("torch.onnx")
+    axes = [{0: batch, 1: torch.export.Dim.DYNAMIC} if given.free_width else {0: batch} for given in inputs]
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             program = torch.onnx.export(
                 graph,
-                tuple(examples.values()),
-                input_names=list(examples),
+                tuple(given.example for given in inputs),
+                input_names=[given.name for given in inputs],
                 output_names=outputs,
-                dynamic_shapes={"inputs": tuple({0: batch} for _ in examples)},
+                dynamic_shapes={"inputs": tuple(axes)},
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
@@ -122,4 +132,5 @@ def _inputs(trained: Trained) -> list[GraphInput]:
 
 def _described(given: GraphInput) -> dict[str, Any]:
     kind, shape = str(given.example.dtype).removeprefix("torch."), ["batch", *given.example.shape[1:]]
+    shape = ["batch", "any"] if given.free_width else shape
     return {"name": given.name, **given.metadata, "type": kind, "shape": shape}

@@ -72,7 +72,7 @@ class Model:
     def notes(self) -> Notes:
         """What the policy chose, which examples it distrusts, and the leave-one-out error."""
         support = self._adapted.support
-        return Notes() if support is None else Notes.of(self._trained.meta, support)
+        return Notes() if support is None else Notes.of(self._trained.meta, support, self._adapted.choice)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -178,6 +178,7 @@ class Model:
         """
         manifest = self._trained.manifest() | {"tasks": self._adapted.tasks, "notes": self.notes.model_dump()}
         tensors = prefixed("meta", self._trained.meta.state_dict()) | prefixed("tasks", self._adapted.tensors)
+        tensors |= prefixed("format", self._trained.format.tensors())
         if self._adapted.support is not None:
             tensors |= prefixed("support", self._adapted.support.tensors())
         with atomic_folder(Path(path)) as partial:
@@ -197,6 +198,7 @@ class Model:
         trained = Trained.restored(manifest, under("meta", tensors), loading)
         if len(by_task["shots"]) != len(manifest["tasks"]) + (trained.meta.problem.outputs is not None):
             raise KeyError("its list of tasks does not match its weights")
+        trained.format.restore(under("format", tensors))
         examples = under("support", tensors)
         support = Support.restored(trained, manifest["tasks"], examples) if examples else None
         model = cls(trained, Adapted(manifest["tasks"], by_task, support))

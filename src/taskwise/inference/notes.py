@@ -10,6 +10,7 @@ from torch import Tensor
 from taskwise.errors import listing
 from taskwise.evaluation.intervals import estimate, rooted, wilson
 from taskwise.evaluation.result import shown
+from taskwise.inference.heads import Choice
 from taskwise.inference.left_out import left_out_errors
 from taskwise.inference.support import Support
 from taskwise.metalearner import MetaLearner
@@ -26,6 +27,7 @@ class Notes(BaseModel, frozen=True):
         leave_one_out: The score of support examples that were each predicted from the others.
         interval: That score's 95% interval, which takes the examples to be independent.
         left_out: How many examples that score is of.
+        remarks: What was decided of the head, the classes' names and any unlabelled examples.
     """
 
     chosen: dict[str, list[float]] = {}
@@ -34,10 +36,11 @@ class Notes(BaseModel, frozen=True):
     leave_one_out: float | None = None
     left_out: int = 0
     interval: tuple[float, float] | None = None
+    remarks: list[str] = []
 
     @classmethod
     @torch.no_grad()
-    def of(cls, meta: MetaLearner, support: Support) -> Self:
+    def of(cls, meta: MetaLearner, support: Support, choice: Choice | None = None) -> Self:
         """Ask the policy about each task, and predict the examples from each other."""
         summaries, trust = [], torch.ones(len(support.codes))
         for batch in support.batches(meta):
@@ -48,7 +51,7 @@ class Notes(BaseModel, frozen=True):
                 trust[batch.rows[mask.cpu()]] = (psi["weights"] / typical)[mask].cpu()
         chosen = pd.concat(summaries).sort_index().iloc[: len(support.names) or 1]
         doubtful = trust.argsort(stable=True)[: int((trust < 0.5).sum())].tolist()
-        errors = left_out_errors(meta, support)
+        errors = left_out_errors(meta, support) if choice is None else choice.method.errors
         if errors.targets.is_floating_point():
             metric, score = "rmse", (errors.outputs[:, 0] - errors.targets).double().square().mean().sqrt()
         else:
@@ -60,10 +63,11 @@ class Notes(BaseModel, frozen=True):
             leave_one_out=float(score) if len(errors) else None,
             left_out=len(errors),
             interval=_interval(errors) if len(errors) > 1 else None,
+            remarks=[] if choice is None else choice.remarks,
         )
 
     def __str__(self) -> str:
-        lines = []
+        lines = list(self.remarks)
         if self.chosen:
             ranges = (f"{name} {_range(values)}" for name, values in self.chosen.items())
             lines.append(f"The policy chose: {listing(ranges, 8)}.")

@@ -2,6 +2,7 @@
 
 from taskwise.learners.base import ClosedFormLearner, Learner, Predictor, Problem, linear
 from taskwise.learners.bilevel import Bilevel
+from taskwise.learners.gaussian import Gaussian
 from taskwise.learners.gp import Process
 from taskwise.learners.logistic import Logistic
 from taskwise.learners.maml import Maml
@@ -12,6 +13,7 @@ from taskwise.learners.svm import Svm
 
 LEARNERS: dict[str, type[Learner]] = {
     "prototype": Prototype,
+    "gaussian": Gaussian,
     "ridge": Ridge,
     "svm": Svm,
     "logistic": Logistic,
@@ -23,6 +25,7 @@ LEARNERS: dict[str, type[Learner]] = {
 __all__ = [
     "Bilevel",
     "ClosedFormLearner",
+    "Gaussian",
     "Learner",
     "Logistic",
     "Maml",

@@ -14,6 +14,7 @@ from torch import Tensor
 from taskwise.errors import TaskwiseError
 from taskwise.learners import Prediction
 from taskwise.learners.base import ABSENT
+from taskwise.uncertainty.novelty import CONTRAST
 from taskwise.uncertainty.regions import Limits
 from taskwise.uncertainty.widening import Widening
 
@@ -126,11 +127,13 @@ class Calibration(BaseModel, frozen=True):
         scales: The calibration for each size that was measured.
         rough: Whether it comes from one support set's leave-one-out errors, and not from held-out tasks.
         widening: In a forecast of numbers, how the errors grow with the horizon.
+        contrast: The form of `strangeness` that the distances are of. Format 1 has the plain distance.
     """
 
     scales: list[Scale]
     rough: bool = False
     widening: Widening | None = None
+    contrast: float = 0.0
 
     @classmethod
     def of(
@@ -149,7 +152,7 @@ class Calibration(BaseModel, frozen=True):
         errors = {size: Errors.joined([part[size] for part in parts if size in part]) for size in sizes}
         widening = _widening(list(errors.values()))
         scales = [Scale.of(*size, held_out, widening, by_class) for size, held_out in errors.items()]
-        return cls(scales=scales, rough=rough, widening=widening)
+        return cls(scales=scales, rough=rough, widening=widening, contrast=CONTRAST)
 
     def nearest(self, shots: float, ways: int) -> Scale:
         """The calibration of the measured size that is most like this one."""

@@ -53,7 +53,8 @@ def from_table(
     if config.target is None or (training and not config.task_columns):
         raise TaskwiseError(
             "A table needs --task, the column that names each row's task, and --target, the column to "
-            f"predict. Its columns are: {listing(frame.columns, 30)}."
+            "predict. To sort texts into classes, give --text in place of --task. "
+            f"Its columns are: {listing(frame.columns, 30)}."
         )
     if header_key(config.target) in map(header_key, config.task_columns):
         raise TaskwiseError(
@@ -62,7 +63,7 @@ def from_table(
     headers = Headers(frame)
     target, order = headers.require(config.target), headers.find(config.order)
     for name in (
-        filter(None, (*config.task_columns, config.order, *config.drop, *config.categorical))
+        filter(None, (*config.task_columns, config.order, *config.drop, *config.categorical, *config.text))
         if training
         else ()
     ):

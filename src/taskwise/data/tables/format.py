@@ -1,6 +1,6 @@
 """Tables as a kind of input."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -146,6 +146,13 @@ class TableFormat(Format, frozen=True):
         for column in self.columns:
             yield column, slice(start, start + column.width)
             start += column.width
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: tensor for column in self.columns for name, tensor in column.tensors().items()}
+
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        for column in self.columns:
+            column.restore(tensors)
 
     def queries(self, given: Any, config: DataConfig) -> Queries:
         return from_files(given, config, self.names, lambda inputs: self._parsed(inputs, config))

@@ -10,6 +10,7 @@ from taskwise.data.tables.cells import header_key, is_typed
 from taskwise.data.tables.columns import Category, kind_of
 from taskwise.data.tables.columns.base import is_declared_categorical
 from taskwise.data.tables.columns.category import category_keys
+from taskwise.data.tables.columns.text import warn_of_sentences
 from taskwise.errors import listing, warn
 
 
@@ -23,6 +24,7 @@ def warn_of_columns(data: Collection, config: DataConfig) -> None:
             constant.append(name)
         elif is_category and not is_declared_categorical(cells, config):
             dialect.warn_if_mostly_numbers(cells, "categories")
+            warn_of_sentences(cells)
             warn_of_lookalikes(f"Column {name!r}", values)
     if constant:
         warn(f"Left out columns that are empty or never vary: {listing(constant)}.")

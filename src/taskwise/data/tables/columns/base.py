@@ -1,6 +1,7 @@
 """What a kind of column is."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
@@ -61,6 +62,13 @@ class Column(BaseModel, ABC, frozen=True):
     @abstractmethod
     def in_graph(self, cells: Tensor) -> Tensor:
         """As `features`, from that input."""
+
+    def tensors(self) -> dict[str, Tensor]:
+        """What a run stores of this column beside its fields."""
+        return {}
+
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        """Take those tensors back, from among all the columns'."""
 
 
 def is_declared_categorical(cells: pd.Series, config: DataConfig) -> bool:

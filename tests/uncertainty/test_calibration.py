@@ -2,10 +2,13 @@ import numpy as np
 import pytest
 import torch
 from made import make_clusters, make_table
+from scipy import stats
 
 import taskwise
+from taskwise.data.targets import Targets
 from taskwise.learners import Prediction
-from taskwise.uncertainty.calibration import Errors, Scale
+from taskwise.uncertainty.calibration import Calibration, Errors, Scale
+from taskwise.uncertainty.regions import region
 
 
 def test_calibration_finds_the_true_temperature():
@@ -39,3 +42,12 @@ def test_sets_cover_and_strangers_get_none_of_these():
     assert (
         np.mean([str(t) in s.split("|") for t, s in zip(truths, table["set"], strict=True) if t < 5]) > 0.87
     )
+
+
+def test_errors_over_spreads_do_not_depend_on_the_scale_of_their_fold():
+    torch.manual_seed(0)
+    zeros, truths = torch.zeros(20_000), 2 * torch.randn(20_000)
+    errors = Errors.of(Prediction(zeros[:, None], zeros + 2), truths, zeros, scale=1000.0)
+    limits = Calibration.of([{(5, 1): errors}]).limits(torch.tensor([5]), 1, 0.9)
+    bounds = region(Prediction(torch.zeros(1, 1), torch.tensor([3.0])), limits, Targets(scale=10.0))
+    assert float(bounds.upper) == pytest.approx(stats.norm.ppf(0.95) * 30, rel=0.02)

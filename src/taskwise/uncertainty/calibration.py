@@ -32,7 +32,7 @@ class Errors:
         outputs: (n, outputs) logits, or numbers times the targets' scale, which makes folds comparable.
         targets: The true classes, or the true numbers on the same scale.
         distances: Each example's strangeness; 0 for numbers.
-        spreads: Each prediction's spread; 1 where there is none.
+        spreads: Each prediction's spread on that scale too; 1 where there is none.
         ahead: In a forecast, each example's horizon in steps; otherwise 0.
     """
 
@@ -55,7 +55,7 @@ class Errors:
         outputs, spreads = prediction.mean, prediction.spread
         if targets.is_floating_point():
             outputs, targets = outputs * scale, targets * scale
-        spreads = torch.ones_like(distances) if spreads is None else spreads
+        spreads = torch.ones_like(distances) if spreads is None else spreads * scale
         ahead = torch.zeros_like(distances) if ahead is None else ahead
         return cls(outputs.cpu(), targets.cpu(), distances.cpu(), spreads.cpu(), ahead.cpu())
 

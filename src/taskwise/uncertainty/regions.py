@@ -76,9 +76,8 @@ def region(
         probabilities = logits.softmax(-1)
         likeliest = probabilities == probabilities.amax(-1, keepdim=True)  # so that no set is empty
         return Sets(logits, probabilities, (1 - probabilities <= limits.error) | likeliest)
-    mean, half = prediction.mean[..., 0].double(), limits.error[..., 0] / targets.scale
-    if prediction.spread is not None and limits.by_spread:
-        half = half * prediction.spread
+    mean, spread = prediction.mean[..., 0].double(), prediction.spread if limits.by_spread else None
+    half = limits.error[..., 0] * (1 / targets.scale if spread is None else spread)
     if ahead is not None and limits.widening is not None:
         half = half * limits.widening.factor(ahead)
     return Intervals(targets.decode(mean), targets.decode(mean - half), targets.decode(mean + half))

@@ -1,22 +1,37 @@
-"""Time and peak memory as the work grows. Each measurement is a process of its own. Linux only."""
+"""Time and peak memory as the work grows. Linux only.
+
+python benchmarks/scaling.py [steps] [sizes] [capped] [limits] [growth] [support]
+"""
 
 import os
 import subprocess
 import sys
 import tempfile
 import time
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
+import taskwise
+from taskwise.learners import LEARNERS
+
 QUICK = ["--set", "validation.calibration_episodes=20", "--set", "validation.checks=2"]
+UNTRAINED = {
+    "validation.episodes": 2,
+    "validation.calibration_episodes": 2,
+    "validation.checks": 1,
+    "data.folds": 0,
+}
+MOST_SECONDS = 300
 COLUMNS = ["--task", "task", "--target", "y"]
 
 
-def measure(title: str, *words: object, cap: int | None = None) -> None:
-    """Owned memory leaves out mapped files, which the kernel drops when it needs room."""
+def measure(title: str, *words: object, cap: int | None = None, code: int = 0) -> None:
+    """Run a command, under a cap in MB. Owned memory leaves out mapped files, which the kernel can drop."""
     command = [sys.executable, "-m", "taskwise", *map(str, words)]
     command = ["prlimit", f"--data={cap * 2**20}", *command] if cap else command
     started, owned, resident = time.perf_counter(), 0, 0
@@ -27,8 +42,10 @@ def measure(title: str, *words: object, cap: int | None = None) -> None:
         )
         now = [int(status.get(name, "0").split()[0]) // 1024 for name in ("RssAnon", "VmHWM")]
         owned, resident = max(owned, now[0]), max(resident, now[1])
+        if cap and time.perf_counter() - started > MOST_SECONDS:
+            process.kill()
         time.sleep(0.02)
-    assert process.returncode == 0, title
+    title += "" if process.returncode == code else f" FAILED ({process.returncode})"
     print(
         f"{title:<44}{time.perf_counter() - started:6.1f} s {owned:6} MB owned {resident:6} MB resident",
         flush=True,
@@ -84,9 +101,93 @@ def capped() -> None:
     measure("fit on 2.2 GB of pixels, capped at 1.5 GB", *words, cap=1500)
 
 
+def made(tasks: int, rows: int, columns: int = 8, classes: int = 0, categories: int = 0) -> pd.DataFrame:
+    """A table whose target `y` is a number, or one of that many classes."""
+    random, count = np.random.default_rng(0), tasks * rows
+    x = random.normal(size=(count, columns))
+    y = x[:, 0] + random.normal(size=count)
+    labels = np.char.add("c", (y.argsort().argsort() * classes // count).astype(str)) if classes else y
+    frame = pd.DataFrame(x.round(4)).add_prefix("x").assign(task=np.arange(count) // rows, y=labels)
+    return (
+        frame.assign(kind=[f"k{n}" for n in random.integers(0, categories, count)]) if categories else frame
+    )
+
+
+def untrained(frame: pd.DataFrame, learner: str = "ridge", **settings: object) -> taskwise.Run:
+    return taskwise.fit(frame, task="task", target="y", learner=learner, steps=1, set=UNTRAINED | settings)
+
+
+def runs_by_learner() -> dict[str, tuple[taskwise.Run, int]]:
+    """A run for each learner that can fit a table, and the number of its classes: five, or else none."""
+    runs = {}
+    for name in LEARNERS:
+        for classes in (5, 0):
+            try:
+                runs[name] = untrained(made(10, 40, classes=classes), name), classes
+                break
+            except taskwise.TaskwiseError:
+                continue
+    return runs
+
+
+def limits() -> None:
+    """Each learner adapts to one task of as many rows as it takes, and refuses one row more."""
+    for name, (run, classes) in runs_by_learner().items():
+        most = run.metalearner.learner.largest_support
+        run.save(name)
+        for rows, code, verb in ((most, 0, "adapts to"), (most + 1, 2, "refuses")):
+            made(1, rows, classes=classes).to_csv("support.csv", index=False)
+            words = "adapt", name, "support.csv", "--out", f"{name}-model-{code}"
+            measure(f"{name} {verb} {rows:,} rows, capped at 2 GB", *words, cap=2048, code=code)
+
+
+def tenfold(title: str, size: int, prepared: Callable[[int], Callable[[], object]], rounds: int = 1) -> None:
+    """Print the least CPU time that some work takes at this size and at ten times it."""
+    seconds = []
+    for work in map(prepared, (size, 10 * size)):
+        ticks = [time.process_time()] + [(work(), time.process_time())[1] for _ in range(rounds)]
+        seconds.append(np.diff(ticks).min())
+    small, large = seconds
+    title = title.format(f"{size:,}")
+    print(f"{title:<44}{small:7.3f} s, and {large:7.3f} s at ten times: {large / small:.1f}x", flush=True)
+
+
+def growth() -> None:
+    """Linear growth is a factor of 10 or less."""
+
+    def fitting(frame: pd.DataFrame, learner: str = "ridge") -> Callable[[], object]:
+        return lambda: untrained(frame, learner).adapt(frame).predict(frame)
+
+    def predicting(frame: pd.DataFrame, training: pd.DataFrame) -> Callable[[], object]:
+        model = untrained(training).adapt(frame)
+        frame.iloc[:1].to_csv(row := f"row{frame.size}.csv", index=False)
+        return lambda: model.predict(row)
+
+    fitting(made(10, 10))()  # imports and first calls
+    tenfold("fit, adapt, predict: {} columns", 500, lambda n: fitting(made(10, 10, columns=n)))
+    tenfold("fit, adapt, predict: {} classes", 20, lambda n: fitting(made(20, 200, classes=n), "logistic"))
+    tenfold("fit, adapt, predict: {} categories", 200, lambda n: fitting(made(100, 200, categories=n)))
+    tenfold("predict one row: {} columns", 500, lambda n: predicting(*[made(10, 10, columns=n)] * 2), 2)
+    tenfold("predict one row: {} stored tasks", 10_000, lambda n: predicting(made(n, 2), made(10, 10)), 5)
+
+
+def support() -> None:
+    """Adapting to one task, up to a limit or to 20,000 rows. Order n^p is a factor of 10^p or less."""
+    for name, (run, classes) in runs_by_learner().items():
+
+        def adapting(rows: int, run: taskwise.Run = run, classes: int = classes) -> Callable[[], object]:
+            frame = made(1, rows, classes=classes)
+            return lambda: run.adapt(frame)
+
+        size = min(run.metalearner.learner.largest_support, 20_000) // 10
+        tenfold(f"adapt with {name}: {{}} rows", size, adapting)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         os.environ.update(TASKWISE_QUIET="1", TASKWISE_CACHE=str(Path(scratch, "cache")))
-        for name in sys.argv[1:] or ("steps", "sizes", "capped"):
-            {"steps": steps, "sizes": sizes, "capped": capped}[name]()
+        warnings.simplefilter("ignore", taskwise.TaskwiseWarning)
+        parts = {part.__name__: part for part in (steps, sizes, capped, limits, growth, support)}
+        for name in sys.argv[1:] or parts:
+            parts[name]()

@@ -53,7 +53,7 @@ class Collection:
         arrays = {name: getattr(self, name)[rows] for name in names if getattr(self, name) is not None}
         return replace(self, inputs=self.inputs.take(rows, axis=0), as_read=None, **arrays)
 
-    @property
+    @cached_property
     def format(self) -> "type[Format]":
         """The class of this kind of input."""
         from taskwise.data.formats import FORMATS  # formats make collections, so they import this module

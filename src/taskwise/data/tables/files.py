@@ -26,6 +26,7 @@ from taskwise.errors import TaskwiseError, listing, warn
 
 MOST_UNPACKED_BYTES = 2**31
 _CHUNK = 2**24
+_ASCII = bytes(range(128)).decode()
 
 
 def read_table(path: Path, expected: Collection[str] = ()) -> pd.DataFrame:
@@ -71,10 +72,12 @@ def read_text(path: Path, content: bytes) -> str:
     if "\x00" in text:
         line = text.count("\n", 0, text.index("\x00")) + 1
         raise TaskwiseError(f"{path} is damaged or is not text: line {line} has a NUL byte. Save it again.")
-    if not encoding.lower().startswith("utf") and (word := re.search(r"\w{0,20}[^\x00-\x7f]\w{0,20}", text)):
+    if not (text.isascii() or encoding.lower().startswith("utf")):
+        first = len(text) - len(text.lstrip(_ASCII))
         warn(
             f"{path} is not valid UTF-8, so it was read in the encoding {encoding}, which gives "
-            f"{word[0]!r}. If that is garbled, save the file as UTF-8 and mend any damaged character."
+            f"{text[max(first - 10, 0) : first + 15]!r}. "
+            "If that is garbled, save the file as UTF-8 and mend any damaged character."
         )
     return text
 

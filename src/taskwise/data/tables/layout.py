@@ -69,24 +69,30 @@ def below_header(path: Path, rows: pa.Array, separator: str, expected: Collectio
     if len(spare):
         warn(f"Left out rows of {path} that stand above its header or below its data: {listing(spare + 1)}.")
 
-    def column(position: int) -> pd.Series:
-        places = pa.array(starts[body] + position, mask=lengths[body] <= position)
-        return pd.Series(pd.array(cells.take(places).fill_null(""), TEXT), body + 1)
+    firsts, sizes = starts[body], lengths[body]
 
-    if len(body) and (lengths[body] == len(names) + 1).all() and _are_row_names(column(0), separator):
-        names = ["", *names] if column(len(names)).any() else names
+    def column(position: int) -> pa.Array:
+        taken = cells.take(pa.array(firsts + position, mask=sizes <= position))
+        return taken.fill_null("") if taken.null_count else taken
+
+    def has_text(position: int) -> np.ndarray:
+        return (sizes > position) & is_filled[np.minimum(firsts + position, len(cells) - 1)]
+
+    if len(body) and (sizes == len(names) + 1).all() and _are_row_names(column(0).to_pylist(), separator):
+        names = ["", *names] if has_text(len(names)).any() else names
     width = max(position for position, name in enumerate(names) if name) + 1
-    widest = max(len(names), int(np.median(lengths[body])) if len(body) else 0)
-    ragged = (lengths[body] > widest) | ((lengths[body] < width) & (width > 1))
+    widest = max(len(names), int(np.median(sizes)) if len(body) else 0)
+    ragged = (sizes > widest) | ((sizes < width) & (width > 1))
     for position in range(width, widest):
-        ragged |= (column(position).str.strip() != "").to_numpy(bool)
+        ragged |= has_text(position)
     if ragged.any():
         row = body[ragged.argmax()]
         raise _ragged(path, row, lengths[row], width, separator)
-    for position in (n for n in range(width) if not names[n] and column(n).any()):
+    for position in (n for n in range(width) if not names[n] and has_text(n).any()):
         warn(f"Left out column {position + 1} of {path}, which has no name.")
     named = [position for position in range(width) if names[position]]
-    frame = pd.DataFrame({n: column(n) for n in named}).set_axis([names[n] for n in named], axis=1)
+    frame = pd.DataFrame({n: pd.array(column(n), TEXT) for n in named}, body + 1, copy=False)
+    frame.columns = [names[n] for n in named]
     if frame.columns.has_duplicates:
         repeated = listing(frame.columns[frame.columns.duplicated()])
         raise TaskwiseError(f"{path} has more than one column named {repeated}. Rename them.")
@@ -117,11 +123,11 @@ def _require_names(path: Path, names: list[str], row: int) -> None:
         )
 
 
-def _are_row_names(cells: pd.Series, separator: str) -> bool:
+def _are_row_names(cells: list[str], separator: str) -> bool:
     """R's write.table starts each row with a name that has no header. After a comma, only 1, 2, ... do."""
     if separator.isspace():
-        return cells.is_unique
-    return cells.tolist() == [str(number + 1) for number in range(len(cells))]
+        return len(set(cells)) == len(cells)
+    return cells == [str(number + 1) for number in range(len(cells))]
 
 
 def _ragged(path: Path, row: int, length: int, width: int, separator: str) -> TaskwiseError:

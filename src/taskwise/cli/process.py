@@ -48,14 +48,15 @@ def whole_output() -> Iterator[None]:
 
     Python's own stream has the locale's encoding, and when it is unbuffered it ignores a short write.
     """
-    if sys.stderr is sys.__stderr__ and sys.__stderr__ is not None and not sys.stderr.isatty():
-        sys.__stderr__.reconfigure(encoding="utf-8", errors="backslashreplace")
+    output, errors = sys.__stdout__, sys.__stderr__
+    if errors is not None and not errors.isatty():
+        errors.reconfigure(encoding="utf-8", errors="backslashreplace")
     if sys.stdout is None:
         raise TaskwiseError("Standard output is closed. Send it to a file or to the null device.")
-    if sys.stdout is not sys.__stdout__ or sys.stdout.isatty():
+    if output is None or output.isatty() or sys.stdout is not output:
         yield
         return
-    buffered = io.BufferedWriter(_Output(sys.stdout.fileno(), "w", closefd=False))
+    buffered = io.BufferedWriter(_Output(output.fileno(), "w", closefd=False))
     with io.TextIOWrapper(buffered, "utf-8", "surrogateescape") as stream, redirect_stdout(stream):
         yield
 

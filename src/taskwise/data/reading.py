@@ -83,7 +83,7 @@ def _without_wild_targets(data: Collection, config: DataConfig) -> Collection:
     wild = wild_values(data.labels, data.tasks, usual)
     if not wild.any():
         return data
-    cells = pd.Series(data.labels[wild], [data.name(row) for row in np.flatnonzero(wild)])
+    cells = pd.Series(data.labels[wild], [data.name(row) for row in np.flatnonzero(wild).tolist()])
     warn_of_wild(
         f"Column {config.target!r}" if config.target else "The target", cells, "Those rows are left out."
     )

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from taskwise.data.tables.cells import TEXT, as_text
+from taskwise.data.tables.numbers import matches
 
 ONE_TASK = ""
 """The key of examples that name no task, and so all belong to the same one."""
@@ -51,8 +52,8 @@ class TaskKeys:
         exact, loose = (
             self._places.index.get_indexer(text.astype(object)) for text in (spelled, _plainest(spelled))
         )
-        matches = np.where(exact >= 0, exact, loose)
-        places = np.where(matches >= 0, self._places.to_numpy()[matches] if self.names else -1, -1)
+        hits = np.where(exact >= 0, exact, loose)
+        places = np.where(hits >= 0, self._places.to_numpy()[hits] if self.names else -1, -1)
         return np.append(places, -1)[codes]
 
 
@@ -81,7 +82,7 @@ def _stand_for_missing(spelled: pd.Series) -> pd.Series:
 
 def _plainest(spelled: pd.Series) -> pd.Series:
     """Without what a type adds: the decimal zeros and exponents of floats, and the midnight of dates."""
-    is_power = spelled.str.fullmatch(r"\d(?:\.\d+)?[eE]\+(?:0?\d|1[0-4])").fillna(False).astype(bool)
+    is_power = matches(spelled, r"\d(?:\.\d+)?[eE]\+(?:0?\d|1[0-4])")
     if is_power.any():
         spelled = spelled.mask(is_power, spelled[is_power].map(lambda cell: f"{float(cell):.15g}"))
     return spelled.str.replace(r"^(-?\d+)(?:\.0+|,00?)$|^(\S+) 00:00:00$", r"\1\2", regex=True)

@@ -1,9 +1,10 @@
 """From any image that Pillow reads to upright, 8-bit pixels."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from PIL import ExifTags, Image, ImageChops, ImageOps, ImageStat
@@ -55,7 +56,7 @@ def _from_array(values: np.ndarray) -> Image.Image:
     return Image.fromarray(values if values.dtype == np.uint8 else to_8_bits(values, "own"))
 
 
-def _heif_reader() -> type[Image.Image]:
+def _heif_reader() -> Callable[[IO[bytes]], Image.Image]:
     """The plugin's class is used directly, as registering it would change Pillow for the caller too."""
     try:
         from pillow_heif import HeifImageFile

@@ -70,7 +70,7 @@ class TableFormat(Format, frozen=True):
             given = frame.assign(**{str(name): as_labels(values, len(frame)) for name, values in named})
         if not isinstance(given, pd.DataFrame):
             return None
-        return from_table(given, config, origin, training, trained and trained.dialect)
+        return from_table(given, config, origin, training, trained.dialect if trained else None)
 
     @classmethod
     def _trained(cls, config: DataConfig) -> Self | None:
@@ -99,9 +99,8 @@ class TableFormat(Format, frozen=True):
         unused, ranges = [], {}
         for header, cells in frame.items():
             is_key = header_key(header) in map(header_key, config.task_columns)
-            names_each_task = is_key and cells.nunique() == len(
-                data.units
-            )  # so no new task has a known value
+            # No new task has a known value in such a column.
+            names_each_task = is_key and cells.nunique() == len(data.units)
             column = None if names_each_task else kind_of(cells, dialect, config).fit(cells, dialect, config)
             if column is None:
                 unused.append(str(header))
@@ -119,6 +118,8 @@ class TableFormat(Format, frozen=True):
 
     @classmethod
     def fingerprint(cls, inputs: pd.DataFrame) -> memoryview:
+        if not inputs.shape[1]:  # pandas 2 cannot hash no columns, and pandas 3 gives each row this
+            return np.full(len(inputs), 3_527_539, np.uint64).data
         return pd.util.hash_pandas_object(inputs, index=False).to_numpy().data
 
     @classmethod

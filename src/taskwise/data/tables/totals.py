@@ -45,5 +45,5 @@ def _sums_up(row: pd.Series, data: pd.DataFrame) -> bool:
         above, last = values[:-1][np.isfinite(values[:-1])], values[-1]
         if np.isfinite(last) and len(above) and (above != last).any():
             rounding = 0.5 * 10.0 ** -len("".join(re.findall(r"[.,](\d+)\s*$", cell)))
-            agreements.append(np.isclose([above.sum(), above.mean()], last, 1e-3, rounding).any())
-    return sum(agreements) > len(agreements) / 2
+            agreements.append(bool(np.isclose([above.sum(), above.mean()], last, 1e-3, rounding).any()))
+    return agreements.count(True) > len(agreements) / 2

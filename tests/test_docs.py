@@ -34,6 +34,7 @@ def desk(tmp_path, monkeypatch, photos):
     make_table(12).to_csv("shops.csv", index=False)
     make_table(2, 6, first=50).to_csv("new_shops.csv", index=False)
     make_table(2, 3, first=50).drop(columns="sales").to_csv("next_week.csv", index=False)
+    make_table(2, 2, first=50, seed=1).to_csv("more_rows.csv", index=False)
     weekly = make_table(8, 14).assign(week=lambda table: table.groupby("shop").cumcount())
     weekly.query("week < 12").to_csv("history.csv", index=False)
     weekly.query("week == 12").to_csv("latest_week.csv", index=False)

@@ -1,0 +1,165 @@
+"""A Gaussian process on the ranks of a task's scores, whose prior is how past tasks ranked the same rows."""
+
+import math
+from typing import final
+
+import torch
+from torch import Tensor
+
+from taskwise.data.trials import normal_ranks
+from taskwise.devices import precise
+from taskwise.episodes import Examples
+from taskwise.errors import TaskwiseError
+from taskwise.hyperparameters import Hyperparameter, Psi
+from taskwise.learners.base import Learner, Predictor, Problem
+from taskwise.learners.prediction import Prediction
+from taskwise.learners.score_curve import as_scores, score_curve
+from taskwise.solvers.conditioning import condition
+
+PAST_TASKS = 64
+"""A row's features are its settings, its mean rank in past tasks, and this many tasks' deviations from it."""
+
+_OFFSET = 10.0  # the variance of a constant: the trials so far may be any slice of their task's rows
+_DOUBT = 0.3  # the deviation of a task's own factor on the mean rank
+_TRUSTS = {1.0: 0.0, 0.5: -1.5, 0.0: -3.0}  # how far a task may follow the past, with the log-odds of each
+
+
+@final
+class Copula(Learner):
+    """Predicts scores from the order of the support's, so no increasing change of scale misleads it.
+
+    The process lives on normal ranks (Salinas, Shen and Perrone, 2020). Its mean and part of its covariance
+    are the past tasks' own, and a Matérn kernel on the settings stands for what is new in this task. A
+    search tries good rows mostly, so the support's ranks are shifted and stretched to suit the prior best.
+    A support that contradicts the past turns it down, or off.
+    A prediction becomes a score again by interpolating between the support's scores.
+
+    Args:
+        problem: The width of the `history` encoder's features. The target must be a number.
+        level: The score to predict around while a task has no support.
+    """
+
+    has_spread = True
+    largest_support = 2000
+
+    def __init__(self, problem: Problem, level: float = 0.0) -> None:
+        settings = problem.features - 1 - PAST_TASKS
+        if problem.classification or settings < 1:
+            raise TaskwiseError(
+                "The copula learner predicts the scores of trials from the history encoder. "
+                "Use --goal, which chooses both, or use --learner gp."
+            )
+        self._level = level
+        self.hyperparameters = {
+            "gain": Hyperparameter(0.9),
+            "kinship": Hyperparameter(0.8),
+            "novelty": Hyperparameter(0.3),
+            "lengths": Hyperparameter(torch.full((settings,), 0.6 * math.sqrt(settings))),
+            "noise": Hyperparameter(0.35),
+        }
+
+    def footprint(self, examples: int, width: int) -> int:
+        """A fit holds a kernel between all of the examples."""
+        return examples * (width + examples)
+
+    def fit(self, support: Examples, psi: Psi) -> Predictor:
+        """Condition each task's process on the ranks of its support."""
+        scores, mask = precise(support.targets), support.mask
+        anchors, ranks = support.inputs * mask[..., None], normal_ranks(scores, mask)
+        psi = {name: precise(value) for name, value in psi.items()} | {"offset": _OFFSET * mask.any(1)}
+        prior = _prior(psi, _likeliest_trust(anchors, ranks, mask, psi))
+        fitted, _ = _conditioned(anchors, ranks, mask, prior)
+        return Predictor.of(_predict, prior | fitted | score_curve(scores, ranks, mask, self._level))
+
+
+def matern(rows: Tensor, others: Tensor) -> Tensor:
+    """(..., N, M): the Matérn 3/2 kernel between (..., N, d) and (..., M, d) rows, in units of its length."""
+    squares = rows.square().sum(-1)[..., None] + others.square().sum(-1)[..., None, :] - 2 * rows @ others.mT
+    distances = (3 * squares.clamp_min(1e-10)).sqrt()
+    return (1 + distances) * (-distances).exp()
+
+
+def _prior(psi: Psi, trust: Tensor) -> Psi:
+    """The prior of tasks that follow the past to this (B,) degree. What they do not follow is new.
+
+    The new variance is tied to the noise, so that a history of mere noise cannot teach that trials are so.
+    """
+    usual = psi["novelty"].square() + psi["noise"].square() / 2
+    return {
+        "gain": trust * psi["gain"],
+        "doubt": trust * _DOUBT,
+        "kinship": trust * psi["kinship"],
+        "new_variance": torch.lerp(usual.clamp_min(1), usual, trust.square()),
+        "lengths": psi["lengths"],
+        "noise": psi["noise"],
+        "offset": psi["offset"],
+    }
+
+
+@torch.no_grad()
+def _likeliest_trust(anchors: Tensor, ranks: Tensor, mask: Tensor, psi: Psi) -> Tensor:
+    """(B,): which of `_TRUSTS` explains each support best. Three or more equal scores discredit the past."""
+    trusts = ranks.new_tensor(list(_TRUSTS))
+    evidence = [
+        log_odds + _conditioned(anchors, ranks, mask, _prior(psi, trust.expand(len(mask))))[1]
+        for trust, log_odds in zip(trusts, _TRUSTS.values(), strict=True)
+    ]
+    is_flat = (ranks == 0).all(1)
+    return trusts[torch.stack(evidence).argmax(0).where(~is_flat, -1 * (mask.sum(1) >= 3))]
+
+
+def _conditioned(
+    anchors: Tensor, ranks: Tensor, mask: Tensor, prior: Psi
+) -> tuple[dict[str, Tensor], Tensor]:
+    """The posterior's tensors, and the (B,) log-likelihood of the ranks up to a constant."""
+    rows, count = precise(anchors), mask.sum(1)
+    noise = prior["noise"][:, None].square().expand_as(ranks)
+    whitening = condition(_covariance(rows, rows, prior), noise, ranks, mask).reduction
+    white_ranks, white_mean = (whitening.mT @ torch.stack([ranks, _mean(rows, prior)], 2)).unbind(2)
+    stretch = _likeliest_stretch(white_ranks, white_mean, count)
+    residuals = stretch[:, None] * white_ranks - white_mean
+    log_volume = (count - 1) * stretch.log() + whitening.diagonal(dim1=1, dim2=2).where(mask, 1).log().sum(1)
+    fitted = {
+        "anchors": anchors,
+        "coefficients": (whitening @ residuals[..., None])[..., 0],
+        "reduction": whitening,
+        "stretch": stretch,
+    }
+    return fitted, log_volume - residuals.square().sum(1) / 2
+
+
+def _mean(rows: Tensor, prior: Psi) -> Tensor:
+    return prior["gain"][:, None] * rows[..., -PAST_TASKS - 1]
+
+
+def _basis(rows: Tensor, prior: Psi) -> Tensor:
+    """The features of the kernel's linear part."""
+    mean, deviations = rows[..., -PAST_TASKS - 1, None], rows[..., -PAST_TASKS:]
+    return torch.cat([prior["doubt"][:, None, None] * mean, prior["kinship"][:, None, None] * deviations], 2)
+
+
+def _covariance(rows: Tensor, others: Tensor, prior: Psi) -> Tensor:
+    here, there = (each[..., : -PAST_TASKS - 1] / prior["lengths"][:, None] for each in (rows, others))
+    shared = _basis(rows, prior) @ _basis(others, prior).mT + prior["offset"][:, None, None]
+    return shared + prior["new_variance"][:, None, None] * matern(here, there)
+
+
+def _likeliest_stretch(ranks: Tensor, mean: Tensor, count: Tensor) -> Tensor:
+    """(B,): the s that maximises (count − 1) log s − ‖s ranks − mean‖² / 2, both being whitened."""
+    square, product = ranks.square().sum(1), (ranks * mean).sum(1)
+    varies = square > 0
+    square = square.where(varies, 1)
+    root = (product.square() + 4 * square * (count - 1).clamp_min(1)).sqrt()
+    return ((product + root) / (2 * square)).where(varies, 1)
+
+
+def _predict(tensors: dict[str, Tensor], features: Tensor) -> Prediction:
+    tensors, rows = {name: precise(tensor) for name, tensor in tensors.items()}, precise(features)
+    cross, stretch = _covariance(rows, tensors["anchors"], tensors), tensors["stretch"][:, None]
+    mean = _mean(rows, tensors) + (cross @ tensors["coefficients"][..., None])[..., 0]
+    everywhere = tensors["offset"] + tensors["new_variance"] + tensors["noise"].square()
+    variance = _basis(rows, tensors).square().sum(2) + everywhere[:, None]
+    deviation = (variance - (cross @ tensors["reduction"]).square().sum(2)).clamp_min(1e-12).sqrt()
+    low, median, high = (as_scores((mean + side * deviation) / stretch, tensors) for side in (-1, 0, 1))
+    spread = ((high - low) / 2).to(features.dtype).clamp_min(torch.finfo(features.dtype).tiny)
+    return Prediction(median[..., None].to(features.dtype), spread)

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from taskwise.api.estimators import FewShotClassifier, FewShotRegressor
     from taskwise.api.fitting import fit
     from taskwise.api.loading import adapt, evaluate, explain, load
+    from taskwise.api.optuna.sampler import OptunaSampler
     from taskwise.api.run import Run
+    from taskwise.api.suggesting import suggest
     from taskwise.episodes import Episodes, Examples
     from taskwise.errors import TaskwiseError, TaskwiseWarning
     from taskwise.evaluation import Evaluation
@@ -30,6 +32,7 @@ _HOMES = {
     "Hyperparameter": "hyperparameters",
     "MetaLearner": "metalearner",
     "Model": "inference.model",
+    "OptunaSampler": "api.optuna.sampler",
     "Run": "api.run",
     "TaskwiseError": "errors",
     "TaskwiseWarning": "errors",
@@ -40,6 +43,7 @@ _HOMES = {
     "fit_domains": "api.domains",
     "load": "api.loading",
     "study": "studies.running",
+    "suggest": "api.suggesting",
     "write_report": "report.runs",
 }
 
@@ -52,6 +56,7 @@ __all__ = [
     "Hyperparameter",
     "MetaLearner",
     "Model",
+    "OptunaSampler",
     "Run",
     "TaskwiseError",
     "TaskwiseWarning",
@@ -62,6 +67,7 @@ __all__ = [
     "fit_domains",
     "load",
     "study",
+    "suggest",
     "write_report",
 ]
 

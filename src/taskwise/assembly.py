@@ -11,7 +11,7 @@ from taskwise.encoders.catalogue import build_network
 from taskwise.encoders.own_module import adopt, needs_contiguous_images
 from taskwise.encoders.pretrained import is_pretrained
 from taskwise.errors import TaskwiseError, unknown
-from taskwise.learners import LEARNERS, Maml, Problem
+from taskwise.learners import LEARNERS, PAIRED_LEARNERS, Maml, Problem
 from taskwise.metalearner import MetaLearner
 from taskwise.networks.trial import outputs_of, trial_inputs
 from taskwise.policies import POLICIES
@@ -53,7 +53,7 @@ def assemble(
     with seeded(config.seed, "weights"):
         encoder: nn.Module = build_encoder(config, shape, network, load)
         problem = Problem(feature_width(encoder, shape), outputs)
-        kind = resolve_class("learner", config.learner.name, LEARNERS)
+        kind = resolve_class("learner", config.learner.name, LEARNERS | PAIRED_LEARNERS)
         if not kind.shares_encoder:  # the network is the learner's, and inputs pass through to it
             learner = build_part("learner", kind, config.learner.options, problem, _plain(encoder))
             encoder = nn.Identity()
@@ -85,7 +85,7 @@ def build_encoder(
     contiguous = False
     if is_users:
         inputs = trial_inputs(shape, config.data.integers, count=4)
-        learner = resolve_class("learner", config.learner.name, LEARNERS)
+        learner = resolve_class("learner", config.learner.name, LEARNERS | PAIRED_LEARNERS)
         network = adopt(network, inputs, normalised_per_task=not learner.shares_encoder)
         contiguous = len(shape) == 3 and needs_contiguous_images(network, inputs)
     on_neck = config.encoder.neck and config.encoder.tune == "none"  # the neck is then all that is learned

@@ -39,6 +39,7 @@ def fit(
     order: str | None = None,
     forecast: bool | None = None,
     problem: str | None = None,
+    goal: str | None = None,
     image_size: int | None = None,
     encoder: str | nn.Module | None = None,
     learner: str | None = None,
@@ -76,6 +77,7 @@ def fit(
         forecast: Whether `order` is a calendar that all tasks share, and predictions lie after its end.
             Scores and intervals then come from rolling origins. By default it is so if `order` holds dates.
         problem: `regression` or `classification`, where the target leaves that open.
+        goal: `maximise` or `minimise`, for a table of past trials from which to find a new task's best row.
         image_size: The side that images are resized to.
         encoder: An encoder's name, or your own module, which is copied.
         learner: The name of the method that fits each task.
@@ -113,6 +115,7 @@ def fit(
         order=order,
         forecast=forecast,
         problem=problem,
+        goal=goal,
         image_size=image_size,
         encoder=encoder if network is None else OWN_MODULE,
         learner=learner,

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from torch.utils.data import Dataset
 
 from taskwise.assembly import assemble
@@ -93,6 +94,14 @@ class Pretrained:
             meta = assemble(config, preprocessing.inputs.shape, None).to(self._device).eval()
             self._built = Trained(config, preprocessing, meta)
         return self._built
+
+    def trained_for_queries(self, given: Any, text: str | Iterable[str]) -> Trained:
+        """As `trained_for`, for inputs without labels. `text` names a table's columns of text."""
+        columns = from_flags(text=text)
+        reading = data_config(columns | self._given)
+        attempts = ((name, kind.read_unlabelled(given, reading)) for name, kind in FORMATS.items())
+        name, inputs = next((name, inputs) for name, inputs in attempts if inputs is not None)
+        return self.trained_for(Collection(name, inputs, np.zeros(len(inputs), int)), columns)
 
     def _built_for(self, given: Any, columns: Settings) -> tuple[Trained, Collection]:
         source = locate(given) if isinstance(given, str | Path) and not is_family(given) else given

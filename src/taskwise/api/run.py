@@ -14,6 +14,7 @@ from taskwise.data.reading import Data, is_family, read_data
 from taskwise.data.splits import usable
 from taskwise.data.targets import Targets
 from taskwise.data.task_keys import ONE_TASK
+from taskwise.diagnosis.replay import USUAL_TRIALS, replay_held_out, replay_new, require_trials
 from taskwise.diagnosis.scoring import evaluate_on
 from taskwise.domains.record import DomainRecord
 from taskwise.errors import TaskwiseError, quietly, warn
@@ -83,6 +84,7 @@ class Run:
         shots: int | None = None,
         queries: int | None = None,
         episodes: int | None = None,
+        trials: int | None = None,
         seed: int = 0,
         within_group: bool | None = None,
         label_noise: float | None = None,
@@ -102,6 +104,8 @@ class Run:
             shots: The number of support examples for each class, or for each task of a table.
             queries: The number of examples to predict, counted as the shots are.
             episodes: How many episodes to score. The default is 1,000.
+            trials: For a run with a goal, replay so many trials of the search, and score its regret. Such
+                a run replays 30 unless episodes are asked for, as with `shots` or `diagnose`.
             seed: The same seed gives the same episodes.
             within_group: Whether to draw an episode's classes from one group, such as an alphabet.
             label_noise: The share of support labels to corrupt.
@@ -110,6 +114,11 @@ class Run:
             set: How the data is spelled, where it leaves that open, as in `{"data.decimal": ","}`.
         """
         record = self._record
+        on_episodes = diagnose or any(given is not None for given in (shots, queries, episodes, label_noise))
+        if trials is not None and on_episodes:
+            raise TaskwiseError("--trials replays a search, which has no episodes. Give it by itself.")
+        if trials is not None or (self.config.data.goal and not on_episodes):
+            return self._replay(data, USUAL_TRIALS if trials is None else trials, set)
         if isinstance(record, DomainRecord) and data is not None and diagnose:
             raise TaskwiseError(
                 "A domain run is diagnosed on its own domains. Leave out DATA, or --diagnose."
@@ -217,6 +226,14 @@ class Run:
         return (
             f"Run({config.encoder.name}, {config.policy.name}, {config.learner.name}, on {self._origin.path})"
         )
+
+    def _replay(self, data: Any, trials: int, set: Overrides) -> Evaluation:
+        record = self._record
+        require_trials(record.trained, trials)
+        if (new := self._new(data, record.trained.told(set).reading())) is not None:
+            return replay_new(record.trained, new, trials)
+        assert isinstance(record, EpisodicRecord)
+        return replay_held_out(record.tested, self._training_data(), trials)
 
     def _new(self, given: Any, reading: DataConfig) -> Data | None:
         """The data that was given to `evaluate`, or None if it is the run's own."""

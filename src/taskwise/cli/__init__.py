@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from taskwise.cli import data, explaining, models, research, runs
+from taskwise.cli import data, explaining, models, research, runs, suggesting
 from taskwise.cli.commands import ComputingCommand
 from taskwise.cli.process import heeded_interrupts, printed_warnings, whole_output
 from taskwise.errors import TaskwiseError
@@ -23,6 +23,7 @@ _COMMANDS: list[Callable[..., None]] = [
     runs.evaluate,
     models.adapt,
     models.update,
+    suggesting.suggest,
     models.predict,
     explaining.explain,
     explaining.report,

@@ -86,13 +86,20 @@ def predict(
 ) -> None:
     """Predict unlabelled images or rows, as CSV."""
     from taskwise.api.loading import as_model
-    from taskwise.storage import atomic_file, require_new
+    from taskwise.storage import require_new
 
     if out is not None:
         require_new(out)
     table = as_model(model, device, allow_import).predict_table(
         inputs, level=level or 0.9, sets=sets, abstain=abstain, probabilities=probabilities, set=set or ()
     )
+    write_table(table, out)
+
+
+def write_table(table: "pd.DataFrame", out: Path | None) -> None:
+    """Write CSV to a new file, or without one to standard output."""
+    from taskwise.storage import atomic_file
+
     if out is None:
         sys.stdout.writelines(_pieces(table))
         return

@@ -22,6 +22,9 @@ def fit(
     ] = None,
     forecast: flags.Forecast = None,
     problem: Annotated[str | None, Option(help="regression or classification.")] = None,
+    goal: Annotated[
+        str | None, Option(help="maximise or minimise: the table holds past trials, for suggest.")
+    ] = None,
     image_size: Annotated[int | None, Option(help="The side that images are resized to.")] = None,
     encoder: flags.Encoder = None,
     learner: Annotated[
@@ -62,6 +65,9 @@ def evaluate(
     shots: flags.Shots = None,
     queries: flags.Queries = None,
     episodes: Annotated[int | None, Option(help="How many episodes to score.  [default: 1000]")] = None,
+    trials: Annotated[
+        int | None, Option(help="For a run with a goal, replay so many trials of the search.  [default: 30]")
+    ] = None,
     seed: Annotated[int, Option(help="The same seed gives the same episodes.")] = 0,
     within_group: Annotated[bool | None, Option(help="Draw an episode's classes from one group.")] = None,
     label_noise: Annotated[float | None, Option(help="The share of support labels to corrupt.")] = None,

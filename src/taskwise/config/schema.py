@@ -15,6 +15,7 @@ from pydantic import (
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Ways = Annotated[int, Field(ge=2)]
+Goal = Literal["maximise", "minimise"]
 TargetKind = Literal["number", "positive", "count"]
 Augmentation = Literal["crop", "flip", "jitter", "affine", "bend", "rotations", "mirrors"]
 
@@ -61,6 +62,7 @@ class DataConfig(Section):
         order: The column that says which rows are earlier.
         forecast: Whether `order` is a calendar that all tasks share, and predictions lie after its end.
         horizon: How far ahead a forecast is tested, in the units of `order`. Dates count in days.
+        goal: The table holds past trials, and each new task's best row is to be found.
         target_kind: A `count` or a `positive` amount cannot be negative, nor can its predictions and bounds.
         decimal: A table's decimal mark, where the file leaves it open; `day_first` likewise for dates.
         categorical: Columns to read as categories although they look like numbers.
@@ -86,6 +88,7 @@ class DataConfig(Section):
     forecast: bool | None = None
     horizon: PositiveFloat | None = None
     problem: Literal["regression", "classification"] | None = None
+    goal: Goal | None = None
     target_kind: TargetKind = "number"
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None

@@ -107,6 +107,11 @@ class Format(BaseModel, ABC, frozen=True):
         """
 
     @classmethod
+    def read_unlabelled(cls, given: Any, config: DataConfig) -> Any:
+        """For a kind with a `ready_encoder`: inputs without labels, or None if they are not of this kind."""
+        return None
+
+    @classmethod
     @abstractmethod
     def fit(cls, data: Collection, config: DataConfig) -> Self:
         """Learn the preprocessing from the training examples."""

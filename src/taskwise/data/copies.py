@@ -18,7 +18,7 @@ _CLOSE = 0.002  # of a standard deviation
 
 def warn_of_copied_rows(data: Collection, rows: np.ndarray) -> None:
     """Warn of copies within a task or class, and of one that repeats another, given the encoded `rows`."""
-    is_number = data.labels.dtype.kind in "iuf"
+    is_number = data.labels.dtype.kind in "iuf" and np.isfinite(data.labels).all()
     labels = _keys(data.labels, data.labels) if is_number else pd.factorize(data.labels)[0]
     table = _table(data.units, _keys(rows, rows), labels)
     _warn_within(data, table)

@@ -12,6 +12,7 @@ from taskwise.data.arrays.format import ArrayFormat
 from taskwise.data.base import Format
 from taskwise.data.collection import Collection, warn_if_small
 from taskwise.data.preprocessing import Preprocessing
+from taskwise.data.trials import successes
 from taskwise.devices import upload
 from taskwise.episodes import FAMILIES, ClassSampler, Episodes, Sampler, TaskSampler
 from taskwise.episodes.families import Family, FamilySampler
@@ -62,9 +63,10 @@ class Pool:
             members = _with_a_future(members, data.times)
         targets = preprocessing.targets
         classes = None if targets.classes is None else len(targets.classes)
-        return cls(
-            rows, preprocessing.inputs, members, targets.encode(data.labels), classes, times=data.times
-        )
+        codes = targets.encode(data.labels)
+        if targets.goal is not None:
+            members, codes = successes(members, codes)
+        return cls(rows, preprocessing.inputs, members, codes, classes, times=data.times)
 
     def only(self, names: list[str]) -> "Pool":
         """The same pool with only these tasks or classes as its members."""

@@ -9,6 +9,7 @@ from taskwise.data.base import Encoded, Format
 from taskwise.data.collection import Collection
 from taskwise.data.formats import FORMATS
 from taskwise.data.targets import Targets, is_regression
+from taskwise.data.trials import typical_scores
 from taskwise.episodes.origins import Window
 from taskwise.errors import TaskwiseError, listing, warn
 
@@ -54,6 +55,8 @@ def _targets(data: Collection, train: Collection, config: DataConfig) -> Targets
                 "Regression needs to know each example's task. Add an array `task` beside x and y."
             )
         return Targets(classes=[])
+    if config.goal is not None:  # not centred, which would round away the scores of a task on a smaller scale
+        return Targets(scale=typical_scores(data)[1], goal=config.goal)
     if is_regression(data.labels, config.problem):
         return Targets.of_numbers(train.labels.astype(float), config.target_kind)
     return Targets.of_classes(data.labels)

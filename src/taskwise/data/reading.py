@@ -78,7 +78,7 @@ def _without_wild_targets(data: Collection, config: DataConfig) -> Collection:
     if isinstance(config, LaterConfig):
         is_regression = config.targets.classes is None
         usual = tuple(config.targets.decode(torch.tensor([-3.0, 3.0])).tolist())
-    if config.keep_wild or not is_regression or data.labels.dtype.kind not in "iuf":
+    if config.keep_wild or config.goal or not is_regression or data.labels.dtype.kind not in "iuf":
         return data
     wild = wild_values(data.labels, data.tasks, usual)
     if not wild.any():

@@ -7,7 +7,7 @@ import pandas as pd
 from pydantic import BaseModel
 from torch import Tensor
 
-from taskwise.config.schema import TargetKind
+from taskwise.config.schema import Goal, TargetKind
 from taskwise.errors import TaskwiseError, listing
 
 Label = bool | int | float | str
@@ -25,12 +25,14 @@ class Targets(BaseModel, frozen=True):
         mean: What is taken from a number, before it is divided by `scale`.
         kind: A `count` or a `positive` amount is never negative, and neither are its predictions or their
             bounds. It is scaled but not centred, so that a learner knows where its zero is.
+        goal: For the scores of trials, which way is better. A failed trial is infinitely bad.
     """
 
     classes: list[Label] | None = None
     mean: float = 0.0
     scale: float = 1.0
     kind: TargetKind = "number"
+    goal: Goal | None = None
 
     @classmethod
     def of_numbers(cls, values: np.ndarray, kind: TargetKind = "number") -> Self:

@@ -11,6 +11,7 @@ from taskwise.defaults.images import ImageDefaults
 from taskwise.defaults.recipes import recipe_settings
 from taskwise.defaults.rows import RowDefaults
 from taskwise.defaults.text import TextDefaults
+from taskwise.defaults.trials import for_trials
 from taskwise.domains.config import DomainConfig
 from taskwise.errors import TaskwiseError, warn
 
@@ -48,6 +49,8 @@ def candidates(data: Data, given: Settings, recipe: str | None = None) -> dict[s
         return {
             "only": configured(recipe_settings(recipe, size, given.get("episodes.ways", 5)), inputs, given)
         }
+    if given.get("data.goal"):
+        return {"only": configured(inputs, for_trials(data, given), given)}
     methods = defaults.methods() if defaults else {"only": _FAMILY}
     return {name: configured(inputs, method, given) for name, method in methods.items()}
 

@@ -9,6 +9,7 @@ from taskwise.config import EncoderConfig, Settings, build_part, resolve_class
 from taskwise.encoders import alexnet, hf_models, timm_models
 from taskwise.encoders.conv4 import Conv4
 from taskwise.encoders.convolution import require_images
+from taskwise.encoders.history import History
 from taskwise.encoders.mlp import Mlp, Wide
 from taskwise.encoders.pooled import Pooled
 from taskwise.encoders.pretrained import is_pretrained
@@ -27,10 +28,11 @@ ENCODERS: dict[str, Callable[..., nn.Module]] = {
     "wide": Wide,
     "trees": Trees,
     "pooled": Pooled,
+    "history": History,
     "conv4": Conv4,
     "resnet12": ResNet12,
 }
-GROWN = ("trees", "pooled")
+GROWN = ("trees", "pooled", "history")
 """The encoders with a part that is fitted to the training rows before meta-training."""
 
 _PRETRAINED: dict[str, Callable[..., nn.Module]] = {

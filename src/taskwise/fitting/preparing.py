@@ -17,6 +17,7 @@ from taskwise.data.splits import Split, cross_validation, hold_out
 from taskwise.data.targets import Targets
 from taskwise.episodes.origins import Window
 from taskwise.errors import TaskwiseError, quietly
+from taskwise.fitting.trials import ranked
 from taskwise.training.meta_training import Pools
 
 
@@ -53,6 +54,7 @@ class Prepared:
         preprocessing = Preprocessing.fit(data, train, config).model_copy(update={"window": window})
         pool = Pool.of(data, preprocessing)
         val = pool.only(split.val).future(window)
+        pool = pool if config.goal is None else ranked(pool, data)
         return cls(
             preprocessing, Pools(pool.only(split.train).past(window), val if val.members else None), split
         )
@@ -83,7 +85,8 @@ def prepare(data: Data, config: Config) -> Preparation:
         preparation = _in_folds(data, config) if config.data.folds else _in_one_split(data, config)
     final = preparation.final
     assert isinstance(final.pools.train, Pool)
-    final.preprocessing.inputs.warn_of_leaks(data, final.pools.train.rows, final.split)
+    if config.data.goal is None:  # trials often repeat their settings, and tie in their scores
+        final.preprocessing.inputs.warn_of_leaks(data, final.pools.train.rows, final.split)
     return preparation
 
 

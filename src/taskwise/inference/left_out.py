@@ -1,7 +1,5 @@
 """Each support example, predicted from the other examples of its task."""
 
-import math
-
 import numpy as np
 import torch
 
@@ -25,7 +23,7 @@ def left_out(meta: MetaLearner, support: Support, everything: bool = False) -> t
     stride, rows, parts = 1, [], []
     if not (meta.has_closed_form or everything):
         cost = support.width * sum(len(rows) ** 2 for rows in support.members)
-        stride = min(math.ceil(cost / _REFITTED), len(support.codes) // 10 + 1)
+        stride = min(cost // _REFITTED + 1, len(support.codes) // 10 + 1)
     for batch in support.batches(meta):
         examples = batch.examples
         asked = meta.predictable(examples) & (batch.rows % stride == 0).to(meta.device)

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
+from torch import Tensor
 
 from taskwise.config.options import Overrides
 from taskwise.data.base import Encoded, Queries
@@ -20,6 +21,9 @@ from taskwise.inference.explaining.probe import Probe
 from taskwise.inference.explaining.rows import RowExplanation, explain_rows
 from taskwise.inference.explaining.tasks import ModelExplanation, explain_tasks
 from taskwise.inference.notes import Notes
+from taskwise.inference.suggesting.candidates import Candidates
+from taskwise.inference.suggesting.choosing import Knowledge, Order, chosen
+from taskwise.inference.suggesting.situation import Pick
 from taskwise.inference.support import Support, features_of, times_of
 from taskwise.learners import Predictor
 from taskwise.storage import atomic_folder, read_folder, write_folder
@@ -171,6 +175,43 @@ class Model:
         places = self._routed(queries.tasks if tasks is None else tasks, len(names))
         return explain_rows(self._probe, encoded.rows, places, names)
 
+    def suggest(
+        self,
+        candidates: Any,
+        count: int = 1,
+        *,
+        goal: str | None = None,
+        tasks: Any = None,
+        set: Overrides = (),
+    ) -> np.ndarray:
+        """Choose the candidates to try or to label next, and give their positions, best first.
+
+        Args:
+            candidates: Inputs without labels. They, `tasks` and `set` are as for `predict`.
+            count: How many to choose. With several tasks among the candidates, each gets so many in turn.
+            goal: `maximise` or `minimise` seeks the best target among the rows not yet tried, and `learn`
+                the labels that would teach the most. The default is the goal of `fit`, or else `learn`.
+        """
+        return np.array([pick.position for pick in self._chosen(candidates, count, goal, tasks, set)[2]])
+
+    def suggest_table(
+        self,
+        candidates: Any,
+        count: int = 1,
+        *,
+        goal: str | None = None,
+        tasks: Any = None,
+        set: Overrides = (),
+    ) -> pd.DataFrame:
+        """Give what `taskwise suggest` writes, indexed by position. The arguments are as for `suggest`.
+
+        The chosen inputs are followed by their predictions, the `reason` and the `reason_score`.
+        """
+        read, routes, picks = self._chosen(candidates, count, goal, tasks, set)
+        result = self._region_at(read, routes, np.array([pick.position for pick in picks]))
+        targets = self._trained.targets
+        return read.shown(picks, point_columns(result, targets) | region_columns(result, targets, sets=False))
+
     def save(self, path: str | Path) -> None:
         """Write the model as a new folder at `path`, whole or not at all. It needs no run beside it.
 
@@ -229,6 +270,29 @@ class Model:
     @cached_property
     def _keys(self) -> TaskKeys:
         return TaskKeys(self._adapted.tasks)
+
+    def _chosen(
+        self, given: Any, count: int, goal: str | None, tasks: Any, set: Overrides
+    ) -> tuple[Candidates, np.ndarray, list[Pick]]:
+        """The candidates as read, the position of each one's task, and the picks."""
+        order, support = Order.of(self._trained, goal, count), self._adapted.support
+        if support is None:
+            raise TaskwiseError(
+                "This model does not hold its support, as none stored in format 1 does, so it cannot tell "
+                "what has been tried. Adapt its run again, or give suggest the run itself."
+            )
+        candidates = Candidates.read(self._trained.told(set), given, tasks)
+        routes = self._routed(candidates.ids, len(candidates.features))
+
+        def probabilities(rows: np.ndarray) -> Tensor:
+            return cast(Sets, self._region_at(candidates, routes, rows)).probabilities
+
+        known = Knowledge(support, routes, probabilities)
+        return candidates, routes, chosen(self._trained, candidates, order, known)
+
+    def _region_at(self, candidates: Candidates, routes: np.ndarray, rows: np.ndarray) -> Intervals | Sets:
+        features = candidates.features[rows]
+        return self._region(self._adapted.answer(self._trained, self._predictor, features, routes[rows]))
 
     def _require_classes(self, what: str) -> None:
         if self._trained.targets.classes is None:

@@ -19,6 +19,7 @@ from taskwise.data.reading import read
 from taskwise.data.splits import Split
 from taskwise.data.targets import Targets
 from taskwise.data.task_keys import ONE_TASK, TaskKeys
+from taskwise.data.trials import without_failures
 from taskwise.episodes import Examples
 from taskwise.episodes.members import group_rows
 from taskwise.errors import TaskwiseError, listing, warn
@@ -98,7 +99,8 @@ class Support:
     def of(cls, trained: Trained, data: Collection) -> Self:
         """Encode the examples that can be read."""
         encoded = trained.preprocessing.encode(data)
-        trained.format.warn_of_leaks(data, encoded.rows, Split.empty())
+        if trained.targets.goal is None:
+            trained.format.warn_of_leaks(data, encoded.rows, Split.empty())
         features, times = features_of(trained, encoded), times_of(trained, encoded)
         rows = _columns(trained, encoded.rows)
         if encoded.unreadable:
@@ -255,7 +257,10 @@ class Support:
         ):
             rows = torch.from_numpy(places)
             codes = self.codes[rows] if len(self.codes) else self.codes.new_zeros(rows.shape)
-            examples = Examples.of(rows, codes, torch.from_numpy(mask), ways)
+            present = torch.from_numpy(mask)
+            if self.targets.goal is not None:
+                codes, present = without_failures(codes, present)
+            examples = Examples.of(rows, codes, present, ways)
             yield Batch(tasks, rows, examples.map(lambda rows: self.features[rows]).to(meta.device))
 
 

@@ -2,6 +2,7 @@
 
 from taskwise.learners.base import ClosedFormLearner, Learner, Predictor, Problem, linear
 from taskwise.learners.bilevel import Bilevel
+from taskwise.learners.copula import Copula
 from taskwise.learners.gaussian import Gaussian
 from taskwise.learners.gp import Process
 from taskwise.learners.logistic import Logistic
@@ -21,10 +22,15 @@ LEARNERS: dict[str, type[Learner]] = {
     "maml": Maml,
     "gp": Process,
 }
+"""The learners that take any encoder's features."""
+
+PAIRED_LEARNERS: dict[str, type[Learner]] = {"copula": Copula}
+"""The learners that take one particular encoder's."""
 
 __all__ = [
     "Bilevel",
     "ClosedFormLearner",
+    "Copula",
     "Gaussian",
     "Learner",
     "Logistic",

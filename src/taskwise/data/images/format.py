@@ -62,6 +62,10 @@ class ImageFormat(Format, frozen=True):
         return from_tuple(*given) if isinstance(given, tuple) else None
 
     @classmethod
+    def read_unlabelled(cls, given: Any, config: DataConfig) -> ImageList:
+        return ImageList.of(unlabelled_images(without_labels(given)))
+
+    @classmethod
     def fit(cls, data: Collection, config: DataConfig) -> Self:
         """The defaults have measured the images already, so the settings say everything."""
         assert config.image_size and config.channels and config.mean and config.std

@@ -11,6 +11,7 @@ from taskwise.data.lookalikes import warn_of_lookalikes
 from taskwise.data.tables.cells import Dialect, as_text, header_key, holds_dates, is_typed
 from taskwise.data.tables.headers import Headers
 from taskwise.data.tables.numbers import CURRENCIES
+from taskwise.data.tables.trials import finished_trials, trial_scores
 from taskwise.data.task_keys import ONE_TASK, TaskKeys
 from taskwise.errors import TaskwiseError, listing, warn
 
@@ -60,6 +61,7 @@ def from_table(
         raise TaskwiseError(
             f"--task and --target are both {config.target!r}. They must be different columns."
         )
+    frame = frame if config.goal is None else finished_trials(frame, config)
     headers = Headers(frame)
     target, order = headers.require(config.target), headers.find(config.order)
     for name in (
@@ -77,7 +79,10 @@ def from_table(
         frame.drop(columns=unread, errors="ignore"), config.decimal, config.day_first, trained
     )
     has_task = tasks.notna().to_numpy()
-    labels = _labels(frame[target][has_task], dialect, config.problem)
+    if config.goal is None:
+        labels = _labels(frame[target][has_task], dialect, config.problem)
+    else:
+        labels = trial_scores(frame[target][has_task], dialect, config, training)
     complete = has_task.copy()
     complete[has_task] = labels.notna()
     times = np.full(len(frame), np.nan)

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from taskwise.data.tables.cells import Dialect, is_typed
-from taskwise.data.tables.columns import Column, Date, Number
+from taskwise.data.tables.columns import Column, Date
+from taskwise.data.tables.columns.quantity import Quantity
 from taskwise.data.wild import warn_of_wild
 
 
@@ -27,7 +28,7 @@ def parsed(
     columns = {}
     for header, cells in frame.items():
         kind, columns[header] = kinds.get(header), cells.array
-        if kind is None or not issubclass(kind, Number | Date):
+        if kind is None or not issubclass(kind, Quantity):
             continue
         values = dialect.days(cells) if issubclass(kind, Date) else dialect.numbers(cells)
         if (wild := find_wild(header, values)).any():

@@ -16,8 +16,8 @@ from taskwise.data.later import LaterConfig
 from taskwise.data.splits import Split
 from taskwise.data.tables.frames import is_frame
 from taskwise.data.text.graph import token_input
-from taskwise.data.text.reading import holds_texts, labelled_texts, unlabelled_texts
-from taskwise.errors import quietly, warn
+from taskwise.data.text.reading import holds_texts, is_table, labelled_texts, unlabelled_texts
+from taskwise.errors import TaskwiseError, quietly, warn
 from taskwise.sentences.card import USUAL_MODEL, Card
 from taskwise.sentences.tokens import PADDING, Tokenizer
 
@@ -51,6 +51,13 @@ class TextFormat(Format, frozen=True):
         else:
             is_text = named and (is_frame(given) or (isinstance(given, Path) and given.is_file()))
         return labelled_texts(given, config) if is_text else None
+
+    @classmethod
+    def read_unlabelled(cls, given: Any, config: DataConfig) -> pd.Series | None:
+        if not config.text and is_table(given):
+            raise TaskwiseError("An encoder takes images or text. Name this table's text column with --text.")
+        is_text = config.text or (not isinstance(given, str) and holds_texts(given))
+        return unlabelled_texts(given, config).inputs if is_text else None
 
     @classmethod
     def fit(cls, data: Collection, config: DataConfig) -> Self:

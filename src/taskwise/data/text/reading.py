@@ -36,6 +36,14 @@ def holds_texts(inputs: Any) -> bool:
     return isinstance(first, str) and not (_IMAGE_FILE.search(first) or os.path.isfile(first))  # noqa: PTH113
 
 
+def is_table(given: Any) -> bool:
+    """Whether this is a data frame, or names a file that a table or a list of texts may be in."""
+    first = given[0] if isinstance(given, list) and given else given
+    return hasattr(given, "columns") or (
+        isinstance(first, str | os.PathLike) and bool(_TABLE_FILE.search(str(first)))
+    )
+
+
 def labelled_texts(given: Any, config: DataConfig) -> Collection:
     """Read a table's path, a DataFrame, or `(texts, labels)` where the texts may be a DataFrame too."""
     if not isinstance(given, tuple):

@@ -152,6 +152,8 @@ class Calibration(BaseModel, frozen=True):
         errors = {size: Errors.joined([part[size] for part in parts if size in part]) for size in sizes}
         widening = _widening(list(errors.values()))
         scales = [Scale.of(*size, held_out, widening, by_class) for size, held_out in errors.items()]
+        if widening is not None:
+            scales = [_at_every_origin(scale, parts, widening) for scale in scales]
         return cls(scales=scales, rough=rough, widening=widening, contrast=CONTRAST)
 
     def nearest(self, shots: float, ways: int) -> Scale:
@@ -212,6 +214,13 @@ def _class_percentiles(errors: Tensor) -> list[float]:
     """A class that was seen too rarely to say how low its probability can be is in every set."""
     ranks = np.ceil(_LEVELS * (len(errors) + 1) - 1e-9).astype(int).clip(1) - 1
     return np.append(np.sort(errors.numpy()), 1.0)[ranks].tolist()
+
+
+def _at_every_origin(scale: Scale, parts: Sequence[Mapping[Size, Errors]], widening: Widening) -> Scale:
+    """A forecast's errors at one origin share their luck, so its factor must have held at each by itself."""
+    size = scale.shots, scale.ways
+    by_origin = [Scale.of(*size, part[size], widening).errors for part in parts if size in part]
+    return scale.model_copy(update={"errors": np.max(by_origin, 0).tolist()})
 
 
 def _widening(by_size: list[Errors]) -> Widening | None:

@@ -96,9 +96,11 @@ def test_every_setting_is_listed():
 @pytest.mark.parametrize("extra", [True, False])
 def test_the_demo(extra, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(demo, "fit", small_fit)
-    table = demo.fertility()
+    table, searches = demo.fertility(), demo.past_searches(8, 10)
+    monkeypatch.setattr(demo, "past_searches", lambda: searches)
     monkeypatch.setattr(demo, "fertility", lambda: table[table["country"] < "D"] if extra else None)
     printed = cli("demo", "--out", tmp_path).out
     assert ("Births per woman" in printed, "needs the demo extra" in printed) == (extra, not extra)
     assert "support mean" in printed
+    assert "random search needs" in printed
     assert {"curves.png", "report.html"} <= {path.name for path in tmp_path.iterdir()}

@@ -11,7 +11,7 @@ from taskwise.cli import flags
 
 
 def demo(out: Annotated[Path | None, Option(help="By default, a new folder taskwise-demo.")] = None) -> None:
-    """Meta-train on sine waves and on a real table, with no download."""
+    """Learn sine waves, a real table and a search for settings, with no download."""
     from taskwise.studies.demo import run_demo
 
     for paragraph in run_demo(out):

@@ -19,6 +19,8 @@ _ENOUGH = 0.9  # of all that examples were seen to buy
 class RunExplanation(Explanation):
     """What `Run.explain()` returns. Everything is measured on held-out tasks.
 
+    For a run with a goal, amounts are in normal ranks within each task, and not in its scores.
+
     Attributes:
         shots: The score by the number of examples, with its 95% half-width, and what each example since
             the row above changed.
@@ -90,7 +92,8 @@ def explain_run(inspection: Inspection) -> RunExplanation:
         sizes = [len(rows) for rows in exams[0].test.members.values()]
         shape = inspection.shape(shots=int(np.clip(np.median(sizes) // 2, 1, _MOST_SHOTS)))
         columns = column_table([Questions.of(exam, shape, _EPISODES // len(exams) + 1) for exam in exams])
-    return RunExplanation(shots, needed, _between_tasks(exams), columns)
+    is_ranked = inspection.record.trained.targets.goal is not None
+    return RunExplanation(shots, needed, None if is_ranked else _between_tasks(exams), columns)
 
 
 def _between_tasks(exams: list[Exam]) -> float | None:

@@ -9,8 +9,10 @@ import pandas as pd
 import torch
 
 from taskwise.config import EpisodeConfig
+from taskwise.data.collection import Collection
 from taskwise.data.pool import Pool
 from taskwise.data.reading import Data
+from taskwise.data.targets import Targets
 from taskwise.diagnosis.curves import Curve
 from taskwise.diagnosis.gap import diagnosed
 from taskwise.episodes import Episodes
@@ -19,6 +21,7 @@ from taskwise.evaluation import Evaluation
 from taskwise.evaluation.episodes import Scorer, stream
 from taskwise.evaluation.exams import Exam, Request, held_out, held_out_exams, scored
 from taskwise.fitting.record import EpisodicRecord
+from taskwise.fitting.trials import ranked
 from taskwise.inference.notes import summarised
 from taskwise.trained import Trained
 from taskwise.training.meta_training import thin
@@ -43,9 +46,16 @@ class Inspection:
     @cached_property
     def exams(self) -> list[Exam]:
         """Each tested model with its held-out tasks."""
-        return [
-            replace(exam, test=thin(exam.test)) for exam in held_out_exams(self.record.tested, self._data)
-        ]
+        exams = held_out_exams(self.record.tested, self._data)
+        return [self._in_ranks(replace(exam, test=thin(exam.test))) for exam in exams]
+
+    def _in_ranks(self, exam: Exam) -> Exam:
+        """The scores of trials cannot be compared across tasks, but their ranks can."""
+        if exam.trained.targets.goal is None:
+            return exam
+        assert isinstance(exam.test, Pool) and isinstance(self._data, Collection)
+        trained = replace(exam.trained.with_targets(Targets()), calibration=None)
+        return Exam(trained, ranked(exam.test, self._data))
 
     def by_shots(self) -> dict[int, Evaluation]:
         """The score at each number of shots that the held-out tasks can fill."""

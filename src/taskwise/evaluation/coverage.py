@@ -69,7 +69,8 @@ def _groups(queries: pd.DataFrame, by: str) -> list[tuple[str, pd.DataFrame]]:
 def _coverage(by: str, name: str, group: pd.DataFrame) -> Coverage:
     share = estimate(group["covered"].to_numpy(float), group[["task"]].to_numpy())
     rmse = float(group["squared error"].mean() ** 0.5) if "squared error" in group else None
-    return Coverage(by, name, share.mean, share.ci95, float(group["size"].mean()), rmse)
+    ci95 = share.ci95 if group["task"].nunique() > 1 else np.inf  # one task says nothing of others
+    return Coverage(by, name, share.mean, min(ci95, 1.0), float(group["size"].mean()), rmse)
 
 
 def coverage_lines(groups: list[Coverage]) -> list[str]:

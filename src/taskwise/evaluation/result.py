@@ -197,7 +197,9 @@ def shown(metric: str, mean: float, ci95: float | None = None) -> str:
     """A score, and perhaps its half-width, as text."""
     if metric == "accuracy":
         return f"{mean:.1%}" + ("" if ci95 is None else f" ± {100 * ci95:.1f}")
-    return f"{mean:.4g}" + ("" if ci95 is None else f" ± {float(f'{ci95:.2g}'):g}")
+    return f"{mean:.4g}" + (
+        "" if ci95 is None else f" ± {float(f'{ci95:.2g}') * (ci95 > 1e-12 * abs(mean)):g}"
+    )
 
 
 def _all_in_each(units: np.ndarray) -> bool:

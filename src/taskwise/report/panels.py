@@ -31,10 +31,14 @@ class Subject:
         return Inspection(self.run._record, self.run._training_data())
 
     @property
+    def is_on_episodes(self) -> bool:
+        """Whether the run is scored on episodes, as one of domains or of trials is not."""
+        return isinstance(self.run._record, EpisodicRecord) and self.run.config.data.goal is None
+
+    @cached_property
     def evaluation(self) -> Evaluation:
         """The run's score."""
-        record = self.run._record
-        return record.evaluation() if isinstance(record, DomainRecord) else self.inspection.evaluation
+        return self.inspection.evaluation if self.is_on_episodes else self.run.evaluate()
 
 
 def research_panels(subject: Subject) -> Iterator[Panel]:
@@ -45,6 +49,9 @@ def research_panels(subject: Subject) -> Iterator[Panel]:
     if isinstance(run._record, DomainRecord):
         yield from _domains(run._record.findings, result)
         yield _made_by("domains", run, run._record.findings.config.model_dump(mode="json"))
+        return
+    if not subject.is_on_episodes:
+        yield _made_by("fit", run, run.config.model_dump(mode="json"))
         return
     seen = subject.inspection
     diagnosis = result.diagnosis
@@ -89,7 +96,7 @@ def _worst(seen: Inspection, result: Evaluation) -> Panel:
         curves = seen.curves(list(worst) or [f"new task {number}" for number in range(1, 5)])
         scores = ", ".join(f"{score} for {name}" for name, score in worst.items())
         text = [f"The {result.metric} is {scores}."] if worst else []
-        return Panel("The worst tasks" if worst else "Trained curves", text, figures.fitted_curves(curves))
+        return Panel("The worst tasks" if worst else "Fitted curves", text, figures.fitted_curves(curves))
     captions = {name: f"{name}: {score}" for name, score in worst.items()}
     pictures = {
         caption: pixels for name, caption in captions.items() if (pixels := seen.thumbnails(name)) is not None

@@ -10,12 +10,11 @@ from taskwise.api.loading import load
 from taskwise.api.run import Run
 from taskwise.errors import TaskwiseError
 from taskwise.evaluation.result import Evaluation, shown
-from taskwise.fitting.record import EpisodicRecord
 from taskwise.inference.model import Model
 from taskwise.report.models import model_section
 from taskwise.report.page import Panel, Section, write_page
 from taskwise.report.panels import Subject, research_panels
-from taskwise.report.summary import score_tiles, summary_panels
+from taskwise.report.summary import summary_panels
 from taskwise.storage import require_new
 
 
@@ -81,15 +80,9 @@ def sections_of(runs: Mapping[str, Subject]) -> list[Section]:
             result.verdict
             or f"{result.metric} {shown(result.metric, result.mean, result.ci95)} on {result.setting}."
         )
-        is_episodic = isinstance(subject.run._record, EpisodicRecord)
-        summary = (
-            summary_panels(subject.inspection)
-            if is_episodic
-            else score_tiles(result, None, f"on {result.setting}")
-        )
         details = "The baselines, how training went, the generalisation gap and the theory's ingredients."
         sections += [
-            Section(name, lead, list(summary)),
+            Section(name, lead, list(summary_panels(subject))),
             Section(f"{name}, for researchers", details, list(research_panels(subject))),
         ]
     return sections

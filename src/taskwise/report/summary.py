@@ -8,13 +8,16 @@ from taskwise.diagnosis.explanation import RunExplanation, explain_run
 from taskwise.diagnosis.inspection import Inspection
 from taskwise.evaluation import Evaluation
 from taskwise.evaluation.coverage import LEVEL, shortfalls
+from taskwise.evaluation.regret import Replay
 from taskwise.evaluation.result import shown
+from taskwise.evaluation.tally import OURS
 from taskwise.inference.explaining.base import CAUTION
 from taskwise.report import figures
 from taskwise.report.page import Panel, rounded
+from taskwise.report.panels import Subject
 
 
-def score_tiles(result: Evaluation, target: str | None, scope: str) -> Iterator[Panel]:
+def _score_tiles(result: Evaluation, target: str | None, scope: str) -> Iterator[Panel]:
     """How good the run is, and how much of that the simple methods would have given.
 
     Args:
@@ -48,8 +51,33 @@ def score_tiles(result: Evaluation, target: str | None, scope: str) -> Iterator[
     )
 
 
-def summary_panels(inspection: Inspection) -> Iterator[Panel]:
-    """The headline figures of an episodic run, and then what lies behind them."""
+def summary_panels(subject: Subject) -> Iterator[Panel]:
+    """A run's headline figures, and then what lies behind them."""
+    if subject.is_on_episodes:
+        return _of_episodes(subject.inspection)
+    result = subject.evaluation
+    return (
+        _of_a_search(result)
+        if isinstance(result, Replay)
+        else _score_tiles(result, None, f"on {result.setting}")
+    )
+
+
+def _of_a_search(replay: Replay) -> Iterator[Panel]:
+    trials = len(replay.regret[OURS])
+    text = [f"Random search needs {replay.trials_to_match:,} trials to get as near the best as {trials} do."]
+    yield Panel("Trials saved", text, headline=f"{max(replay.trials_to_match - trials, 0):,}")
+    text = [f"of a task's range of scores, give or take {replay.ci95:.1%}, on {replay.setting}."]
+    yield Panel("Distance from the best", text, headline=f"{replay.mean:.1%}")
+    curves = pd.DataFrame(replay.regret).assign(trials=range(1, trials + 1))
+    curves = curves.melt("trials", var_name="method", value_name="distance from the best")
+    figure = figures.lines(curves, "trials", "distance from the best", "method")
+    yield Panel(
+        "The search, replayed on held-out tasks", ["A portfolio is a fixed list of past tasks' best."], figure
+    )
+
+
+def _of_episodes(inspection: Inspection) -> Iterator[Panel]:
     result, explanation = inspection.evaluation, explain_run(inspection)
     trained = inspection.record.trained
     examples = (
@@ -58,7 +86,7 @@ def summary_panels(inspection: Inspection) -> Iterator[Panel]:
     ahead = (
         f", up to {trained.window.horizon:g} ahead in {trained.config.data.order}" if trained.window else ""
     )
-    yield from score_tiles(result, trained.config.data.target, f"for a new task with {examples}{ahead}")
+    yield from _score_tiles(result, trained.config.data.target, f"for a new task with {examples}{ahead}")
     if "coverage" in result.uncertainty:
         regions = "sets" if result.metric == "accuracy" else "intervals"
         text = [

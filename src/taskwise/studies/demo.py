@@ -1,13 +1,16 @@
-"""`taskwise demo`: sine waves, and the World Bank's fertility series."""
+"""`taskwise demo`: sine waves, the World Bank's fertility series, and a search that past ones shorten."""
 
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from taskwise.api.fitting import fit
+from taskwise.errors import quietly
+from taskwise.randomness import generator
 from taskwise.report.figures import fitted_curves, rendered
 from taskwise.report.page import write_page
 from taskwise.report.panels import Subject
@@ -16,35 +19,38 @@ from taskwise.storage import atomic_file, require_free
 
 
 def run_demo(out: Path | None = None) -> Iterator[str]:
-    """Yields what to print, as it goes."""
+    """Work in the folder `out`, and yield what to print as it goes."""
     names = (Path("taskwise-demo" + f"-{number}" * (number > 1)) for number in itertools.count(1))
     out = out or next(path for path in names if not path.exists())
     require_free(out)
-    seen = {"Sine waves": Subject(fit("sine", out=out / "sine", regularizer="tanh", steps=1000))}
-    yield f"Sine waves, from 5 points each\n{_without_diagnosis(seen['Sine waves'])}"
-    curves = seen["Sine waves"].inspection.curves([f"new sine wave {number}" for number in (1, 2, 3)])
+    sines = Subject(fit("sine", out=out / "sine", regularizer="tanh", steps=1000))
+    yield f"Sine waves, from 5 points each\n{_without_diagnosis(sines)}"
+    subjects, curves = (
+        {"Sine waves": sines},
+        sines.inspection.curves([f"new sine wave {n}" for n in (1, 2, 3)]),
+    )
+
     if (table := fertility()) is None:
         yield 'The fertility table needs the demo extra, pip install ".[demo]", so it is left out.'
     else:
-        with atomic_file(out / "fertility.csv") as partial:
-            table.to_csv(partial, index=False)
-        settings = {"data.folds": 0, "encoder.activation": "tanh", "encoder.span": 2.0}
-        run = fit(
-            out / "fertility.csv",
-            out=out / "fertility",
-            task="country",
-            target="births",
-            encoder="mlp",
-            steps=800,
-            set=settings,
-        )
-        seen["Fertility"] = births = Subject(run)
+        path, settings = _saved(table, out / "fertility.csv"), {"data.folds": 0, "data.target_kind": "number"}
+        with quietly():  # of the year, as filling gaps is what is meant here
+            run = fit(
+                path, out=out / "fertility", task="country", target="births", learner="gp", set=settings
+            )
+        subjects = {"Fertility": (births := Subject(run))} | subjects
         yield f"Births per woman in unseen countries, from 5 years each\n{_without_diagnosis(births)}"
         countries = list(births.evaluation.by_unit)
-        curves += births.inspection.curves(countries[len(countries) // 6 :: len(countries) // 3][:3])
+        curves = births.inspection.curves(countries[len(countries) // 6 :: len(countries) // 3][:3]) + curves
+
+    path = _saved(past_searches(), out / "trials.csv")
+    run = fit(path, out=out / "tuning", task="problem", target="accuracy", goal="maximise")
+    subjects["Tuning"] = Subject(run)
+    yield f"Tuning an SVM for unseen problems, after others were tuned\n{run.evaluate(trials=5)}"
+
     with atomic_file(out / "curves.png") as partial:
         partial.write_bytes(rendered(fitted_curves(curves, columns=3), "png"))
-    page = write_page(out / "report.html", "taskwise demo", sections_of(seen))
+    page = write_page(out / "report.html", "taskwise demo", sections_of(subjects))
     yield f"The fitted curves are in {out / 'curves.png'}, and the report in {page}."
 
 
@@ -60,5 +66,26 @@ def fertility() -> pd.DataFrame | None:
     return table[table.groupby("country")["year"].transform("size") >= 20].sort_values(["country", "year"])
 
 
-def _without_diagnosis(seen: Subject) -> str:
-    return str(replace(seen.evaluation, diagnosis={}))
+def past_searches(problems: int = 12, trials: int = 80) -> pd.DataFrame:
+    """Random searches for an SVM's settings. A problem is four of scikit-learn's digits, under noise."""
+    from sklearn.datasets import load_digits
+    from sklearn.svm import SVC
+
+    (pixels, digits), random, rows = load_digits(return_X_y=True), generator("demo"), []
+    for problem in range(problems):
+        kept = random.permutation(np.flatnonzero(np.isin(digits, random.choice(10, 4, replace=False))))[:400]
+        inputs = random.normal(pixels[kept], random.uniform(4, 10)) * random.uniform(0.5, 2) / 16
+        for cost, gamma in 10 ** random.uniform([-3, -6], [3, 2], (trials, 2)):
+            model = SVC(C=cost, gamma=gamma).fit(inputs[:80], digits[kept[:80]])
+            rows.append((f"problem {problem}", cost, gamma, model.score(inputs[80:], digits[kept[80:]])))
+    return pd.DataFrame(rows, columns=["problem", "C", "gamma", "accuracy"])
+
+
+def _saved(table: pd.DataFrame, path: Path) -> Path:
+    with atomic_file(path) as partial:
+        table.to_csv(partial, index=False)
+    return path
+
+
+def _without_diagnosis(subject: Subject) -> str:
+    return str(replace(subject.evaluation, diagnosis={}))

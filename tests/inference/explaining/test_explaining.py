@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from made import QUICK, make_clusters
+from made_trials import trials_run
 
 import taskwise
 
@@ -122,3 +123,8 @@ def test_new_classes_get_their_nearest_examples_and_their_mistaken_labels():
     assert model.explain().suspects[["example", "given", "expected"]].to_numpy().tolist() == [["row 2", 1, 0]]
     nearest = model.explain(inputs[[20]] + 0.01).nearest
     assert (nearest["example"][0], list(nearest["label"])) == ("row 20", [2, 2, 2])
+
+
+def test_a_tuning_run_is_explained_in_ranks():
+    columns = trials_run().explain().columns
+    assert columns.iloc[0][["column", "direction"]].tolist() == ["log rate", "raises and lowers loss"]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from taskwise.errors import TaskwiseError
 from taskwise.inference.explaining.base import Explanation, printed
 from taskwise.inference.explaining.probe import Probe, losses_of, telling_output
 from taskwise.inference.explaining.suspects import wrong_labels, wrong_numbers
@@ -47,6 +48,11 @@ class ModelExplanation(Explanation):
 def explain_tasks(probe: Probe) -> ModelExplanation:
     """Compare each task with the prior, on its own support."""
     support, targets = probe.support, probe.trained.targets
+    if targets.goal is not None:
+        raise TaskwiseError(
+            "Each task's trials have a scale of their own, so they cannot be compared with a prior. "
+            "Explain the run, or give explain some rows. For a page, report on the run."
+        )
     subject = probe.trained.config.data.target or "the target"
     if not len(support.codes):
         return ModelExplanation(subject)

@@ -175,7 +175,7 @@ class Evaluation:
                 *self.log_loss._table(),
             ]
         if self.uncertainty:
-            halves = {name: f" ± {half:.2g}" for name, half in self.uncertainty_ci95.items()}
+            halves = {name: f" ± {half:.2g}" for name, half in self.uncertainty_ci95.items() if half > 1e-12}
             figures = (
                 f"{n.replace('_', ' ')} {v:.3g}{halves.get(n, '')}" for n, v in self.uncertainty.items()
             )

@@ -19,13 +19,21 @@ def test_fit_prefers_a_bending_model_where_a_line_will_not_do():
 
 
 def answers(*errors):
-    return [HeldOutAnswers(torch.stack(errors)[..., None], torch.zeros(4000), torch.ones(4000))]
+    truths = torch.zeros(40, 100)
+    return [HeldOutAnswers(torch.stack(errors).view(-1, 40, 100, 1), truths, truths == 0)]
 
 
 def test_votes_follow_the_inverse_variances_of_independent_errors():
     first, second, third = torch.randn(3, 4000, generator=torch.manual_seed(0))
     weights = blend_weights(answers(first, 3**0.5 * second, 10 * third, torch.nan * first), [False] * 4)
     assert weights.tolist() == [0.75, 0.25, 0, 0]
+
+
+def test_one_huge_task_does_not_buy_the_weights():
+    huge = torch.arange(4000) < 100
+    careful, careless = torch.where(huge, 1000.0, 0.0), torch.where(huge, 900.0, 30.0)
+    assert careless.square().mean() < careful.square().mean()
+    assert blend_weights(answers(careful, careless), [False, False]).tolist() == [1, 0]
 
 
 def test_one_vote_keeps_a_spread_in_the_blend():

@@ -43,7 +43,7 @@ class Pooled(Grown):
         self,
         shape: tuple[int, ...],
         outputs: PositiveInt = 1,
-        rounds: NonNegativeInt = 60,
+        rounds: NonNegativeInt = 80,
         depth: PositiveInt = 6,
         width: NonNegativeInt = 48,
         features: PositiveInt = 8,

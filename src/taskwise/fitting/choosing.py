@@ -99,7 +99,10 @@ def _out_of_fold(trainer: Trainer, candidates: dict[str, Config], folds: list[Pr
 
 
 def _losses(models: dict[str, Trained], answers: HeldOutAnswers) -> dict[str, float]:
-    return {name: answers.loss(votes) for name, votes in zip(models, np.eye(len(models)), strict=True)}
+    return {
+        name: float(answers.losses(votes).mean())
+        for name, votes in zip(models, np.eye(len(models)), strict=True)
+    }
 
 
 def _weights(models: dict[str, Trained], answers: list[HeldOutAnswers]) -> Weights:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from taskwise.evaluation.episodes import Scorer, stream
 from taskwise.fitting.preparing import Prepared
@@ -19,23 +20,23 @@ _SIZES = (1, 0.2, 4)  # the supports that are tried, as multiples of the validat
 
 @dataclass(frozen=True)
 class HeldOutAnswers:
-    """What C candidates said of the same n held-out queries, from supports of one size.
+    """What C candidates said of the queries of the same E held-out episodes, from supports of one size.
 
     Attributes:
-        outputs: (C, n, outputs) numbers in the target's units, or logits.
-        targets: (n,) the truths, likewise.
-        weights: (n,) each query's weight. A task's queries add up to about 1.
+        outputs: (C, E, Q, outputs) numbers in the target's units, or logits.
+        targets: (E, Q) the truths, likewise.
+        mask: (E, Q) true where there is a query.
     """
 
     outputs: Tensor
     targets: Tensor
-    weights: Tensor
+    mask: Tensor
 
     @classmethod
     def of(cls, models: Sequence[Trained], fold: Prepared) -> list[Self]:
         """The models' answers on a fold's validation part: at the validated size, a smaller, a larger."""
         assert fold.pools.val is not None
-        config, scale, tasks = models[0].config, models[0].targets.scale, len(fold.split.val)
+        config, scale = models[0].config, models[0].targets.scale
         scorers, count = [Scorer.of(m.meta, thin(fold.pools.val)) for m in models], config.validation.episodes
         answers = []
         for multiple in _SIZES:
@@ -45,11 +46,11 @@ class HeldOutAnswers:
             for scorer in scorers:
                 batches = scorer.batches(stream(scorer.pool, shape, config.seed, "validation"), count)
                 said = [scorer.predict(scorer.features(episodes)) for episodes in batches]
-                outputs.append(torch.cat([values[asked.mask] for values, asked in said]).cpu())
-            targets = torch.cat([asked.targets[asked.mask] for _, asked in said]).cpu()
-            shares = torch.cat([(a.mask / a.mask.sum(1, keepdim=True))[a.mask] for _, a in said]).cpu()
+                outputs.append(torch.cat([values for values, _ in said]).cpu())
+            targets = torch.cat([asked.targets for _, asked in said]).cpu()
+            mask = torch.cat([asked.mask for _, asked in said]).cpu()
             targets = targets * scale if targets.is_floating_point() else targets
-            answers.append(cls(torch.stack(outputs) * scale, targets, shares * tasks / count))
+            answers.append(cls(torch.stack(outputs) * scale, targets, mask))
         return answers
 
     @classmethod
@@ -59,19 +60,28 @@ class HeldOutAnswers:
             parts[0],
             outputs=torch.cat([part.outputs for part in parts], 1),
             targets=torch.cat([part.targets for part in parts]),
-            weights=torch.cat([part.weights for part in parts]),
+            mask=torch.cat([part.mask for part in parts]),
         )
 
-    def loss(self, votes: np.ndarray) -> float:
-        """The mean squared error or log-loss of the blend in which each candidate has so many votes."""
+    def losses(self, votes: np.ndarray) -> Tensor:
+        """Each episode's mean squared error or log-loss, where each candidate has so many votes."""
         voted = np.flatnonzero(votes)
         shares = torch.from_numpy(votes[voted] / votes.sum()).to(self.outputs.dtype)
         outputs = torch.tensordot(shares, self.outputs[voted], 1)
         if self.targets.is_floating_point():
-            losses = (outputs[:, 0] - self.targets).double().square()
+            losses = (outputs[..., 0] - self.targets).double().square()
         else:
-            losses = torch.nn.functional.cross_entropy(outputs, self.targets, reduction="none").clamp_max(30)
-        return float(((losses * self.weights).sum() / self.weights.sum()).nan_to_num(torch.inf))
+            losses = cross_entropy(outputs.mT, self.targets, reduction="none").clamp_max(30).double()
+        means = losses.where(self.mask, 0).sum(1) / self.mask.sum(1)
+        return means[self.mask.any(1)].nan_to_num(1e100, posinf=1e100)
+
+    def typical_loss(self, votes: np.ndarray) -> float:
+        """The mean of the episodes' log-losses, or of their root mean squared errors.
+
+        A mean of squares can be all one task's. It would buy a little there with a lot on all the others.
+        """
+        losses = self.losses(votes)
+        return float((losses.sqrt() if self.targets.is_floating_point() else losses).mean())
 
 
 def blend_weights(answers: Sequence[HeldOutAnswers], has_spread: Sequence[bool]) -> np.ndarray:
@@ -87,7 +97,7 @@ def blend_weights(answers: Sequence[HeldOutAnswers], has_spread: Sequence[bool])
     votes, eligible = np.zeros(len(has_spread)), np.flatnonzero(has_spread).tolist()
     for _ in range(_VOTES):
         losses = {
-            which: sum(np.log(size.loss(votes + one_vote[which]) + 1e-30) for size in answers)
+            which: sum(np.log(size.typical_loss(votes + one_vote[which]) + 1e-30) for size in answers)
             for which in eligible or range(len(votes))
         }
         votes[min(losses, key=losses.__getitem__)] += 1

@@ -14,6 +14,7 @@ from taskwise.data.base import GraphInput
 from taskwise.devices import on_the_cpu
 from taskwise.errors import TaskwiseError
 from taskwise.inference.adapted import Adapted
+from taskwise.inference.answering import Answerer
 from taskwise.learners import Predictor
 from taskwise.storage import atomic_file, require_new
 from taskwise.trained import Trained
@@ -53,8 +54,10 @@ class _Graph(nn.Module):
         return tuple(answer[0] if self._tasks == 1 else answer[:, 0] for answer in answers)
 
 
-def export(trained: Trained, adapted: Adapted, predictor: Predictor, limits: Limits, path: Path) -> None:
-    """Write the graph of a model with these tasks, and their predictor and limits, as a new file."""
+def export(answerer: Answerer, path: Path) -> None:
+    """Write this model's graph as a new file at `path`."""
+    trained, adapted, predictor = answerer.trained, answerer.adapted, answerer.predictor
+    limits = trained.limits(adapted.tensors["shots"], 0.9)
     require_new(path)
     try:
         import onnx

@@ -1,7 +1,6 @@
 """A model: adapted to one task or many, self-contained, and ready to predict."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, cast
@@ -12,11 +11,10 @@ from torch import Tensor
 
 from taskwise.config.options import Overrides
 from taskwise.data.base import Encoded, Queries
-from taskwise.data.task_keys import ONE_TASK, TaskKeys
-from taskwise.errors import TaskwiseError, listing, warn
-from taskwise.inference.adapted import Adapted, Answers
+from taskwise.errors import TaskwiseError, listing
+from taskwise.inference.adapted import Adapted
 from taskwise.inference.adapting import adapt_support
-from taskwise.inference.columns import point_columns, probability_columns, region_columns
+from taskwise.inference.answering import Answerer
 from taskwise.inference.explaining.probe import Probe
 from taskwise.inference.explaining.rows import RowExplanation, explain_rows
 from taskwise.inference.explaining.tasks import ModelExplanation, explain_tasks
@@ -24,15 +22,13 @@ from taskwise.inference.notes import Notes
 from taskwise.inference.suggesting.candidates import Candidates
 from taskwise.inference.suggesting.choosing import Knowledge, Order, chosen
 from taskwise.inference.suggesting.situation import Pick
-from taskwise.inference.support import Support, features_of, times_of
-from taskwise.learners import Predictor
+from taskwise.inference.support import Support
+from taskwise.inference.table import Layout, answer_table, point_columns, region_columns
 from taskwise.storage import atomic_folder, read_folder, write_folder
 from taskwise.storage.folders import prefixed, under
 from taskwise.trained import Loading, Trained
 from taskwise.uncertainty.calibration import require_level
-from taskwise.uncertainty.regions import Intervals, Limits, Sets, region
-
-NONE_OF_THESE = "none of these"
+from taskwise.uncertainty.regions import Intervals, Sets
 
 
 class Model:
@@ -47,7 +43,7 @@ class Model:
     """
 
     def __init__(self, trained: Trained, adapted: Adapted) -> None:
-        self._trained, self._adapted = trained, adapted
+        self._trained, self._adapted, self._answerer = trained, adapted, Answerer(trained, adapted)
 
     @classmethod
     def of(cls, trained: Trained, support: Support) -> Self:
@@ -63,14 +59,8 @@ class Model:
             support: More rows, tasks or classes, in any form that `Run.adapt` takes.
             set: As for `predict`.
         """
-        if self._adapted.support is None:
-            raise TaskwiseError(
-                "This model does not hold its support, as none stored in format 1 does. Adapt its run again, "
-                "to the old and the new examples together: taskwise adapt RUN SUPPORT --out MODEL"
-            )
-        return self.of(
-            self._trained, self._adapted.support.joined(Support.read(self._trained.told(set), support))
-        )
+        known = self._answerer.support
+        return self.of(self._trained, known.joined(Support.read(self._trained.told(set), support)))
 
     @cached_property
     def notes(self) -> Notes:
@@ -98,14 +88,13 @@ class Model:
             tasks: Each input's task id. A table's own task column makes this needless.
             set: How the data is spelled, where it leaves that open, as in `{"data.decimal": ","}`.
         """
-        return point_columns(self._region(self._answer_all(inputs, tasks, set)), self._trained.targets)[
-            "prediction"
-        ]
+        (result,) = self._regions(inputs, tasks, set)
+        return point_columns(result, self._trained.targets)["prediction"]
 
     def predict_proba(self, inputs: Any, *, tasks: Any = None, set: Overrides = ()) -> np.ndarray:
         """Give (n, classes) calibrated probabilities. `inputs`, `tasks` and `set` are as for `predict`."""
         self._require_classes("predict_proba")
-        sets = self._region(self._answer_all(inputs, tasks, set))
+        (sets,) = self._regions(inputs, tasks, set)
         assert isinstance(sets, Sets)
         return sets.probabilities.numpy()
 
@@ -123,8 +112,7 @@ class Model:
                 "This model predicts classes, and predict_interval is for numbers. Use predict_proba."
             )
         self._require_calibration()
-        levels, answers = _levels(level), self._answer_all(inputs, tasks, set)
-        regions = [self._region(answers, each) for each in levels]
+        regions = self._regions(inputs, tasks, set, _levels(level))
         bounds = [np.column_stack([r.lower, r.upper]) for r in regions if isinstance(r, Intervals)]
         return np.reshape(bounds, (*np.shape(level), -1, 2))
 
@@ -151,14 +139,12 @@ class Model:
                 `level` of true members are.
             probabilities: Add a column such as `probability_cat` for each class.
         """
-        levels = _levels(level)
+        layout = Layout(_levels(level), sets, abstain, probabilities)
         if sets or abstain or probabilities:
             self._require_classes("--sets, --abstain or --probabilities")
         if sets or abstain:
             self._require_calibration()
-        queries, encoded = self._read(inputs, set)
-        queries = queries if tasks is None else replace(queries, tasks=tasks)
-        return self._table(queries, encoded, levels, sets, abstain, probabilities)
+        return answer_table(self._answerer, *self._read(inputs, tasks, set), layout)
 
     def explain(
         self, inputs: Any = None, *, tasks: Any = None, set: Overrides = ()
@@ -169,11 +155,11 @@ class Model:
         for `predict`.
         """
         if inputs is None:
-            return explain_tasks(self._probe)
-        queries, encoded = self._read_all(inputs, set)
+            return explain_tasks(Probe(self._answerer))
+        queries, encoded, routes = self._read(inputs, tasks, set)
+        self._require_readable(queries, encoded)
         names = [self._trained.format.name(queries.inputs, row) for row in range(len(encoded.rows))]
-        places = self._routed(queries.tasks if tasks is None else tasks, len(names))
-        return explain_rows(self._probe, encoded.rows, places, names)
+        return explain_rows(Probe(self._answerer), encoded.rows, routes, names)
 
     def suggest(
         self,
@@ -229,7 +215,7 @@ class Model:
         """Write one ONNX file at `path` that predicts without taskwise or PyTorch. See docs/formats.md."""
         from taskwise.inference.export import export
 
-        export(self._trained, self._adapted, self._predictor, self._limits(0.9), Path(path))
+        export(self._answerer, Path(path))
 
     @classmethod
     def load(cls, folder: Path, loading: Loading) -> Self:
@@ -256,33 +242,13 @@ class Model:
             how = "is rough: with no held-out tasks, it is calibrated on the support by leave-one-out"
         return f"Adapted to {what}.\n{self.notes}\nUncertainty {how}."
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_predictor"}
-
-    @cached_property
-    def _predictor(self) -> Predictor:
-        return self._adapted.predictor(self._trained)
-
-    @property
-    def _probe(self) -> Probe:
-        return Probe(self._trained, self._adapted)
-
-    @cached_property
-    def _keys(self) -> TaskKeys:
-        return TaskKeys(self._adapted.tasks)
-
     def _chosen(
         self, given: Any, count: int, goal: str | None, tasks: Any, set: Overrides
     ) -> tuple[Candidates, np.ndarray, list[Pick]]:
         """The candidates as read, the position of each one's task, and the picks."""
-        order, support = Order.of(self._trained, goal, count), self._adapted.support
-        if support is None:
-            raise TaskwiseError(
-                "This model does not hold its support, as none stored in format 1 does, so it cannot tell "
-                "what has been tried. Adapt its run again, or give suggest the run itself."
-            )
+        order, support = Order.of(self._trained, goal, count), self._answerer.support
         candidates = Candidates.read(self._trained.told(set), given, tasks)
-        routes = self._routed(candidates.ids, len(candidates.features))
+        routes = self._answerer.routes(candidates.ids, len(candidates.features))
 
         def probabilities(rows: np.ndarray) -> Tensor:
             return cast(Sets, self._region_at(candidates, routes, rows)).probabilities
@@ -291,8 +257,7 @@ class Model:
         return candidates, routes, chosen(self._trained, candidates, order, known)
 
     def _region_at(self, candidates: Candidates, routes: np.ndarray, rows: np.ndarray) -> Intervals | Sets:
-        features = candidates.features[rows]
-        return self._region(self._adapted.answer(self._trained, self._predictor, features, routes[rows]))
+        return self._answerer.region(self._answerer.answer_features(candidates.features[rows], routes[rows]))
 
     def _require_classes(self, what: str) -> None:
         if self._trained.targets.classes is None:
@@ -306,111 +271,30 @@ class Model:
                 "This needs calibration, for which there were too few examples. Give two of each."
             )
 
-    def _read(self, inputs: Any, set: Overrides = ()) -> tuple[Queries, Encoded]:
+    def _read(self, inputs: Any, ids: Any, set: Overrides) -> tuple[Queries, Encoded, np.ndarray]:
+        """The queries as read and as encoded, and the position of each one's task."""
         queries = self._trained.format.queries(inputs, self._trained.told(set).config.data)
-        return queries, self._trained.format.encode(queries.inputs)
+        encoded = self._trained.format.encode(queries.inputs)
+        return (
+            queries,
+            encoded,
+            self._answerer.routes(queries.tasks if ids is None else ids, len(encoded.rows)),
+        )
 
-    def _read_all(self, inputs: Any, set: Overrides) -> tuple[Queries, Encoded]:
-        queries, encoded = self._read(inputs, set)
+    def _require_readable(self, queries: Queries, encoded: Encoded) -> None:
         for row, cause in encoded.unreadable.items():
             name = self._trained.format.name(queries.inputs, row)
             raise TaskwiseError(
                 f"Cannot read {name}: {cause}. Leave it out, or use predict_table, which marks it."
             )
-        return queries, encoded
 
-    def _answer_all(self, inputs: Any, tasks: Any, set: Overrides = ()) -> Answers:
-        queries, encoded = self._read_all(inputs, set)
-        return self._answer(
-            encoded, self._routed(queries.tasks if tasks is None else tasks, len(encoded.rows))
-        )
-
-    def _table(
-        self,
-        queries: Queries,
-        encoded: Encoded,
-        levels: Sequence[float] = (0.9,),
-        sets: bool = False,
-        abstain: bool = False,
-        probabilities: bool = False,
-    ) -> pd.DataFrame:
-        first, *further = levels
-        answers = self._answer(encoded, self._routed(queries.tasks, len(encoded.rows)))
-        result, targets = self._region(answers, first), self._trained.targets
-        table = pd.DataFrame(point_columns(result, targets) | region_columns(result, targets, sets))
-        if abstain:
-            strange = (answers.distances > self._limits(first).distance[answers.tasks]).numpy()
-            table["prediction"] = table["prediction"].astype(object).mask(strange, NONE_OF_THESE)
-            table.loc[strange, "confidence"] = np.nan
-        if encoded.unreadable:
-            causes = {row: f"unreadable: {why}" for row, why in encoded.unreadable.items()}
-            table = table.astype({"prediction": object}).assign(problem=pd.Series(causes))
-        added = probability_columns(result, targets) if probabilities else {}
-        for each in further:
-            columns = region_columns(self._region(answers, each), targets, sets)
-            added |= {f"{name}_{100 * each:g}": values for name, values in columns.items()}
-        table = pd.concat([table, pd.DataFrame(added, table.index)], axis=1)
-        if encoded.unreadable:
-            table.loc[list(encoded.unreadable), table.columns != "problem"] = np.nan
-        shown = queries.shown.rename(columns={name: f"input_{name}" for name in table.columns})
-        return pd.concat([shown, table.set_axis(shown.index)], axis=1)
-
-    def _bands(self, rows: np.ndarray, tasks: np.ndarray) -> np.ndarray:
-        """Each encoded row's prediction and 90% bounds."""
-        intervals = self._region(self._answer(Encoded(rows), tasks))
-        assert isinstance(intervals, Intervals)
-        return np.column_stack([intervals.expected, intervals.lower, intervals.upper])
-
-    def _answer(self, encoded: Encoded, tasks: np.ndarray) -> Answers:
-        trained, support = self._trained, self._adapted.support
-        answers = self._adapted.answer(trained, self._predictor, features_of(trained, encoded), tasks)
-        widening = trained.calibration.widening if trained.calibration else None
-        if support is None or trained.window is None or widening is None:
-            return answers
-        ahead = times_of(trained, encoded) - support.latest[answers.tasks]
-        if untested := int((ahead > 1.001 * widening.reach).sum()):
-            warn(
-                f"{untested:,} rows lie more than {widening.reach * trained.window.step:g} past their "
-                f"support in {trained.config.data.order!r}, which is further than this forecast was tested. "
-                "Their intervals are extrapolated. Update the model with later rows, or fit with a longer "
-                "data.horizon."
-            )
-        return replace(answers, ahead=ahead)
-
-    def _routed(self, ids: Any, count: int) -> np.ndarray:
-        """The position of each query's task. One past the last is the prior."""
-        known = self._adapted.tasks
-        if known == [ONE_TASK] and ids is not None and self._trained.meta.problem.outputs is not None:
-            _warn_if_several(TaskKeys.of(ids))
-        if known in ([], [ONE_TASK]) or (ids is None and len(known) == 1):
-            return np.zeros(count, int)
-        if ids is None or len(ids) != count:
-            column = self._trained.config.data.task or "task"
-            raise TaskwiseError(
-                f"This model holds {len(known)} tasks. Name each row's in the column {column!r}."
-            )
-        places = self._keys.positions(ids)
-        if (places < 0).any():
-            strangers = TaskKeys.of(ids)[places < 0].fillna("(empty)").unique()
-            warn(f"These tasks had no support rows, and get the prior's predictions: {listing(strangers)}.")
-        return np.where(places < 0, len(known), places)
-
-    def _limits(self, level: float) -> Limits:
-        """The limits for each task."""
-        return self._trained.limits(self._adapted.tensors["shots"], level)
-
-    def _region(self, answers: Answers, level: float = 0.9) -> Intervals | Sets:
-        present, places = np.unique_inverse(answers.tasks)  # a model may hold far more tasks than are asked
-        limits = self._trained.limits(self._adapted.tensors["shots"][present], level)[places]
-        return region(answers.prediction, limits, self._trained.targets, answers.ahead)
-
-
-def _warn_if_several(keys: pd.Series) -> None:
-    if len(names := keys.dropna().unique()) > 1:
-        warn(
-            f"The support named no task, so these all get the same fit: {listing(names)}. "
-            "To tell them apart, adapt to a support that has the task column."
-        )
+    def _regions(
+        self, inputs: Any, ids: Any, set: Overrides, levels: Sequence[float] = (0.9,)
+    ) -> list[Intervals | Sets]:
+        queries, encoded, routes = self._read(inputs, ids, set)
+        self._require_readable(queries, encoded)
+        answers = self._answerer.answer(encoded, routes)
+        return [self._answerer.region(answers, level) for level in levels]
 
 
 def _levels(level: float | Sequence[float]) -> list[float]:

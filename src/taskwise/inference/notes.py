@@ -22,6 +22,7 @@ class Notes(BaseModel, frozen=True):
 
     Attributes:
         chosen: Each hyperparameter's value for each task; for a vector, its root mean square.
+        by_task: Whether those values depend on the task. If not, they are not worth printing.
         distrusted: The examples that the policy gave under half the weight of their task's median one.
         metric: What `leave_one_out` measures: `accuracy` or `rmse`.
         leave_one_out: The score of support examples that were each predicted from the others.
@@ -31,6 +32,7 @@ class Notes(BaseModel, frozen=True):
     """
 
     chosen: dict[str, list[float]] = {}
+    by_task: bool = True
     distrusted: dict[str, float] = {}
     metric: str = "accuracy"
     leave_one_out: float | None = None
@@ -59,6 +61,7 @@ class Notes(BaseModel, frozen=True):
         return cls(
             chosen={str(name): [float(f"{v:.4g}") for v in values] for name, values in chosen.items()},
             distrusted={support.sources[row]: float(trust[row]) for row in doubtful},
+            by_task=meta.policy.reads_support,
             metric=metric,
             leave_one_out=float(score) if len(errors) else None,
             left_out=len(errors),
@@ -68,7 +71,7 @@ class Notes(BaseModel, frozen=True):
 
     def __str__(self) -> str:
         lines = list(self.remarks)
-        if self.chosen:
+        if self.chosen and self.by_task:
             ranges = (f"{name} {_range(values)}" for name, values in self.chosen.items())
             lines.append(f"The policy chose: {listing(ranges, 8)}.")
         if self.distrusted:

@@ -6,38 +6,40 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from taskwise.data.base import Encoded
 from taskwise.diagnosis.curves import Curve
 from taskwise.inference.explaining.base import CAUTION
-from taskwise.inference.explaining.tasks import ModelExplanation
+from taskwise.inference.explaining.probe import Probe
+from taskwise.inference.explaining.tasks import ModelExplanation, explain_tasks
 from taskwise.inference.model import Model
+from taskwise.inference.table import Layout, answer_table
 from taskwise.report import figures
 from taskwise.report.page import Panel, Section, rounded
+from taskwise.uncertainty.regions import Intervals
 
 _PLOTTED, _LISTED, _POINTS = 12, 12, 300
 
 
 def model_section(name: str, model: Model, inputs: Any) -> Section:
     """The panels about this model, and about its answers to `inputs` unless that is None."""
-    explanation, panels = model.explain(), []
-    assert isinstance(explanation, ModelExplanation)
-    rows, tasks = model._probe.support.rows.numpy()[:0], np.zeros(0, int)
+    probe, panels = Probe(model._answerer), []
+    explanation = explain_tasks(probe)
+    rows, tasks = probe.support.rows.numpy()[:0], np.zeros(0, int)
     if inputs is not None:
-        queries, encoded = model._read(inputs)
-        answers, rows = model._table(queries, encoded), encoded.rows
-        tasks = model._routed(queries.tasks, len(rows))
-        panels += [_least_sure(model, answers, rows), *_labels(answers)]
-    panels = [*_fits(model, explanation, rows, tasks), *_unusual(explanation), *panels]
+        queries, encoded, tasks = model._read(inputs, ids=None, set=())
+        answers, rows = answer_table(probe.answerer, queries, encoded, tasks, Layout()), encoded.rows
+        panels += [_least_sure(probe, answers, rows), *_labels(answers)]
+    panels = [*_fits(probe, explanation, rows, tasks), *_unusual(explanation), *panels]
     if len(explanation.suspects):
         text = ["The other examples led the model to expect something else. They are worth checking."]
         panels.append(Panel("Support examples that look wrong", text, table=rounded(explanation.suspects)))
-    lead = [line for line in str(model).splitlines() if not line.startswith("The policy")]
-    return Section(name, " ".join(lead), panels)
+    return Section(name, str(model).replace("\n", " "), panels)
 
 
 def _fits(
-    model: Model, explanation: ModelExplanation, rows: np.ndarray, tasks: np.ndarray
+    probe: Probe, explanation: ModelExplanation, rows: np.ndarray, tasks: np.ndarray
 ) -> Iterator[Panel]:
-    support = model._probe.support
+    support = probe.support
     if support.targets.classes or not support.rows.shape[1]:
         return
     ranked = pd.Index(support.names).get_indexer(explanation.tasks.get("task", []))
@@ -45,7 +47,7 @@ def _fits(
     chosen = [
         task for task, asked in zip(wanted, np.isin(wanted, tasks), strict=True) if asked or not len(tasks)
     ]
-    if curves := [_curve(model, task, rows[tasks == task]) for task in chosen[:_PLOTTED]]:
+    if curves := [_curve(probe, task, rows[tasks == task]) for task in chosen[:_PLOTTED]]:
         text = "Each task's support, and the predictions with their 90% intervals."
         text += f" These are the {_PLOTTED} most unusual of {len(chosen):,} tasks." * (len(chosen) > _PLOTTED)
         # Two columns stay legible on a phone, and a wide page sets the pieces side by side.
@@ -54,12 +56,14 @@ def _fits(
             yield Panel("Predictions" + ", continued" * bool(start), [text] * (not start), figure)
 
 
-def _curve(model: Model, task: int, queries: np.ndarray) -> Curve:
-    probe, support = model._probe, model._probe.support
+def _curve(probe: Probe, task: int, queries: np.ndarray) -> Curve:
+    support = probe.support
     known, queries = support.members[task][-_POINTS:], queries[:_POINTS]
     rows = np.concatenate([support.rows[known].numpy(), queries])
     truths = np.concatenate([probe.truths(support.codes[known])[:, 0], np.full(len(queries), np.nan)])
-    fit = model._bands(rows, np.full(len(rows), task))
+    bounds = probe.answerer.region(probe.answerer.answer(Encoded(rows), np.full(len(rows), task)))
+    assert isinstance(bounds, Intervals)
+    fit = np.column_stack([bounds.expected, bounds.lower, bounds.upper])
     return Curve.of([*support.names, "the prior"][task], probe.trained, rows, truths, fit, len(known))
 
 
@@ -73,10 +77,10 @@ def _unusual(explanation: ModelExplanation) -> Iterator[Panel]:
         yield Panel("The most unusual tasks", text, table=rounded(tasks.head(_LISTED)))
 
 
-def _least_sure(model: Model, answers: pd.DataFrame, rows: np.ndarray) -> Panel:
+def _least_sure(probe: Probe, answers: pd.DataFrame, rows: np.ndarray) -> Panel:
     doubt = answers["upper"] - answers["lower"] if "upper" in answers else -answers["confidence"]
     places = doubt.reset_index(drop=True).sort_values(ascending=False, kind="stable").index[:_LISTED]
-    least, form = answers.iloc[places], model._probe.trained.format
+    least, form = answers.iloc[places], probe.trained.format
     those = "widest intervals" if "upper" in answers else "lowest confidence"
     text = [f"Of {len(answers):,} answers, those with the {those}."]
     pictures = {}

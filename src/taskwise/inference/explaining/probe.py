@@ -12,12 +12,11 @@ from torch import Tensor
 from taskwise.data.base import Encoded
 from taskwise.data.variables import Variable
 from taskwise.errors import TaskwiseError
-from taskwise.inference.adapted import Adapted
 from taskwise.inference.adapting import adapt_support
+from taskwise.inference.answering import Answerer
 from taskwise.inference.support import Support, features_of
-from taskwise.learners import Predictor
 from taskwise.trained import Trained
-from taskwise.uncertainty.regions import Intervals, Sets, region
+from taskwise.uncertainty.regions import Intervals, Sets
 
 MOST_VARIABLES = 500
 _STEP = 0.5  # slopes are measured this many deviations to each side, as trees are flat at any one point
@@ -25,30 +24,29 @@ _STEP = 0.5  # slopes are measured this many deviations to each side, as trees a
 
 @dataclass(frozen=True)
 class Probe:
-    """A trained metalearner and its adapted tasks."""
+    """What-if questions to this model."""
 
-    trained: Trained
-    adapted: Adapted
+    answerer: Answerer
 
     @classmethod
     def of(cls, trained: Trained, support: Support) -> Self:
         """Adapt to the support, and keep the calibration as it is."""
-        return cls(trained, adapt_support(trained, support)[1])
+        return cls(Answerer(trained, adapt_support(trained, support)[1]))
+
+    @property
+    def trained(self) -> Trained:
+        """The model's metalearner."""
+        return self.answerer.trained
 
     @property
     def support(self) -> Support:
-        """The examples that the tasks were fitted to."""
-        if self.adapted.support is None:
-            raise TaskwiseError(
-                "This model does not hold its support, as none stored in format 1 does, so it cannot be "
-                "explained. Adapt its run again: taskwise adapt RUN SUPPORT --out MODEL"
-            )
-        return self.adapted.support
+        """The model's examples."""
+        return self.answerer.support
 
     @property
     def prior(self) -> int:
         """The position of the task that has no examples."""
-        return len(self.adapted.tasks)
+        return len(self.support.names)
 
     @cached_property
     def variables(self) -> list[Variable]:
@@ -68,9 +66,7 @@ class Probe:
     def region(self, features: Tensor, tasks: np.ndarray | int) -> Intervals | Sets:
         """The 90% regions of these queries under the task at each position, or under one for all."""
         places = np.array(np.broadcast_to(tasks, len(features)))
-        answers = self.adapted.answer(self.trained, self._predictor, features, places)
-        limits = self.trained.limits(self.adapted.tensors["shots"], 0.9)
-        return region(answers.prediction, limits[places], self.trained.targets)
+        return self.answerer.region(self.answerer.answer_features(features, places))
 
     def values(self, features: Tensor, tasks: np.ndarray | int) -> np.ndarray:
         """(n, 1) predictions in the user's units, or (n, classes) probabilities."""
@@ -103,10 +99,6 @@ class Probe:
         if targets.classes is None:
             return targets.decode(codes)[:, None].numpy()
         return torch.nn.functional.one_hot(codes, len(targets.classes)).double().numpy()
-
-    @cached_property
-    def _predictor(self) -> Predictor:
-        return self.adapted.predictor(self.trained)
 
 
 def losses_of(values: np.ndarray, truths: np.ndarray) -> np.ndarray:

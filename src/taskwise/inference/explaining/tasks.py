@@ -63,9 +63,11 @@ def explain_tasks(probe: Probe) -> ModelExplanation:
     truths, prior = probe.truths(support.codes[rows]), probe.region(support.features[rows], probe.prior)
     if isinstance(prior, Intervals):
         expected = prior.expected.numpy()[:, None]
-        suspects = wrong_numbers(
-            probe, rows, np.abs(unseen - truths)[:, 0] / _deviation(prior, targets.scale)
-        )
+        # A row that was hard to predict is pulled to by its fit. The product of the two errors allows for
+        # that: in a linear fit it is the square of the studentised residual, times the noise's variance.
+        fitted = probe.values(support.features[rows], support.tasks[rows])
+        misses = np.abs((unseen - truths) * (fitted - truths))[:, 0] ** 0.5
+        suspects = wrong_numbers(probe, rows, misses / _deviation(prior, targets.scale))
     else:
         expected, suspects = prior.probabilities.numpy(), wrong_labels(probe, rows, unseen)
     gains = pd.Series(losses_of(expected, truths) - losses_of(unseen, truths)).groupby(support.tasks[rows])
@@ -85,7 +87,7 @@ def explain_tasks(probe: Probe) -> ModelExplanation:
 def _left_out_values(probe: Probe) -> tuple[np.ndarray, np.ndarray]:
     """The support examples that can be left out, and their `Probe.values` when they are."""
     trained, (rows, errors) = probe.trained, left_out(probe.trained.meta, probe.support)
-    limits = trained.limits(probe.adapted.tensors["shots"], 0.9)[probe.support.tasks[rows]]
+    limits = probe.answerer.limits(probe.support.tasks[rows])
     result = region(Prediction(errors.outputs.double() / trained.targets.scale), limits, trained.targets)
     return rows, (result.expected[:, None] if isinstance(result, Intervals) else result.probabilities).numpy()
 

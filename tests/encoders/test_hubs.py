@@ -12,7 +12,9 @@ from safetensors.torch import save_file
 
 from taskwise import TaskwiseError
 from taskwise.assembly import build_encoder
-from taskwise.config import Config, validated
+from taskwise.config import Config, DataConfig, validated
+from taskwise.data.reading import read
+from taskwise.defaults.candidates import candidates
 from taskwise.encoders.catalogue import is_resnet, pretrained_settings
 
 SMALL = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -162,3 +164,12 @@ def test_a_timm_model_of_the_hub_is_described_once_and_rebuilt_offline(monkeypat
 def test_only_a_resnet_with_numbered_layers_counts_as_one():
     names = ["timm:resnet18.a1_in1k", "timm:resnetv2_50", "timm:resnet26t", "timm:resnet51q", "alexnet"]
     assert [is_resnet(name) for name in names] == [True, False, True, False, False]
+
+
+@pytest.mark.parametrize(("tune", "rate"), [({}, None), ({"encoder.tune": "layer4"}, 1e-4)])
+def test_tasks_of_images_leave_a_pretrained_encoder_frozen_or_move_it_slowly(tune, rate):
+    images = [Image.new("RGB", (8, 8), (n, 0, 0)) for n in range(12)]
+    data = read((images, np.arange(12.0) / 5, np.arange(12) // 3), DataConfig())
+    (config,) = candidates(data, {"encoder.name": "timm:resnet18.a1_in1k"} | tune).values()
+    assert config.encoder.tune == tune.get("encoder.tune", "none")
+    assert rate in (None, config.training.rate)

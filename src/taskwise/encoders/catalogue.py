@@ -82,6 +82,8 @@ def pretrained_settings(name: str, side: int, weights: str | None = None, smalle
         "data.channels": len(expects.mean),
         "data.mean": expects.mean,
         "data.std": expects.std,
+        "data.framing": "crop",
+        "data.interpolation": expects.interpolation,
     }
 
 

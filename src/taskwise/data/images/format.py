@@ -23,6 +23,7 @@ from taskwise.data.images.decode import ImageLike, Unreadable, description, pixe
 from taskwise.data.images.depth import ValueRange
 from taskwise.data.images.duplicates import warn_of_duplicates
 from taskwise.data.images.folders import passed_over
+from taskwise.data.images.framing import Framing, Interpolation
 from taskwise.data.images.lists import ImageList, digest
 from taskwise.data.images.reading import from_path, from_tuple, unlabelled_images
 from taskwise.data.images.survey import shared_range
@@ -50,6 +51,8 @@ class ImageFormat(Format, frozen=True):
     size: int
     channels: int
     centre_crop: float = 1.0
+    framing: Framing = "stretch"
+    interpolation: Interpolation = "bicubic"
     trim: bool = False
     mean: list[float]
     std: list[float]
@@ -73,7 +76,9 @@ class ImageFormat(Format, frozen=True):
             raise TaskwiseError(
                 f"data.mean and data.std need one value for each of the {config.channels} channels."
             )
-        pixel_settings = config.model_dump(include={"channels", "centre_crop", "trim", "mean", "std"})
+        pixel_settings = config.model_dump(
+            include={"channels", "centre_crop", "framing", "interpolation", "trim", "mean", "std"}
+        )
         return cls(size=config.image_size, value_range=shared_range(data.inputs), **pixel_settings)
 
     @classmethod
@@ -108,9 +113,8 @@ class ImageFormat(Format, frozen=True):
             decoded = np.zeros(shape, np.uint8)
             return Encoded(decoded, self._decode(images, decoded))
         which, version = identity
-        with cache_entry(
-            digest((which, shape, self.centre_crop, self.trim, self.value_range)), version
-        ) as path:
+        decoding = self.model_dump(exclude={"mean", "std"})
+        with cache_entry(digest((which, shape, decoding)), version) as path:
             notes = path.with_suffix(".json")
             if not (path.exists() and notes.exists()):
                 with atomic_file(path) as partial:
@@ -142,7 +146,16 @@ class ImageFormat(Format, frozen=True):
         return unreadable
 
     def _pixels(self, image: ImageLike) -> np.ndarray:
-        return pixels(image, self.size, self.channels, self.centre_crop, self.trim, self.value_range)
+        return pixels(
+            image,
+            self.size,
+            self.channels,
+            self.centre_crop,
+            self.trim,
+            self.value_range,
+            self.framing,
+            self.interpolation,
+        )
 
     def tensor(self, rows: Tensor) -> Tensor:
         return self.normalised(self.scaled(rows))
@@ -174,7 +187,9 @@ class ImageFormat(Format, frozen=True):
         return np.concatenate(list(rows), 1)
 
     def graph_inputs(self) -> list[GraphInput]:
-        about = f"RGB or grey pixels: the central {self.centre_crop:.0%} of the image, resized bicubically"
+        about = f"RGB or grey pixels: the central {self.centre_crop:.0%} of the image"
+        about += ", cropped to a square" * (self.framing == "crop")
+        about += f", resized with the {self.interpolation} filter"
         about += "; first centre the strokes in a square 1.2 times their extent" * self.trim
         example = torch.zeros(3, self.size, self.size, self.channels, dtype=torch.uint8)
         return [GraphInput("images", example, {"about": about})]

@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 import timm
 import torch
@@ -5,7 +7,7 @@ from made import QUICK, make_clusters
 from torch import nn
 
 import taskwise
-from taskwise import Examples, MetaLearner, TaskwiseError
+from taskwise import Examples, MetaLearner, TaskwiseError, TaskwiseWarning
 from taskwise.assembly import assemble
 from taskwise.config import Config, validated
 from taskwise.learners import Maml, Problem
@@ -62,14 +64,13 @@ def test_one_example_has_no_spread_and_does_not_blow_up_its_queries():
     torch.testing.assert_close(predictor(queries)[0], through_the_head(predictor, network(queries[0])))
 
 
-def test_a_support_that_the_network_could_not_hold_is_refused_unless_it_is_allowed():
-    config = {"encoder.name": "conv4", "learner.name": "maml"}
-    meta = assemble(validated(Config, config), (3, 84, 84), None, load=False)
+def test_memory_is_reckoned_from_the_network_and_a_large_need_is_announced():
+    config = validated(Config, {"encoder.name": "conv4", "learner.name": "maml"})
+    meta = assemble(config, (3, 84, 84), None, load=False)
     assert meta.learner.footprint(1, 3 * 84 * 84) > 2 * 64 * 84 * 84
-    with pytest.raises(TaskwiseError, match=r"at most 1\d\d support"):
-        meta.fit(Examples.of(torch.zeros(()).expand(1, 500, 3, 84, 84), torch.arange(500)[None] % 2))
-    allowed = validated(Config, config | {"learner.most_support": 500})
-    assert assemble(allowed, (3, 84, 84), None, load=False).learner.largest_support == 500
+    support = Examples.of(torch.zeros(()).expand(1, 500, 3, 84, 84), torch.arange(500)[None] % 2)
+    with warnings.catch_warnings(action="error"), pytest.raises(TaskwiseWarning, match="about 7 GB"):
+        meta.fit(support)
 
 
 def test_attention_is_switched_back_to_its_fused_kernels():

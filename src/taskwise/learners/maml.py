@@ -8,7 +8,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from taskwise.episodes import Examples
-from taskwise.errors import TaskwiseError
+from taskwise.errors import TaskwiseError, warn
 from taskwise.functional import affine
 from taskwise.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi, fixed
 from taskwise.learners.base import Learner, Predictor, Problem, losses
@@ -22,8 +22,8 @@ from taskwise.solvers.descent import descend, gradient_of
 START = "start."
 """The prefix, in ψ, of the initialisation's tensors."""
 
-_MOST_NUMBERS = 200_000_000  # what the layers may put out for one support
-_ALWAYS_TAKEN = 100  # 20 ways of 5 shots, the papers' largest support
+_BYTES_PER_NUMBER = 8  # adapting holds each number that a layer puts out, and its gradient
+_NOTABLE_BYTES = 1e9
 
 
 @final
@@ -44,8 +44,6 @@ class Maml(Learner, nn.Module):
         statistics: What batch normalisation uses for a query: those of the `support`, those of the query
             `batch`, or the layer's `running` ones, which a frozen layer always keeps. The paper's code uses
             the batch, which lets queries see each other.
-        most_support: The most support examples that a task may have. By default, as many as this network
-            adapts to in about 2 GB, from 100 to 20,000.
         bare_norms: Reduce each batch normalisation layer to a `BareNorm`. Opening a folder of format 1
             sets this.
     """
@@ -62,7 +60,6 @@ class Maml(Learner, nn.Module):
         order: Literal[1, 2] = 2,
         ways: PositiveInt | None = None,
         statistics: Literal["support", "batch", "running"] = "support",
-        most_support: PositiveInt | None = None,
         bare_norms: bool = False,
     ) -> None:
         nn.Module.__init__(self)
@@ -71,7 +68,7 @@ class Maml(Learner, nn.Module):
             strip_norms(network)
         self.body = PerTask(network, keep_running=statistics == "running")
         self._steps, self._order, self._transductive = steps, order, statistics == "batch"
-        self._numbers_per_row, self._most_support = problem.features, most_support
+        self._numbers_per_row = problem.features
         head = nn.Linear(problem.features, problem.outputs or ways or 1)
         if problem.classification:
             nn.init.zeros_(head.bias)
@@ -88,10 +85,8 @@ class Maml(Learner, nn.Module):
             self.hyperparameters[START + name] = Hyperparameter(value.detach(), positive=False, reach=reach)
 
     def measure(self, inputs: Tensor) -> None:
-        """Note how much the network holds for each such input. That sizes batches and bounds the support."""
+        """Note how much the network holds for each such input, from which batches of tasks are sized."""
         self._numbers_per_row = numbers_per_row(self.body.network, inputs)
-        fitting = max(_MOST_NUMBERS // self._numbers_per_row, _ALWAYS_TAKEN)
-        self.largest_support = self._most_support or min(Maml.largest_support, fitting)
 
     def footprint(self, examples: int, width: int) -> int:
         return examples * max(width, self._numbers_per_row) + self._weights
@@ -110,6 +105,11 @@ class Maml(Learner, nn.Module):
         )
 
     def fit(self, support: Examples, psi: Psi) -> Predictor:
+        if (need := support.mask.shape[1] * self._numbers_per_row * _BYTES_PER_NUMBER) > _NOTABLE_BYTES:
+            warn(
+                f"With this network MAML needs about {need / 1e9:.0f} GB for the support of one task. "
+                "If memory runs out, use fewer examples or another learner."
+            )
         start = {name: psi[START + name] for name in self._names}
         for name in ("head.weight", "head.bias"):
             start[name] = _for_outputs(start[name], support.outputs)

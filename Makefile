@@ -1,7 +1,8 @@
 PYTHON ?= python3
-BIN := .venv/bin
+SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+BIN := .venv/$(SCRIPTS)
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test test-lowest lint benchmarks
 
 demo: .venv/demo.stamp
 	$(BIN)/taskwise demo
@@ -9,6 +10,13 @@ demo: .venv/demo.stamp
 # Two workers of one thread each: the tests are many small problems, which threads only slow down.
 test: .venv/dev.stamp
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2
+
+# The same tests with each dependency at the lowest version that pyproject.toml allows.
+test-lowest: .venv/dev.stamp
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --clear --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip install --python .venv-lowest --resolution lowest-direct --only-binary :all: --editable ".[dev]"
+	OMP_NUM_THREADS=1 .venv-lowest/$(SCRIPTS)/pytest -q -n 2
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .
@@ -18,20 +26,20 @@ lint: .venv/dev.stamp
 
 benchmarks: .venv-peers/stamp
 	for name in stacking second_order leave_one_out svm protonet domain_steps scaling; do \
-		.venv-peers/bin/python benchmarks/$$name.py || exit; done
+		.venv-peers/$(SCRIPTS)/python benchmarks/$$name.py || exit; done
 
 # The peers have a venv of their own, which borrows taskwise and PyTorch from the first.
 .venv-peers/stamp: benchmarks/peers.txt .venv/dev.stamp
 	$(PYTHON) -m venv .venv-peers
 	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
-		> "$$(echo .venv-peers/lib/python*/site-packages)/taskwise.pth"
-	.venv-peers/bin/python -m pip install --quiet cvxpy optree graphviz
-	.venv-peers/bin/python -m pip install --quiet --no-deps --requirement $<
+		> "$$(.venv-peers/$(SCRIPTS)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/taskwise.pth"
+	.venv-peers/$(SCRIPTS)/python -m pip install --quiet cvxpy optree graphviz
+	.venv-peers/$(SCRIPTS)/python -m pip install --quiet --no-deps --requirement $<
 	touch $@
 
-$(BIN)/python:
+.venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
 
-.venv/%.stamp: pyproject.toml | $(BIN)/python
+.venv/%.stamp: pyproject.toml | .venv/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

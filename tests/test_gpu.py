@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from made import QUICK, make_domains, make_table
+from zoo import ZOO, answers
 
 import taskwise
 from taskwise.domains.methods import METHODS
@@ -34,3 +35,21 @@ def test_each_domain_method_learns(method):
     assert (
         taskwise.fit_domains(make_domains(), method=method, holdout="c", steps=40, device="cuda").mean > 0.8
     )
+
+
+@pytest.mark.parametrize("name", ZOO)
+def test_maml_trains_a_users_module_whose_model_predicts_the_same_on_the_cpu(name, tmp_path):
+    animal, labels = ZOO[name], np.arange(120) % 20
+    inputs, settings = animal.inputs(120).numpy(), QUICK | {"learner.order": animal.order}
+    run = taskwise.fit(
+        (inputs, labels), encoder=animal.make(), learner="maml", steps=2, device="cuda", set=settings
+    )
+    model = run.adapt((inputs[:6], labels[:6] % 2))
+    model.save(tmp_path / "model")
+    on_cpu = taskwise.load(tmp_path / "model", encoder=animal.make(), device="cpu")
+    np.testing.assert_allclose(answers(model, animal), answers(on_cpu, animal), atol=1e-2)
+
+
+def test_a_model_on_the_gpu_is_exported(table_run, tmp_path):
+    taskwise.load(table_run, device="cuda").adapt(make_table(tasks=3, seed=1)).export(tmp_path / "model.onnx")
+    assert (tmp_path / "model.onnx").stat().st_size

@@ -10,6 +10,7 @@ from taskwise.data.splits import FEWEST_CLASSES, too_few
 from taskwise.defaults.base import Defaults
 from taskwise.defaults.classes import for_classes
 from taskwise.defaults.domains import FROM_SCRATCH, for_pretrained
+from taskwise.defaults.pretrained import sparing_pretrained
 from taskwise.defaults.tasks import for_tasks
 from taskwise.encoders.catalogue import pretrained_settings
 from taskwise.encoders.pretrained import is_pretrained
@@ -49,7 +50,7 @@ class ImageDefaults(Defaults):
     def methods(self) -> dict[str, Settings]:
         data, given = self.data, self.given
         if data.tasks is not None:
-            return {"only": for_tasks(data, given, "conv4")}
+            return {"only": for_tasks(data, given, "conv4") | sparing_pretrained(given)}
         return {"only": for_classes(given, "conv4", _MUON | _from_scratch(self._seen, given))}
 
     def advise(self, has_recipe: bool) -> None:

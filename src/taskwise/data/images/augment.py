@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from taskwise.devices import upload
 from taskwise.randomness import Keys, integers, uniform
 
 
@@ -25,6 +26,11 @@ def augment(images: Tensor, kinds: Collection[str], keys: Keys, class_keys: Keys
     return images
 
 
+def _beside(images: Tensor, values: np.ndarray) -> Tensor:
+    """The values in the images' type and on their device."""
+    return upload(torch.from_numpy(values).to(images.dtype), images.device)
+
+
 def _warped(images: Tensor, kinds: Collection[str], keys: Keys, class_keys: Keys) -> Tensor:
     """Up to 0.2 radians of turn, and 15% of stretch, shear and shift, after the class's own turn."""
     draws = (2 * uniform(keys, "affine", 7) - 1).T * ("affine" in kinds)
@@ -33,10 +39,10 @@ def _warped(images: Tensor, kinds: Collection[str], keys: Keys, class_keys: Keys
     small = 0.15 * draws[1:]
     turn = np.array([[np.cos(angle) * side, -np.sin(angle)], [np.sin(angle) * side, np.cos(angle)]])
     strain = np.array([[np.exp(small[0]), small[1], small[2]], [small[3], np.exp(small[4]), small[5]]])
-    matrices = torch.from_numpy(np.einsum("ijn,jkn->nik", turn, strain)).to(images.dtype).to(images.device)
+    matrices = _beside(images, np.einsum("ijn,jkn->nik", turn, strain))
     grid = F.affine_grid(matrices, list(images.shape), align_corners=False)
     if "bend" in kinds:  # a smooth displacement of up to 6% of the side, from 4 x 4 control points
-        points = torch.from_numpy(0.24 * uniform(keys, "bend", 32) - 0.12).to(grid).view(-1, 2, 4, 4)
+        points = _beside(grid, 0.24 * uniform(keys, "bend", 32) - 0.12).view(-1, 2, 4, 4)
         grid = grid + F.interpolate(points, images.shape[2:], mode="bicubic", align_corners=True).permute(
             0, 2, 3, 1
         )
@@ -56,16 +62,16 @@ def _shifted(images: Tensor, kinds: Collection[str], keys: Keys) -> Tensor:
     side = size + 2 * pad
     places = (np.arange(count)[:, None, None] * side + rows[:, :, None]) * side + columns[:, None]
     padded = F.pad(images.permute(0, 2, 3, 1), (0, 0, pad, pad, pad, pad)).reshape(-1, channels)
-    picked = padded.index_select(0, torch.from_numpy(places.ravel()).to(images.device))
+    picked = padded.index_select(0, upload(torch.from_numpy(places.ravel()), images.device))
     return picked.view(count, size, size, channels).permute(0, 3, 1, 2)
 
 
 def _jittered(images: Tensor, keys: Keys) -> Tensor:
     """Brightness, contrast and saturation, each by a factor from 0.6 to 1.4."""
-    factors = torch.from_numpy(0.6 + 0.8 * uniform(keys, "jitter", 3).T).to(images.dtype).to(images.device)
+    factors = _beside(images, 0.6 + 0.8 * uniform(keys, "jitter", 3).T)
     brightness, contrast, saturation = factors[..., None, None, None]
     images = (images * brightness).clamp_(0, 1)
-    luma = images.new_tensor([0.299, 0.587, 0.114] if images.shape[1] == 3 else [1.0])
+    luma = _beside(images, np.array([0.299, 0.587, 0.114] if images.shape[1] == 3 else [1.0]))
     grey = (images.permute(0, 2, 3, 1) @ luma)[:, None]
     images = images * saturation + grey * (1 - saturation)
     return (images * contrast + grey.mean((2, 3), keepdim=True) * (1 - contrast)).clamp_(0, 1)

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageChops, ImageOps, ImageStat
 
 from taskwise.data.images.depth import ValueRange, to_8_bits
+from taskwise.data.images.framing import Framing, Interpolation, squared
 
 MOST_PIXELS = 120_000_000
 
@@ -101,15 +102,15 @@ def pixels(
     centre_crop: float = 1.0,
     trim: bool = False,
     value_range: ValueRange = "own",
+    framing: Framing = "stretch",
+    interpolation: Interpolation = "bicubic",
 ) -> np.ndarray:
-    """(size, size, channels) uint8: the central share of the image, stretched to a square."""
+    """(size, size, channels) uint8: the central share of the image, made square as `squared` does."""
     image = open_image(source, round(size / centre_crop), value_range).convert(
         "L" if channels == 1 else "RGB"
     )
     image = _trimmed(image) if trim else image
-    left, top = (side * (1 - centre_crop) / 2 for side in image.size)
-    box = (left, top, image.width - left, image.height - top)
-    return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC, box)).reshape(size, size, channels)
+    return np.asarray(squared(image, size, centre_crop, framing, interpolation)).reshape(size, size, channels)
 
 
 def _trimmed(image: Image.Image) -> Image.Image:

@@ -70,7 +70,7 @@ class Waves(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.register_buffer("rates", torch.randn(3, 4))
+        self.register_buffer("rates", torch.randn(3, 1).expand(-1, 4))
         self.register_buffer("phases", torch.randn(4), persistent=False)
         self.heights, self.out, self.last = torch.randn(4), nn.Linear(4, 4), None
 

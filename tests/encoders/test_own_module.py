@@ -83,3 +83,9 @@ def test_a_frozen_prefix_is_not_split_off_where_a_layer_is_used_twice():
     activation = nn.ReLU()
     network = nn.Sequential(nn.Linear(2, 2), activation, nn.Linear(2, 2), activation)
     assert Embedding(network, "2").split() is None
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchscript_is_refused():
+    with pytest.raises(TaskwiseError, match="as it was before"):
+        adopt(torch.jit.script(nn.Linear(2, 2)), torch.rand(4, 2), normalised_per_task=False)

@@ -7,6 +7,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from taskwise.config import Settings
 from taskwise.devices import device_of
+from taskwise.encoders.embedding import is_frozen
 from taskwise.errors import TaskwiseError, warn
 from taskwise.networks.copying import copy_of, register_every_tensor
 from taskwise.networks.layers import layer_name
@@ -23,6 +24,11 @@ def adopt(module: nn.Module, inputs: Tensor, normalised_per_task: bool) -> nn.Mo
     """
     network = copy_of(module).eval()
     for layer in network.modules():
+        if isinstance(layer, torch.jit.ScriptModule) and (normalised_per_task or not is_frozen(layer)):
+            raise TaskwiseError(
+                f"TorchScript cannot be meta-trained, and {layer_name(network, layer)} is compiled with it. "
+                "Pass the module as it was before torch.jit."
+            )
         if isinstance(layer, nn.Embedding | nn.EmbeddingBag):
             layer.sparse = False  # the same function, with gradients that every optimiser takes
     inputs = inputs.to(device_of(network))
@@ -47,7 +53,7 @@ def needs_contiguous_images(network: nn.Module, images: Tensor) -> bool:
     """Whether the network fails in the channels-last memory layout, in which convolutions are quicker."""
     if any(tensor.ndim == 5 for tensor in network.state_dict().values()):
         return True
-    channels_last = copy_of(network).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    channels_last = copy_of(network).to(memory_format=torch.channels_last)
     return not _runs(channels_last, images.contiguous(memory_format=torch.channels_last))
 
 

@@ -29,6 +29,10 @@ def register_every_tensor(network: nn.Module, inputs: Tensor) -> None:
         if getattr(layer, name, None) is value:
             delattr(layer, name)
             layer.register_buffer(name, value.detach().clone())
+    for layer in network.modules():
+        for name, buffer in list(layer.named_buffers(recurse=False)):
+            if 0 in buffer.stride():  # stored values cannot be loaded into what `expand` made
+                setattr(layer, name, buffer.contiguous())
 
 
 def _loose_tensors(network: nn.Module) -> Iterator[tuple[nn.Module, str, Tensor]]:

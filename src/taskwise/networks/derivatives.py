@@ -26,7 +26,7 @@ def plain_kernels(network: nn.Module) -> Iterator[None]:
         if any(isinstance(layer, nn.RNNBase) for layer in network.modules()):
             for library in (torch.backends.cudnn, torch.backends.mkldnn):
                 restore.callback(setattr, library, "enabled", library.enabled)
-                library.enabled = False
+                library.enabled = False  # type: ignore[attr-defined]
         yield
 
 

@@ -42,7 +42,8 @@ class ArrayFormat(Format, frozen=True):
     @classmethod
     def read(cls, given: Any, config: DataConfig, training: bool) -> Collection | None:
         if isinstance(given, tuple) and not hasattr(given[0], "columns"):
-            return from_arrays(*given[:2], given[2] if len(given) == 3 else None, pad=config.pad)
+            inputs, labels, *tasks = given
+            return from_arrays(inputs, labels, tasks[0] if tasks else None, pad=config.pad)
         if is_npz(given):
             arrays = read_npz(given)
             return from_arrays(arrays["x"], arrays["y"], arrays.get("task"), str(given))

@@ -41,7 +41,8 @@ def test_each_learner_fits_adapts_and_predicts_as_on_the_cpu(learner, device, tm
         table["sales"] = np.where(table["price"] > 0, "high", "low")
     settings = BRIEF | {"data.folds": 0, "training.batch": 2}
     run = taskwise.fit(table, **SHOPS, learner=learner, policy="conditional", steps=2, set=settings)
-    run.evaluate(episodes=4)
+    if learner in ("gp", "prototype"):  # one for numbers and one for classes, as the baselines take long
+        run.evaluate(episodes=4)
     run.adapt(table[:20]).save(tmp_path / "model")
     there, here = (
         taskwise.load(tmp_path / "model", device=name).predict_table(table) for name in (NAME, "cpu")

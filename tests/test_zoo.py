@@ -179,6 +179,6 @@ def test_a_model_predicts_the_same_in_a_new_process_with_a_fresh_module(tmp_path
             model = run.adapt((inputs[:4], labels[:4]))
             model.save(tmp_path / name / learner)
             expected[f"{name}/{learner}"] = zoo.answers(model, animal)
-    subprocess.run([sys.executable, zoo.__file__, tmp_path], check=True, capture_output=True)
+    subprocess.run([sys.executable, zoo.__file__, tmp_path], check=True)
     for name, answers in expected.items():
         np.testing.assert_allclose(np.load(tmp_path / f"{name}.npy"), answers, atol=1e-6, err_msg=name)

@@ -1,5 +1,6 @@
 """What all commands do around their own work."""
 
+import os
 from collections import Counter
 from typing import Any
 
@@ -26,6 +27,8 @@ class ComputingCommand(Command):
     """A command that trains or encodes. It has the process to itself, so it may tune the allocator."""
 
     def invoke(self, ctx: Any) -> Any:
+        # Arrow's own allocator reserves a gigabyte at once, which counts against a limit such as ulimit's.
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         from taskwise.devices import reuse_freed_memory
 
         reuse_freed_memory()

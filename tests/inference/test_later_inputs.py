@@ -65,3 +65,13 @@ def test_the_leave_one_out_score_has_an_interval(folder):
     notes = taskwise.load(folder / "model").notes
     assert notes.interval[0] < notes.leave_one_out < notes.interval[1] < 1.5 * notes.leave_one_out
     assert "95% interval" in str(notes)
+
+
+def test_a_large_task_is_scored_with_one_refit(monkeypatch):
+    table = make_table(tasks=1, rows=2000)
+    old, new = (rows.assign(sales=rows["price"] > 0) for rows in (TABLE, table))
+    settings = QUICK | {"data.folds": 0}
+    run = taskwise.fit(old, task="shop", target="sales", learner="logistic", steps=1, set=settings)
+    model = run.adapt(new)
+    monkeypatch.setattr(type(run.metalearner), "leave_one_out", None)
+    assert 70 < model.notes.left_out < 130 and model.notes.leave_one_out > 0.9

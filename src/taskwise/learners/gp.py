@@ -124,8 +124,10 @@ class Process(NestedLearner):
             posterior = condition(covariance, noise, residuals, mask)
         else:
             rows = _evenly_spaced(mask, self._anchors)
+            blocks = anchors.split(4096, 1)  # the kernel holds ten times its result on the way
             anchors, present = anchors.take_along_dim(rows[..., None], 1), mask.gather(1, rows)
-            cross = points.covariance(Points.of(anchors, psi))
+            at_anchors = Points.of(anchors, psi)
+            cross = torch.cat([Points.of(block, psi).covariance(at_anchors) for block in blocks], 1)
             covariance = cross.take_along_dim(rows[..., None], 1)
             posterior = condition_through_anchors(cross, rows, points.variance, noise, residuals, mask)
         surprise = (posterior.solved * residuals).sum(1)

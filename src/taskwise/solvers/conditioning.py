@@ -84,8 +84,9 @@ def condition_through_anchors(
         among + (_JITTER * variances.gather(1, anchors)).where(present, 1).diag_embed()
     )
     basis = cross @ whitening.mT  # the process is now basis @ w, with w standard normal
+    del cross  # each (B, N, M) matrix is 200 MB at the largest support
     trust = mask / (noise + (variances - basis.square().sum(2)).clamp_min(0))
-    identity = torch.eye(count, dtype=cross.dtype, device=cross.device)
+    identity = torch.eye(count, dtype=basis.dtype, device=basis.device)
     root = _inverse_factor(identity + basis.mT @ (basis * trust[..., None]))  # w's covariance is rootᵀ root
     leverage, residuals = basis @ root.mT, residuals.where(mask, 0)
     weights = root.mT @ (leverage.mT @ (trust * residuals)[..., None])

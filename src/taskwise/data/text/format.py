@@ -107,6 +107,7 @@ class TextFormat(Format, frozen=True):
         return "words", torch.nn.functional.normalize(torch.from_numpy(bags)).numpy()
 
     def warn_of_leaks(self, data: Collection, rows: np.ndarray, split: Split) -> None:
+        super().warn_of_leaks(data, rows, split)
         if split.test:
             trained, tested = (set(data.only(names).inputs) - {""} for names in (split.train, split.test))
             if shared := len(trained & tested):

@@ -73,7 +73,7 @@ class Forest(nn.Module):
             )
             if loss < 0.999 * lowest:
                 lowest, kept = loss, done
-                out_of_fold = sum(part * own[:, None] for part, own in zip(fitted, held, strict=True))
+                out_of_fold = np.stack(fitted)[rows.folds, np.arange(len(rows.folds))]
             if done in (self._rounds, kept + _PATIENCE):
                 break
             for fold, (part, own) in enumerate(pairs):

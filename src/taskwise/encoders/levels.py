@@ -10,7 +10,7 @@ from taskwise.encoders.grown import take_stored_sizes
 
 _FEWEST_LEVELS = 4
 _TOLERANCE = 1e-5  # values this near are one level, as another runtime may round them differently
-_BEYOND = np.finfo(np.float32).max
+_BEYOND = float(np.finfo(np.float32).max)
 
 
 def recurring(values: np.ndarray, tasks: np.ndarray) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import final
 
 import torch
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor
 
 from taskwise.devices import precise
@@ -46,6 +46,7 @@ class Process(NestedLearner):
         factors: How many learned combinations of the features have a random slope.
         skewed: The targets are at least 0, and are modelled on a learned scale between their own and their
             square root's. Means and spreads are still those of the targets.
+        local: So many of the first features only say which rows are near, and no trend follows them.
         anchors: A task with more examples than this is approximated through so many evenly spaced ones.
             The cost of a fit then grows only in proportion to the examples.
         rank: With more examples than this, spreads are approximated from above, to keep the predictor
@@ -59,6 +60,7 @@ class Process(NestedLearner):
         problem: Problem,
         factors: PositiveInt = 3,
         skewed: bool = False,
+        local: NonNegativeInt = 0,
         anchors: PositiveInt = 256,
         rank: PositiveInt = 128,
     ) -> None:
@@ -68,12 +70,14 @@ class Process(NestedLearner):
                 "or --problem regression if the labels are amounts."
             )
         self._anchors, self._rank = anchors, rank
-        self.hyperparameters = prior_hyperparameters(problem.features, factors) | (WARP if skewed else {})
+        self.hyperparameters = prior_hyperparameters(
+            problem.features, factors, min(local, problem.features)
+        ) | (WARP if skewed else {})
         self.hyperparameters |= {"firmness": Hyperparameter(6.0), "weights": EXAMPLE_WEIGHTS}
 
     def footprint(self, examples: int, width: int) -> int:
-        """Each example or query has its features, and its covariance with as many as all the anchors."""
-        return examples * (width + self._anchors)
+        """A query meets as many as all the anchors, and a fit holds several kernels in double precision."""
+        return examples * (width + 2 * self._anchors + 6 * min(examples, self._anchors))
 
     def fit(self, support: Examples, psi: Psi) -> Predictor:
         """Condition each task's process on its support."""

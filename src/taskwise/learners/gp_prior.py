@@ -16,18 +16,19 @@ _BLUR = 1e-4  # rows are never nearer than this, where the square root would mag
 _NUGGET = 1e-6  # noise is at least this share of the variance, so that repeated rows can be solved for
 
 
-def prior_hyperparameters(features: int, factors: int) -> dict[str, Hyperparameter]:
+def prior_hyperparameters(features: int, factors: int, local: int) -> dict[str, Hyperparameter]:
     """The hyperparameters that `Points` reads, with starting values for standardised features and targets.
 
     Args:
         features: The width of the features.
         factors: How many combinations of the features have a random slope of their own.
+        local: How many of the first features have no slope, and count only towards distances.
     """
-    inputs = features + 1  # with a constant
+    inputs = features - local + 1  # with a constant
     waves = torch.arange(1, inputs + 1)[:, None] * torch.arange(1, factors + 1)
     return {
         "mean": Hyperparameter(torch.zeros(inputs, 1), positive=False, reach=1.0),
-        "gates": Hyperparameter(torch.tensor([0.2 / math.sqrt(features)] * features + [0.5])),
+        "gates": Hyperparameter(torch.tensor([0.2 / math.sqrt(features)] * (inputs - 1) + [0.5])),
         "factors": Hyperparameter(0.5 * waves.cos() / math.sqrt(inputs), positive=False, reach=0.0),
         "gain": Hyperparameter(0.1),
         "lengths": Hyperparameter(math.sqrt(features) * torch.tensor([1.0] * features + [3.0] * features)),
@@ -49,6 +50,7 @@ class Points:
         mean: (B, N) the mean that all tasks share.
         basis: (B, N, K) the features of the linear kernel.
         places: (B, 2, N, d) the features in units of each Matérn's lengths.
+        norms: (B, 2, N) the squared lengths of those.
         log_amplitudes: (B, 2, N) the logarithm of each Matérn's deviation.
         variance: (B, N) the kernel between each row and itself.
         noise: (B, N) the variance of the noise.
@@ -57,6 +59,7 @@ class Points:
     mean: Tensor
     basis: Tensor
     places: Tensor
+    norms: Tensor
     log_amplitudes: Tensor
     variance: Tensor
     noise: Tensor
@@ -65,7 +68,7 @@ class Points:
     def of(cls, features: Tensor, psi: Psi) -> Self:
         """The prior with these hyperparameters, at (B, N, d) features."""
         features = precise(features)
-        inputs = torch.nn.functional.pad(features, (0, 1), value=1.0)
+        inputs = torch.nn.functional.pad(features, (0, 1), value=1.0)[..., -psi["gates"].shape[1] :]
         heads = inputs @ (_HEAD * precise(torch.cat([psi["mean"], psi["scaling"], psi["factors"]], 2)))
         mean, scaling, factors = heads.split([1, 2, heads.shape[2] - 3], 2)
         loudness, noisiness = (_REACH * (scaling / _REACH).tanh()).unbind(2)
@@ -75,20 +78,17 @@ class Points:
         variance = torch.linalg.vecdot(basis, basis) + smooth * (1 + _BLUR) + rough
         noise = (psi["noise"][:, None] * noisiness.exp()).square() + _NUGGET * variance
         places = features[:, None] * precise(psi["lengths"]).reciprocal().unflatten(1, (2, 1, -1))
-        return cls(mean[..., 0], basis, places, log_amplitudes, variance, noise)
+        return cls(
+            mean[..., 0], basis, places, torch.linalg.vecdot(places, places), log_amplitudes, variance, noise
+        )
 
     def covariance(self, other: "Points") -> Tensor:
         """(B, N, M): the kernel between these rows and each task's M other rows."""
-        products = self.places @ other.places.mT
-        if other is self:
-            here = there = products.diagonal(dim1=2, dim2=3)
-        else:
-            here, there = self.places.square().sum(3), other.places.square().sum(3)
-        squares = (here[..., None] + there[:, :, None]).sub(products, alpha=2)
-        distances = (squares.clamp_min(0) + _BLUR**2).sqrt()
-        smooth, rough = (
-            (self.log_amplitudes[..., None] + other.log_amplitudes[:, :, None] - distances).exp().unbind(1)
-        )
-        return torch.baddbmm(
-            torch.addcmul(smooth + rough, smooth, distances[:, 0]), self.basis, other.basis.mT
-        )
+        # In place, since for many tasks fresh memory costs more than the arithmetic does.
+        here, there = self.places.flatten(0, 1), other.places.flatten(0, 1)
+        squares = (self.norms + _BLUR**2)[..., None] + other.norms[:, :, None]
+        squares = squares.flatten(0, 1).baddbmm_(here, there.mT, alpha=-2)
+        distances = squares.clamp_min_(_BLUR**2).sqrt_().unflatten(0, (-1, 2))
+        scales = self.log_amplitudes[..., None] + other.log_amplitudes[:, :, None]
+        smooth, rough = scales.sub_(distances).exp_().unbind(1)
+        return (smooth + rough).addcmul_(smooth, distances[:, 0]).baddbmm_(self.basis, other.basis.mT)

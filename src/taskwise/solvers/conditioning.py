@@ -41,7 +41,7 @@ def condition(covariance: Tensor, noise: Tensor, residuals: Tensor, mask: Tensor
     whitening = _inverse_factor(_system(covariance, noise, mask))
     reduction = whitening.mT * mask[:, :, None]
     solved = (reduction @ (whitening @ residuals.where(mask, 0)[..., None]))[..., 0]
-    return Posterior(solved, reduction, solved, whitening.square().sum(1))
+    return Posterior(solved, reduction, solved, torch.linalg.vector_norm(whitening, dim=1).square())
 
 
 def condition_in_turn(
@@ -122,7 +122,9 @@ def narrowed(reduction: Tensor, covariance: Tensor, present: Tensor, rank: int) 
 
 def _system(covariance: Tensor, noise: Tensor, mask: Tensor) -> Tensor:
     """The observations' covariance, in which padding is independent of everything."""
-    return covariance * (mask[:, :, None] & mask[:, None]) + noise.where(mask, 1).diag_embed()
+    system = covariance.where(mask[:, :, None] & mask[:, None], 0)
+    system.diagonal(dim1=1, dim2=2).add_(noise.where(mask, 1))
+    return system
 
 
 def _inverse_factor(matrix: Tensor) -> Tensor:

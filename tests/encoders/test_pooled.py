@@ -74,3 +74,17 @@ def test_each_of_hundreds_of_students_has_an_effect_on_new_lecturers(classes):
     run = taskwise.fit(table[:3600], task="lecturer", target="y", encoder="pooled", steps=30, set=settings)
     said, truth = run.adapt(table[3600::8]).predict(table[3600:]), table["y"][3600:]
     assert np.mean(said == truth) > 0.65 if classes else np.std(said - truth) < 0.5
+
+
+def test_without_a_trend_the_prior_is_level_and_a_support_fades_with_time():
+    weeks = np.tile(np.arange(40), 8)
+    table = pd.DataFrame(
+        {"shop": np.arange(320) // 40, "week": weeks, "y": weeks + 5 * np.sin(np.arange(320)) - 20}
+    )
+    settings = QUICK | {"encoder.trend": False, "learner.local": 1}
+    run = taskwise.fit(
+        table, task="shop", target="y", order="week", forecast=True, learner="gp", steps=5, set=settings
+    )
+    later = pd.DataFrame({"shop": 0, "week": [40, 50, 70]})
+    prior, adapted = run.adapt().predict(later), run.adapt(table).predict(later)
+    assert np.ptp(prior) < 1e-5 and prior[0] < adapted[2] < adapted[0]

@@ -22,24 +22,23 @@ _PROCESS: Settings = {
     "training.head_rate": 10.0,
     "training.weight_decay": 0.2,
     "training.clip": 0.02,  # every gradient is scaled to this, so that steps do not shrink as the loss does
-    "episodes.opening": 0.5,
-    "validation.opening": 1.0,
 }
 _BLEND: Settings = {"validation.combine": True, "validation.episodes": 200}
-_COMPACT: Settings = {"learner.rank": 32}
+_NEURAL_PROCESS: Settings = {"encoder.name": "pooled", "learner.name": "gp", "learner.rank": 20}
+_PLAIN_PROCESS: Settings = _NEURAL_PROCESS | {
+    "encoder.width": 0,
+    "training.steps": 120,
+    "training.batch": 24,
+    "training.head_rate": 12.0,
+    "training.weight_decay": 0.1,
+}
 _FOR_NUMBERS: dict[str, Settings] = {
-    "neural process": {"encoder.name": "pooled", "learner.name": "gp"} | _COMPACT,
-    "process": {
-        "encoder.name": "pooled",
-        "encoder.width": 0,
-        "learner.name": "gp",
-        "training.steps": 120,
-        "training.batch": 24,
-        "training.head_rate": 12.0,
-        "training.weight_decay": 0.1,
-    }
-    | _COMPACT,
+    "neural process": _NEURAL_PROCESS,
+    "process": _PLAIN_PROCESS,
     "linear": {"training.steps": 100},
+}
+_FOR_FORECASTS: dict[str, Settings] = _FOR_NUMBERS | {
+    "process without trend": _PLAIN_PROCESS | {"encoder.trend": False, "learner.local": 1}
 }
 _FOR_CLASSES: dict[str, Settings] = {
     "linear": {"training.steps": 100},
@@ -72,7 +71,7 @@ def table_candidates(data: Collection, given: Settings) -> dict[str, Settings]:
         methods = _FOR_CLASSES
         shared["training.batch"] = int(np.clip(160 // len(pd.unique(data.labels)), 8, 32))
     else:
-        methods = _FOR_NUMBERS
+        methods = _FOR_FORECASTS if given.get("data.forecast") else _FOR_NUMBERS
         shared |= {"data.target_kind": _noticed_kind(data, given), "validation.opening": 1.0}
     return {
         name: for_tasks(data, shared | method | given, "identity") | shared | method
@@ -119,6 +118,8 @@ def for_tasks(data: Collection, given: Settings, usual_encoder: str) -> Settings
 def _for_process(data: Collection, given: Settings) -> Settings:
     kind = _noticed_kind(data, given)
     settings = _PROCESS | {"data.target_kind": kind, "learner.skewed": kind != "number"}
+    if not given.get("data.forecast"):  # on its own clock, a new task is known from its first row on
+        settings |= {"episodes.opening": 0.5, "validation.opening": 1.0}
     if given.get("strategy", "sq") != "sq" or given.get("policy.name", "constant") != "constant":
         return settings
     rows = int(np.quantile([len(members) for members in data.units.values()], 0.9))

@@ -34,10 +34,13 @@ class Pooled(Grown):
         caution: The columns that describe a task, and hardly vary within it, are passed on only if there
             are this many tasks for each. Otherwise they count through the prediction alone, since
             meta-training would tell the tasks apart by them and learn each by heart.
+        trend: If false, a forecast's clock has no slope, and moves from its place to the front of the
+            features. The gp learner's `local` then keeps it from every other trend.
     """
 
     slopes: Tensor
     passed_on: Tensor
+    clock: Tensor
 
     def __init__(
         self,
@@ -48,6 +51,7 @@ class Pooled(Grown):
         width: NonNegativeInt = 48,
         features: PositiveInt = 8,
         caution: NonNegativeFloat = 40.0,
+        trend: bool = True,
     ) -> None:
         super().__init__()
         if len(shape) != 1:
@@ -56,22 +60,27 @@ class Pooled(Grown):
             )
         self.register_buffer("slopes", torch.zeros(shape[0], outputs))
         self.register_buffer("passed_on", torch.ones(shape[0]))
+        self.register_buffer("clock", torch.zeros(shape[0], 0 if trend else 1))
+        self._trend = trend
         self.levels, self.forest, self._caution = Levels(outputs), Forest(outputs, rounds, depth), caution
-        self.rest = _Bend(shape[0] + 2 * outputs, width, features) if width else nn.Identity()
+        self.rest = _Bend((not trend) + shape[0] + 2 * outputs, width, features) if width else nn.Identity()
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """(n, d + 2 · outputs + features) for (n, d) inputs."""
+        """The features of (n, d) inputs."""
         effects = self.levels(inputs)
         predicted = effects + inputs @ self.slopes + self.forest(inputs)
-        return self.rest(torch.cat([inputs * self.passed_on, effects, predicted], 1))
+        front = [] if self._trend else [inputs @ self.clock]
+        return self.rest(torch.cat([*front, inputs * self.passed_on, effects, predicted], 1))
 
     def grow(self, rows: TrainingRows) -> np.ndarray:
         """Fit the effects and the trees, and return the inputs beside their out-of-fold predictions."""
         timeless = rows.inputs.copy()
         if rows.clock is not None:
-            timeless[:, rows.clock] = 0
+            timeless[:, rows.clock], self.clock[rows.clock] = 0, 1
             if isinstance(self.rest, _Bend):
-                self.rest.seen[rows.clock] = 0
+                self.rest.seen[rows.clock if self._trend else 0] = 0
+        front = rows.inputs @ self.clock.cpu().numpy()
+        rows = rows if self._trend else replace(rows, inputs=timeless)
         model = _MixedModel(rows, timeless, _standard(rows.targets, self.slopes.shape[1]))
         whole = model.fit(np.ones(len(timeless), bool))
         self.slopes.copy_(torch.from_numpy(whole.slopes))
@@ -89,9 +98,10 @@ class Pooled(Grown):
             predicted += self.forest.grow(replace(rows, inputs=timeless), residuals, whole.task_shrinkage)
 
         varies = _varies_within_tasks(rows.inputs, rows.tasks)
-        passed_on = varies | (rows.tasks.max() + 1 >= self._caution * (~varies).sum())
+        describes = ~varies & rows.inputs.any(0)
+        passed_on = varies | (describes & (rows.tasks.max() + 1 >= self._caution * describes.sum()))
         self.passed_on.copy_(torch.from_numpy(passed_on))
-        return np.hstack([rows.inputs * passed_on, effects, predicted], dtype=np.float32)
+        return np.hstack([front, rows.inputs * passed_on, effects, predicted], dtype=np.float32)
 
 
 class _MixedModel:
@@ -155,4 +165,4 @@ def _varies_within_tasks(inputs: np.ndarray, tasks: np.ndarray) -> np.ndarray:
     """(d,) whether a twentieth or more of each column's variance lies within tasks."""
     counts = np.bincount(tasks)
     means = group_sums(tasks, inputs, len(counts)) / counts[:, None]
-    return (inputs - means[tasks]).var(0) >= 0.05 * inputs.var(0)
+    return (inputs - means[tasks]).var(0) > 0.05 * inputs.var(0)

@@ -1,4 +1,4 @@
-"""sigrist_wages on its own folds, which hold out rows and not workers. Sigrist's GPBoost has an MSE of 0.0830."""
+"""sigrist_wages on its own folds, which hold out rows. Sigrist (2023) gives GPBoost an MSE of 0.0830."""
 
 import time
 import warnings
@@ -19,6 +19,4 @@ if __name__ == "__main__":
         print(
             f"fold {fold}: MSE {errors[-1]:.4f}, {time.process_time() - started:.0f} CPU seconds", flush=True
         )
-    print(
-        f"MSE {np.mean(errors):.4f}, with a standard error of {np.std(errors, ddof=1) / len(errors) ** 0.5:.4f}"
-    )
+    print(f"MSE {np.mean(errors):.4f} ± {np.std(errors, ddof=1) / len(errors) ** 0.5:.4f} (standard error)")

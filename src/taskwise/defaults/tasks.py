@@ -18,9 +18,9 @@ _MIXED_MODEL: Settings = {"learner.intercept": True, "learner.prior": True, "lea
 _PROCESS: Settings = {
     "training.steps": 250,
     "training.batch": 16,
-    "training.rate": 0.015,
-    "training.head_rate": 10.0,
-    "training.weight_decay": 0.2,
+    "training.rate": 0.04,
+    "training.head_rate": 3.0,
+    "training.weight_decay": 0.3,
     "training.clip": 0.02,  # every gradient is scaled to this, so that steps do not shrink as the loss does
 }
 _BLEND: Settings = {"validation.combine": True, "validation.episodes": 200}
@@ -29,7 +29,7 @@ _PLAIN_PROCESS: Settings = _NEURAL_PROCESS | {
     "encoder.width": 0,
     "training.steps": 120,
     "training.batch": 24,
-    "training.head_rate": 12.0,
+    "training.head_rate": 4.5,
     "training.weight_decay": 0.1,
 }
 _FOR_NUMBERS: dict[str, Settings] = {
@@ -119,7 +119,7 @@ def _for_process(data: Collection, given: Settings) -> Settings:
     kind = _noticed_kind(data, given)
     settings = _PROCESS | {"data.target_kind": kind, "learner.skewed": kind != "number"}
     if not given.get("data.forecast"):  # on its own clock, a new task is known from its first row on
-        settings |= {"episodes.opening": 0.5, "validation.opening": 1.0}
+        settings |= {"episodes.opening": 0.25, "validation.opening": 1.0}
     if given.get("strategy", "sq") != "sq" or given.get("policy.name", "constant") != "constant":
         return settings
     rows = int(np.quantile([len(members) for members in data.units.values()], 0.9))

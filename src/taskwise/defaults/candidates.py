@@ -42,8 +42,9 @@ def defaults_for(data: Collection, given: Settings) -> Defaults:
 
 def candidates(data: Data, given: Settings, recipe: str | None = None) -> dict[str, Config]:
     """The configurations that `fit` chooses among, by name. A recipe takes the place of the defaults."""
+    given = _calendar(data, given) | given if isinstance(data, Collection) else given
     defaults = defaults_for(data, given) if isinstance(data, Collection) else None
-    inputs = defaults.inputs() | _calendar(defaults.data, given) if defaults else {}
+    inputs = defaults.inputs() if defaults else {}
     if recipe is not None:
         size = given.get("data.image_size", inputs.get("data.image_size"))
         return {

@@ -112,6 +112,8 @@ def for_tasks(data: Collection, given: Settings, usual_encoder: str) -> Settings
         settings |= _MIXED_MODEL
     if learner == "gp" and numbers:
         settings |= _for_process(data, given)
+    if learner == "gp" and usual_encoder == "conv4":  # a rate that suits a small perceptron would wreck it
+        settings |= {"training.rate": 0.01, "training.head_rate": 12.0}
     return settings | ({"learner.tolerance": 1e-3} if learner == "logistic" else {})
 
 

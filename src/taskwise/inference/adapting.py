@@ -34,7 +34,7 @@ def adapt_support(trained: Trained, support: Support) -> tuple[Trained, Adapted]
         order.append(batch.tasks)
         fits.append(_task_tensors(meta, batch, support.names))
     back = np.argsort(np.concatenate(order))
-    tensors = {name: joined([fit[name] for fit in fits])[back] for name in fits[0]}
+    tensors = {name: joined([fit.pop(name) for fit in fits])[back] for name in list(fits[0])}
 
     calibration = trained.calibration
     if (calibration is None or calibration.rough) and len(errors := left_out_errors(meta, support)) > 1:

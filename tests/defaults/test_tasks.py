@@ -1,0 +1,56 @@
+"""What the defaults notice of a table."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from made import make_table
+
+from taskwise.config.options import data_config
+from taskwise.data.reading import read_data
+from taskwise.defaults.candidates import candidates
+
+RANDOM = np.random.default_rng(0)
+
+
+def configs(table, **settings):
+    given = {"data.task": "shop", "data.target": "sales"} | settings
+    return candidates(read_data(table, data_config(given)), given)
+
+
+@pytest.mark.parametrize(
+    ("sales", "kind"),
+    [
+        (RANDOM.poisson(0.7, 720), "count"),
+        (RANDOM.lognormal(size=720), "positive"),
+        (RANDOM.normal(size=720), "number"),
+        (RANDOM.poisson(500, 720), "number"),
+    ],
+    ids=["mostly zeros", "skewed", "signed", "far from zero"],
+)
+def test_the_kind_of_target_is_noticed_and_said(sales, kind, monkeypatch):
+    said = []
+    monkeypatch.setattr("taskwise.defaults.tasks.note", said.append)
+    chosen = configs(make_table().assign(sales=sales))
+    assert {config.data.target_kind for config in chosen.values()} == {kind}
+    assert chosen["process"].learner.options["skewed"] == (kind != "number") == bool(len(said))
+
+
+def test_a_setting_or_a_released_learner_leaves_counts_as_numbers():
+    table = make_table().assign(sales=RANDOM.poisson(0.7, 720))
+    for settings in ({"data.target_kind": "number"}, {"learner.name": "ridge"}):
+        for config in configs(table, **settings).values():
+            assert config.data.target_kind == "number" and not config.learner.options.get("skewed")
+
+
+@pytest.mark.parametrize(
+    "settings", [{"strategy": "loo"}, {"learner.name": "gp", "policy.name": "conditional"}]
+)
+def test_nested_training_is_left_out_where_it_cannot_be_honoured(settings):
+    assert configs(make_table())["process"].training.nested
+    assert not any(config.training.nested for config in configs(make_table(), **settings).values())
+
+
+def test_a_calendar_of_dates_adds_a_candidate_without_a_trend():
+    table = make_table().assign(week=np.tile(pd.date_range("2024-01-01", periods=24, freq="7D"), 30))
+    assert "process without trend" in configs(table, **{"data.order": "week"})
+    assert "process without trend" not in configs(table, **{"data.order": "week", "data.forecast": False})

@@ -118,8 +118,8 @@ def test_a_frozen_network_embeds_each_text_once_until_its_weights_change(tmp_pat
 @pytest.mark.parametrize(
     ("name", "prompt", "length", "normalised"),
     [
-        (USUAL_MODEL, "", 256, True),
-        ("hf:intfloat/e5-small-v2", "query: ", 512, True),
+        ("hf:sentence-transformers/all-MiniLM-L6-v2", "", 256, True),
+        (USUAL_MODEL, "query: ", 512, True),
         (MULTILINGUAL_MODEL, "", 128, False),
     ],
 )

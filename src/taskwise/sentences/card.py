@@ -11,7 +11,7 @@ from taskwise.config import DataConfig
 from taskwise.errors import TaskwiseError
 from taskwise.hubs import fetching, quiet_transformers
 
-USUAL_MODEL = "hf:sentence-transformers/all-MiniLM-L6-v2"
+USUAL_MODEL = "hf:intfloat/e5-small-v2"
 MULTILINGUAL_MODEL = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 Pooling = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]

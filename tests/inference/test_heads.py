@@ -119,6 +119,13 @@ def test_a_named_learner_is_kept(encoder):
     assert "head" not in remarks(model) and "penalty" in model.notes.chosen
 
 
+@pytest.mark.parametrize(("classes", "each"), [(8, 20), (4, 20), (4, 6)], ids=["spare", "none spare", "few"])
+def test_evaluate_says_what_abstaining_catches_and_turns_away(encoder, classes, each):
+    table = make_texts(TOPICS[:classes], each)
+    shares = encoder.evaluate(table, text="message", target="topic", episodes=30).uncertainty
+    assert shares["strangers_caught"] > 0.9 and 0.01 < shares["abstained"] < 0.2
+
+
 def test_left_out_strangeness_is_that_of_new_members():
     random = torch.Generator().manual_seed(0)
     labels = torch.arange(3).repeat(400, 6)

@@ -1,12 +1,14 @@
 """How well "none of these" works: the strangers that it catches, and the members that it turns away."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from taskwise.config import EpisodeConfig
 from taskwise.data.pool import Pool
-from taskwise.episodes import Examples
+from taskwise.episodes import Episodes, Examples
 from taskwise.evaluation.episodes import Scorer, stream
 from taskwise.randomness import generator
 from taskwise.uncertainty.calibration import Calibration
@@ -20,7 +22,7 @@ def abstention(
 ) -> dict[str, float]:
     """The shares `abstained` of an episode's own queries, and `strangers_caught` of other classes' examples.
 
-    A share is missing where it cannot be measured, as when every class is in every episode.
+    Where every class is in every episode, each episode hides one. A share that cannot be measured is missing.
 
     Args:
         scorer: The metalearner and the encoded classes.
@@ -40,6 +42,8 @@ def abstention(
     others, contrast = pool.load(tried, device), CONTRAST if calibration is None else calibration.contrast
     verdicts: dict[str, list[Tensor]] = {"abstained": [], "strangers_caught": []}
     for episodes in scorer.batches(stream(pool, shape, seed, "test"), min(count, _EPISODES)):
+        if 2 < len(pool.members) <= shape.ways:
+            episodes = Episodes(_without_class(episodes.support, 0), _without_class(episodes.query, 0))
         features = scorer.features(episodes)
         limits, centres = _limits(features.support, calibration, level), class_centres(features.support)
         strange = strangeness(centres, features.query.inputs, contrast).cpu() > limits
@@ -51,6 +55,29 @@ def abstention(
             verdicts["strangers_caught"].append((distances > limits[task])[is_stranger[task]])
     joined = {name: torch.cat(parts) for name, parts in verdicts.items()}
     return {name: float(values.double().mean()) for name, values in joined.items() if len(values)}
+
+
+def abstention_in(examples: Examples, calibration: Calibration | None, level: float) -> dict[str, float]:
+    """As `abstention`, for a task too small for episodes. Each class is the stranger in turn."""
+    if examples.outputs < 3:
+        return {}
+    contrast, caught, turned_away = CONTRAST if calibration is None else calibration.contrast, [], []
+    for hidden in range(examples.outputs):
+        rest = _without_class(examples, hidden)
+        limit = _limits(rest, calibration, level)
+        caught.append(
+            (strangeness(class_centres(rest), examples.inputs, contrast).cpu() > limit)[~rest.mask.cpu()]
+        )
+        turned_away.append((held_out_strangeness(rest, contrast).cpu() > limit)[rest.mask.cpu()])
+    shares = {"abstained": turned_away, "strangers_caught": caught}
+    return {name: float(torch.cat(verdicts).double().mean()) for name, verdicts in shares.items()}
+
+
+def _without_class(examples: Examples, hidden: int) -> Examples:
+    assert examples.classes is not None
+    classes = examples.classes.clone()
+    classes[:, hidden] = False
+    return replace(examples, mask=examples.mask & (examples.targets != hidden), classes=classes)
 
 
 def _limits(support: Examples, calibration: Calibration | None, level: float) -> Tensor:

@@ -78,7 +78,7 @@ class Method:
         features, codes, examples = self.support.features, self.support.codes, self.examples
         ways, device = examples.outputs, self.trained.meta.device
         sizes = codes.bincount(minlength=ways)
-        if sizes.max() == 1:  # only names can then stand in, and methods are not compared
+        if not self.can_compare:  # a name may then stand in for a class's only example
             sizes = examples.targets[0].bincount()
         asked = sizes[codes] > 1
         places = one_hot(codes, ways).cumsum(0).gather(1, codes[:, None])[:, 0]
@@ -99,8 +99,8 @@ class Method:
 
     @property
     def can_compare(self) -> bool:
-        """Whether any class has a second labelled example."""
-        return int(self.support.codes.bincount().max()) > 1
+        """Whether half of the classes or more have a second labelled example."""
+        return float((self.support.codes.bincount() > 1).float().mean()) >= 0.5
 
     def beats(self, other: "Method", doubt: float) -> bool:
         """Whether its loss is known to be lower than the other's by more than `doubt` standard errors."""
@@ -151,7 +151,7 @@ def choose(trained: Trained, support: Support) -> Choice:
         choice = _with_unlabelled(choice, usual.method, new_rows(support.unlabelled, support.features))
     if not settings.heads:
         return choice
-    why = "chosen on left-out examples" if rivals else "the usual one where no example can be left out"
+    why = "chosen on left-out examples" if rivals else "the usual one where few examples can be left out"
     return Choice(
         choice.method, [f"The head is {choice.method.trained.config.learner.name}, {why}.", *choice.remarks]
     )

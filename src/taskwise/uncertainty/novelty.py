@@ -34,7 +34,7 @@ def strangeness(centres: Tensor, queries: Tensor, contrast: float = CONTRAST) ->
     return (nearest - contrast * from_middle).nan_to_num(posinf=0)
 
 
-def held_out_strangeness(support: Examples) -> Tensor:
+def held_out_strangeness(support: Examples, contrast: float = CONTRAST) -> Tensor:
     """(B, N): each example's strangeness as if it were a new member of its class.
 
     An example is nearer to a mean of n that includes it than a new member is, by a factor of
@@ -50,4 +50,4 @@ def held_out_strangeness(support: Examples) -> Tensor:
     middle = (
         centres.nanmean(1, keepdim=True).nan_to_num() - (features - one_hot @ centres.nan_to_num()) / others
     )
-    return (nearest - CONTRAST * (features - middle).norm(dim=2)).nan_to_num(posinf=0)
+    return (nearest - contrast * (features - middle).norm(dim=2)).nan_to_num(posinf=0)

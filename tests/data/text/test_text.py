@@ -149,6 +149,7 @@ def test_meta_training_is_scored_beside_the_untrained_encoder(name, cli, tmp_pat
     result = json.loads(cli("evaluate", tmp_path / "run", "--episodes", 20, "--json").out)
     assert set(result["baselines"]) == {"chance", "nearest mean of words", "untrained encoder"}
     assert result["mean"] > 0.9 and result["uncertainty"]["strangers_caught"] > 0.5
+    assert cli("report", tmp_path / "run").code == 0
     ended = cli(
         "adapt", tmp_path / "run", tmp_path / "few.csv", "--text", "body", "--out", tmp_path / "model"
     )

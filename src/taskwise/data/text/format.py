@@ -35,6 +35,7 @@ class TextFormat(Format, frozen=True):
     noun: ClassVar[str] = "texts"
     wanted: ClassVar[str] = "texts"
     ready_encoder: ClassVar[str | None] = USUAL_MODEL
+    adapt_flags: ClassVar[str] = " --text COL --target COL"
     ignores: ClassVar[tuple[str, ...]] = ("order", "forecast", "image_size", "channels", "max_per_class")
 
     kind: str = "text"
@@ -107,6 +108,7 @@ class TextFormat(Format, frozen=True):
         return "words", torch.nn.functional.normalize(torch.from_numpy(bags)).numpy()
 
     def warn_of_leaks(self, data: Collection, rows: np.ndarray, split: Split) -> None:
+        super().warn_of_leaks(data, rows, split)
         if split.test:
             trained, tested = (set(data.only(names).inputs) - {""} for names in (split.train, split.test))
             if shared := len(trained & tested):

@@ -275,7 +275,7 @@ def _merged(known: list[str], added: list[str]) -> tuple[list[str], np.ndarray]:
         if len(known) > 1 or len(added) > 1:
             lacking = "The model's support" if known == [ONE_TASK] else "The new examples"
             raise TaskwiseError(
-                f"{lacking} named no task, and there are several: {listing(max(known, added, key=len))}. "
+                f"{lacking} named no task, and there are several: {listing(known if len(known) > 1 else added)}. "
                 "Give the task column both to adapt and to update."
             )
         return known, np.zeros(1, int)

@@ -84,7 +84,7 @@ class Text(Column, frozen=True):
             components=(directions[:width] * len(vectors) ** 0.5 / sizes[0]).round(decimals=6).tolist(),
             blank=int((tokenizer.ids([""]) != PADDING).sum()),
         )
-        column._network = network
+        column._network = network  # type: ignore[misc]  # pydantic freezes only the fields
         return column
 
     @property
@@ -124,7 +124,7 @@ class Text(Column, frozen=True):
             network.load_state_dict({name: tensors[f"{self.digest}.{name}"] for name in network.state_dict()})
             return network
 
-        self._network = _shared(self.digest, stored)
+        self._network = _shared(self.digest, stored)  # type: ignore[misc]
 
 
 def _frozen(card: Card, load: bool) -> SentenceNetwork:

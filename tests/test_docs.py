@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import timm
 from made import QUICK, make_photos, make_table
+from made_text import TOPICS, make_sentence_model, make_texts
 
 import taskwise
 from taskwise.config import Config
@@ -39,6 +40,13 @@ def desk(tmp_path, monkeypatch, photos):
     weekly.query("week < 12").to_csv("history.csv", index=False)
     weekly.query("week == 12").to_csv("latest_week.csv", index=False)
     weekly.query("week >= 12").drop(columns="sales").to_csv("coming_weeks.csv", index=False)
+    tickets = make_texts(TOPICS, 12).set_axis(["message", "team"], axis=1)
+    tickets.to_csv("archive.csv", index=False)
+    tickets[:36:3].to_csv("labelled.csv", index=False)
+    tickets[36:48:3].to_csv("more_labelled.csv", index=False)
+    tickets[["message"]][:48].to_csv("inbox.csv", index=False)
+    tickets[:60].assign(agent=[*"abcdef"] * 10, minutes=range(60)).to_csv("handled.csv", index=False)
+    make_sentence_model(Path("intfloat/e5-small-v2"))  # a folder of that name is found before the hub's model
     Path("photos").symlink_to(photos)
     for number, name in enumerate(["examples", "unlabelled", "sites/north", "sites/east", "sites/west"]):
         make_photos(Path(name), each=5, seed=number)

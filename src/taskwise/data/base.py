@@ -85,6 +85,7 @@ class Format(BaseModel, ABC, frozen=True):
         wanted: What messages say that a run of this kind takes.
         also_takes: The other kinds whose inputs `encode` can use.
         ready_encoder: A pretrained encoder to recommend where there is too little data to train on.
+        adapt_flags: What else `adapt` needs to be told with that encoder.
         ignores: The `data` settings that mean nothing for this kind, and get a warning if they are given.
     """
 
@@ -93,6 +94,7 @@ class Format(BaseModel, ABC, frozen=True):
     wanted: ClassVar[str] = "inputs like its own"
     also_takes: ClassVar[tuple[str, ...]] = ()
     ready_encoder: ClassVar[str | None] = None
+    adapt_flags: ClassVar[str] = ""
     ignores: ClassVar[tuple[str, ...]] = ()
 
     @classmethod

@@ -54,7 +54,7 @@ class Pool:
             members = {name: unit for name, unit in kept.items() if len(unit) > 1}
             if len(members) < 2:
                 raise TaskwiseError(
-                    "Fewer than two classes have two readable images. Save them as PNG or JPEG."
+                    f"Fewer than two classes have two readable {data.format.noun}. Replace the skipped ones."
                 )
         if data.tasks is None:
             groups = None if data.groups is None else data.groups[[unit[0] for unit in members.values()]]

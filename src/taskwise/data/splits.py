@@ -78,7 +78,7 @@ def too_few(data: Collection, count: int) -> TaskwiseError:
             "Check that --task names the column that tells tasks apart."
         )
     encoder = data.format.ready_encoder
-    remedy = f"taskwise adapt {encoder} {data.origin or 'FOLDER'} --out model"
+    remedy = f"taskwise adapt {encoder} {data.origin or 'FOLDER'}{data.format.adapt_flags} --out model"
     return TaskwiseError(
         f"{count} classes are too few to meta-train on: with some held out it takes {FEWEST_CLASSES}, and "
         "far more to do well." + (f" A pretrained encoder needs no training: {remedy}" if encoder else "")

@@ -132,13 +132,13 @@ class _Probe:
         figures |= sizes | {
             "gaussian_complexity": measures.gaussian_complexity(support[:50], sizes["head_norm"])
         }
-        if layers:
+        if layers and (radius := _radius(pool)) is not None:
             ingredients = shu.Ingredients(
                 tasks=self.tasks,
                 shots=support.mask.shape[1],
                 queries=max(1, self._sample.query.mask.shape[1]),
                 ways=support.outputs,
-                radius=_radius(pool),
+                radius=radius,
                 features=meta.problem.features,
                 **measures.layer_sizes(meta.encoder, self._initial().encoder) | sizes,
             )
@@ -182,11 +182,13 @@ def _units(source: Source, count: int) -> np.ndarray | None:
     return None if units is None else units.numpy()
 
 
-def _radius(pool: AnyPool) -> float:
+def _radius(pool: AnyPool) -> float | None:
+    """The largest norm of an input. Token ids have none."""
     if not isinstance(pool, Pool):
         return 5.0
     rows = torch.from_numpy(pool.used[:: len(pool.used) // 1000 + 1])
-    return float(pool.load(rows, torch.device("cpu")).flatten(1).norm(dim=1).max())
+    inputs = pool.load(rows, torch.device("cpu"))
+    return float(inputs.flatten(1).norm(dim=1).max()) if inputs.is_floating_point() else None
 
 
 def _held_out(exams: list[Exam], request: Request, clip: float) -> dict[str, Any]:

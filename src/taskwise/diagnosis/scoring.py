@@ -11,6 +11,8 @@ from taskwise.evaluation import Evaluation
 from taskwise.evaluation.exams import Request, new_exam, scored
 from taskwise.evaluation.intervals import wilson
 from taskwise.evaluation.leaks import warn_of_trained_names
+from taskwise.evaluation.strangers import abstention_in
+from taskwise.evaluation.tally import LEVEL
 from taskwise.inference.left_out import left_out_errors
 from taskwise.inference.support import Support
 from taskwise.trained import Trained
@@ -51,6 +53,7 @@ def _by_leave_one_out(trained: Trained, data: Collection) -> Evaluation:
         episodes=len(right),
         setting=f"{len(right)} examples of {len(labels)} classes, each left out in turn",
         verdict=f"There are too few examples for episodes. The 95% interval is {low:.0%} to {high:.0%}.",
+        uncertainty=abstention_in(next(support.batches(trained.meta)).examples, trained.calibration, LEVEL),
         by_unit={str(name): float(share) for name, share in by_class.items()},
         confusions=[(true, said, count) for (true, said), count in mistakes.most_common()],
     )

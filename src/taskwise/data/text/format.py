@@ -35,6 +35,7 @@ class TextFormat(Format, frozen=True):
     noun: ClassVar[str] = "texts"
     wanted: ClassVar[str] = "texts"
     ready_encoder: ClassVar[str | None] = USUAL_MODEL
+    adapt_flags: ClassVar[str] = " --text COL --target COL"
     ignores: ClassVar[tuple[str, ...]] = ("order", "forecast", "image_size", "channels", "max_per_class")
 
     kind: str = "text"

@@ -1,4 +1,4 @@
-"""Run by test_training: kill a run at 20 random moments, resuming each time. Forking saves the imports."""
+"""Run by test_loop.py: kill a run at 20 random moments, resuming each time. Forking saves the imports."""
 
 import os
 import random

@@ -25,7 +25,7 @@ def note(text: str) -> None:
 
 
 @contextmanager
-def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
+def progress(label: str, total: int, done: float = 0) -> Iterator[Callable[..., None]]:
     """Yield `advance(amount=1, status=None)`. Only the outermost bar shows; a log gets a line at times."""
     if _is_quiet() or _bar_is_up.get():
         yield lambda amount=1, status=None: None
@@ -43,7 +43,7 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[..., No
     task = bar.add_task(label, total=total, completed=done, status="")
     started = logged = time.monotonic()
 
-    def advance(amount: int = 1, status: str | None = None) -> None:
+    def advance(amount: float = 1, status: str | None = None) -> None:
         nonlocal logged
         bar.advance(task, amount)
         if status is not None:
@@ -51,7 +51,7 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[..., No
         now = time.monotonic()
         if bar.disable and now - logged > _LOG_SECONDS:
             logged, state = now, bar.tasks[0]
-            left = (now - started) * (total - state.completed) / max(state.completed - done, 1)
+            left = (now - started) * (total - state.completed) / max(state.completed - done, 1e-9)
             remaining = timedelta(seconds=round(left))
             note(f"{label}: {state.completed / total:.0%}, {remaining} left. {state.fields['status']}")
 

@@ -10,7 +10,13 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits a
 
 
 def run(body, stdout=subprocess.PIPE, **environment):
-    script = f"from taskwise.cli import app, main\n@app.command()\ndef probe():\n    {body}\nmain(['probe'])"
+    script = f"""import signal
+from taskwise.cli import app, main
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+@app.command()
+def probe():
+    {body}
+main(['probe'])"""
     command = [sys.executable, "-c", script]
     return subprocess.run(
         command, stdout=stdout, stderr=subprocess.PIPE, env=os.environ | environment, timeout=60

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -40,3 +42,14 @@ def test_shared_classes_dates_order_and_identifiers():
     assert model.classes_.tolist() == ["high", "low"]
     assert 0 < model.predict_proba(table)[:, 0].mean() < 0.5
     assert run.evaluate(episodes=20).log_loss.baselines["pooled boosting + offset"].mean > 0
+
+
+def test_the_validation_classes_can_be_trained_on_and_the_test_classes_stay(photos, tmp_path):
+    splits = []
+    for both in (False, True):
+        settings = QUICK | {"encoder.width": 4, "data.train_on_validation": both}
+        run = taskwise.fit(photos, steps=1, set=settings, out=tmp_path / str(both))
+        splits.append(json.loads((tmp_path / str(both) / "run.json").read_text())["split"])
+    usual, joined = splits
+    assert joined == {"train": sorted(usual["train"] + usual["val"]), "val": [], "test": usual["test"]}
+    assert "is rough" in str(run.adapt(photos))

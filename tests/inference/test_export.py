@@ -31,8 +31,8 @@ def exported(model, folder, **inputs):
     return np.load(folder / "outputs.npz")
 
 
-@pytest.mark.parametrize("learner", [*LEARNERS, "kernel_learner:Kernel"])
-def test_every_learner_exports(learner, tmp_path):
+@pytest.mark.parametrize("learner", [*sorted({*LEARNERS} - {"gp"}), "kernel_learner:Kernel"])
+def test_every_learner_of_classes_exports(learner, tmp_path):
     inputs, labels = make_clusters(3, 7, seed=1)
     model = taskwise.fit(make_clusters(), learner=learner, steps=1, set=QUICK).adapt(
         (inputs[::2], labels[::2] + 5)

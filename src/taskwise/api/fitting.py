@@ -1,6 +1,5 @@
 """`fit`: from data to a run."""
 
-import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -25,6 +24,7 @@ from taskwise.fitting.preparing import prepare
 from taskwise.fitting.training import Trainer
 from taskwise.trained import Loading
 from taskwise.training import Outcome, Ranks
+from taskwise.training.timing import Budget
 from taskwise.training.workspace import Workspace, workspace
 
 
@@ -90,7 +90,7 @@ def fit(
         queries: The number of examples to predict, counted as the shots are.
         tasks: Freeze this many training episodes and replay them.
         steps: Train for this many steps.
-        minutes: Take as many steps as fit into this time, reading and calibration included.
+        minutes: End after this time, reading and calibration included. The schedule follows the clock.
         seed: The same seed and number of steps give the same run.
         device: `auto`, `cpu`, `cuda` or `mps`.
         recipe: The name of a paper's settings, to use in place of the defaults.
@@ -101,7 +101,7 @@ def fit(
     Returns:
         The run, which can be evaluated, adapted to new tasks and saved.
     """
-    deadline = time.monotonic() + 60 * minutes if minutes else None
+    budget = Budget.from_now(minutes) if minutes else None
     require_one_budget(minutes, steps)
     if recipe and config:
         raise TaskwiseError("--recipe and --config both replace the defaults. Give one, and --set the rest.")
@@ -142,9 +142,11 @@ def fit(
         if network is not None and isinstance(examples, Collection):
             given = input_settings(network, examples.inputs) | given
         configs = _resumable_candidates(examples, given, recipe, space)
+        if steps_of := space.recalled("steps"):  # a checkpoint of format 1 has turned its minutes into steps
+            configs, budget = {name: c.with_steps(steps_of[name]) for name, c in configs.items()}, None
         shared = next(iter(configs.values()))
-        note(shared.summary(timed=deadline is not None))
-        trainer = Trainer(space, place, network, deadline)
+        note(shared.summary(timed=budget is not None))
+        trainer = Trainer(space, place, network, budget)
 
         preparation = prepare(examples, shared)
         choice = choose(trainer, configs, preparation)

@@ -1,5 +1,7 @@
 """What all commands do around their own work."""
 
+import atexit
+import gc
 import os
 from collections import Counter
 from typing import Any
@@ -24,11 +26,15 @@ class Command(TyperCommand):
 
 
 class ComputingCommand(Command):
-    """A command that trains or encodes. It has the process to itself, so it may tune the allocator."""
+    """A command that trains or encodes. It has the process to itself, so it may tune its memory."""
 
     def invoke(self, ctx: Any) -> Any:
         # Arrow's own allocator reserves a gigabyte at once, which counts against a limit such as ulimit's.
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+        # Importing PyTorch makes a million objects that are never garbage, and the collector would go through
+        # them again and again, and once more at the end. That is a quarter of a short command's time.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         from taskwise.devices import reuse_freed_memory
 
         reuse_freed_memory()

@@ -80,6 +80,7 @@ class DataConfig(Section):
         mean: Per channel on the 0-1 scale, as is `std`. By default the encoder's, or the training images'.
         max_per_class: Use only the first so many images of each class.
         held_out: The shares of tasks, groups or classes held out for validation and for test.
+        train_on_validation: Train on the validation part too, as is worth it once the settings are chosen.
         folds: Cross-validate over tasks in this many folds. 0 holds out one split instead.
     """
 
@@ -113,6 +114,7 @@ class DataConfig(Section):
     std: list[PositiveFloat] | None = None
     max_per_class: PositiveInt | None = None
     held_out: tuple[Share, Share] = (0.15, 0.15)
+    train_on_validation: bool = False
     folds: Literal[0] | Annotated[int, Field(ge=3)] = 0
 
     @property
@@ -175,7 +177,7 @@ class TrainingConfig(Section):
         pretrain_batch: Images in such a step.
         joint: Encode support and queries as one batch. The MetaOptNet recipes encode them apart.
         nested: Score each episode with its first 0, 1, 2, 3, 5, 8... support examples, and not only with all.
-        mixed_precision: On CUDA, run the encoder in bfloat16. The solvers stay in float32 or better.
+        mixed_precision: Train and score with the encoder in bfloat16, where the hardware has it natively.
         checkpoint_seconds: The time between checkpoints.
     """
 

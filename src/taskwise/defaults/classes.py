@@ -25,9 +25,9 @@ HEADS = [
 
 def bare_settings(name: str, given: Settings) -> Settings:
     """A pretrained encoder with no run. It chooses its head, unless the user has set something of it."""
-    if any(key.startswith(("learner.", "policy.", "regularizers.")) for key in given):
-        return frozen_settings(name, given.get("learner.name", "prototype"))
-    return frozen_settings(name, "gaussian") | {"adapting.heads": True}
+    chooses = not any(key.startswith(("learner.", "policy.", "regularizers.")) for key in given)
+    learner = "gaussian" if chooses else given.get("learner.name", "prototype")
+    return frozen_settings(name, learner) | {"adapting.heads": chooses, "training.mixed_precision": True}
 
 
 def frozen_settings(name: str, learner: str = "prototype") -> Settings:

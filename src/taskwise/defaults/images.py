@@ -47,11 +47,19 @@ class ImageDefaults(Defaults):
     def inputs(self) -> Settings:
         return image_settings(self._seen, self.given)
 
+    @property
+    def _precision(self) -> Settings:
+        """The built-in and the pretrained encoders do well in bfloat16. Users' own modules may not."""
+        name = self.given.get("encoder.name", "conv4")
+        return {"training.mixed_precision": name in ("conv4", "resnet12") or is_pretrained(name)}
+
     def methods(self) -> dict[str, Settings]:
         data, given = self.data, self.given
         if data.tasks is not None:
-            return {"only": for_tasks(data, given, "conv4") | sparing_pretrained(given)}
-        return {"only": for_classes(given, "conv4", _MUON | _from_scratch(self._seen, given))}
+            return {"only": for_tasks(data, given, "conv4") | sparing_pretrained(given) | self._precision}
+        return {
+            "only": for_classes(given, "conv4", _MUON | _from_scratch(self._seen, given)) | self._precision
+        }
 
     def advise(self, has_recipe: bool) -> None:
         data, given = self.data, self.given
@@ -66,8 +74,8 @@ class ImageDefaults(Defaults):
     def domains(self) -> Settings:
         name = self.given.get("encoder.name", "timm:resnet18.a1_in1k")
         if is_pretrained(name):
-            return for_pretrained(name, self._seen.side, self.given)
-        return {"encoder.name": name, "training.batch": 16} | self.inputs() | FROM_SCRATCH
+            return for_pretrained(name, self._seen.side, self.given) | self._precision
+        return {"encoder.name": name, "training.batch": 16} | self.inputs() | FROM_SCRATCH | self._precision
 
 
 def image_settings(seen: Survey, given: Settings) -> Settings:

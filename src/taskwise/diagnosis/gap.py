@@ -68,7 +68,7 @@ class _Probe:
         self.trained, self.config, self._count = exam.trained, exam.trained.config, count
         self._pools, self.square = (exam.train, thin(exam.test)), exam.trained.targets.scale**2
         self._train, self._test = (
-            Scorer.of(exam.trained.meta, pool) for pool in (thin(exam.train), self._pools[1])
+            Scorer.of_run(exam.trained, pool) for pool in (thin(exam.train), self._pools[1])
         )
         shape, frozen = self.config.episodes, self.config.training.tasks
         if isinstance(exam.test, Pool) and exam.test.targets is None:
@@ -76,7 +76,7 @@ class _Probe:
                 update={"ways": min(shape.ways, len(exam.test.members)), "fewest_ways": None}
             )
         if frozen:  # the very episodes that were replayed
-            self._train = Scorer.of(exam.trained.meta, exam.train)
+            self._train = Scorer.of_run(exam.trained, exam.train)
         self._shape = shape.model_copy(update={"queries": shape.queries or 5})
         self._seen = stream(
             self._train.pool,
@@ -208,7 +208,7 @@ def _held_out(exams: list[Exam], request: Request, clip: float) -> dict[str, Any
 
 def _bound(exam: Exam, shape: EpisodeConfig, count: int, clip: float, delta: float) -> tuple[float, int]:
     scorer, square = (
-        Scorer.of(exam.trained.meta, thin(exam.test)),
+        Scorer.of_run(exam.trained, thin(exam.test)),
         exam.trained.targets.scale**2,
     )
     source = stream(scorer.pool, shape, 0, "bound")

@@ -109,7 +109,7 @@ class Inspection:
         return [self._curve(homes[name], name, number) for number, name in enumerate(names)]
 
     def _curve(self, exam: Exam, name: str, number: int) -> Curve:
-        scorer, trained = Scorer.of(exam.trained.meta, exam.test), exam.trained
+        scorer, trained = Scorer.of_run(exam.trained, exam.test), exam.trained
         episode = stream(scorer.pool, self.shape(queries=200), 0, "curves")(np.array([number]))
         both = episode.joined()
         (bounds,) = _intervals(trained, scorer, replace(episode, query=both), [0.9])
@@ -124,7 +124,7 @@ class Inspection:
         return self._request.shape.model_copy(update=changes)
 
     def _sample(self, exam: Exam) -> tuple[Scorer, Episodes]:
-        scorer = Scorer.of(exam.trained.meta, exam.test)
+        scorer = Scorer.of_run(exam.trained, exam.test)
         return scorer, next(scorer.batches(stream(scorer.pool, self._request.shape, 0, "test"), self._count))
 
 

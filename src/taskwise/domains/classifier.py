@@ -13,6 +13,7 @@ from taskwise.data.pool import Pool
 from taskwise.devices import upload
 from taskwise.evaluation.features import encode_rows
 from taskwise.networks.per_task import places_of_tensors
+from taskwise.precision import in_precision
 from taskwise.randomness import derive, distinct, integers
 from taskwise.training import Ranks
 from taskwise.training.views import augmented
@@ -30,13 +31,26 @@ class Batch:
 
 @final
 class Classifier(nn.Module):
-    """One linear head for all domains, or one for each. `gain` scales their random start."""
+    """One linear head for all domains, or one for each.
+
+    Args:
+        extractor: Maps inputs to features.
+        features: How many features it makes.
+        classes: The number of classes of each head.
+        gain: Scales the heads' random start.
+        mixed: As `training.mixed_precision`.
+    """
 
     def __init__(
-        self, extractor: nn.Module, features: int, classes: Sequence[int], gain: float = 1.0
+        self,
+        extractor: nn.Module,
+        features: int,
+        classes: Sequence[int],
+        gain: float = 1.0,
+        mixed: bool = False,
     ) -> None:
         super().__init__()
-        self.extractor, self.features = extractor, features
+        self.extractor, self.features, self.mixed = extractor, features, mixed
         heads = [nn.Linear(features, count) for count in classes]
         for head in heads:
             nn.init.xavier_uniform_(head.weight, gain)
@@ -44,24 +58,25 @@ class Classifier(nn.Module):
         self.heads = nn.ModuleList(heads)
 
     def head(self, domain: int) -> nn.Module:
+        """The head that this domain's examples go to."""
         return self.heads[domain % len(self.heads)]
 
     def trainable(self) -> dict[str, Tensor]:
+        """The extractor's weights that training changes, by name."""
         return {name: weight for name, weight in self.extractor.named_parameters() if weight.requires_grad}
 
     def extract(self, batches: Sequence[Batch], weights: Mapping[str, Tensor] | None = None) -> list[Tensor]:
         """Each batch's features, from one pass. With `weights` it is virtual, and changes no statistics."""
         inputs = torch.cat([batch.inputs for batch in batches])
-        if weights is None:
-            features = self.extractor(inputs)
-        else:
-            tensors = {name: buffer.clone() for name, buffer in self.extractor.named_buffers()} | dict(
-                weights
-            )
-            places = places_of_tensors(self.extractor).items()
-            placed = {place: tensors[name] for place, name in places if name in tensors}
-            features = functional_call(self.extractor, placed, (inputs,), tie_weights=False)
+        with in_precision(self.mixed, inputs.shape[1:], inputs.device):
+            features = self.extractor(inputs) if weights is None else self._virtual(inputs, weights)
         return list(features.split([len(batch.inputs) for batch in batches]))
+
+    def _virtual(self, inputs: Tensor, weights: Mapping[str, Tensor]) -> Tensor:
+        tensors = {name: buffer.clone() for name, buffer in self.extractor.named_buffers()} | dict(weights)
+        places = places_of_tensors(self.extractor).items()
+        placed = {place: tensors[name] for place, name in places if name in tensors}
+        return functional_call(self.extractor, placed, (inputs,), tie_weights=False)
 
     def losses(self, batches: Sequence[Batch], features: Sequence[Tensor]) -> Tensor:
         """Each batch's mean cross-entropy."""
@@ -69,6 +84,7 @@ class Classifier(nn.Module):
         return torch.stack([nn.functional.cross_entropy(self.head(b.domain)(f), b.classes) for b, f in pairs])
 
     def loss(self, batches: Sequence[Batch], weights: Mapping[str, Tensor] | None = None) -> Tensor:
+        """This rank's share of the batches' summed losses. `weights` is as for `extract`."""
         return self.losses(batches, self.extract(batches, weights)).sum() * batches[0].share
 
 
@@ -79,10 +95,6 @@ class Labelled:
     rows: np.ndarray
     classes: np.ndarray
 
-    def features(self, pool: Pool, extractor: nn.Module, device: torch.device) -> Tensor:
-        found = encode_rows(replace(pool, members={"": self.rows}), extractor, device)
-        return torch.from_numpy(found[np.argsort(np.argsort(self.rows))])
-
 
 @dataclass(frozen=True)
 class Sources:
@@ -90,6 +102,7 @@ class Sources:
 
     Attributes:
         views: The extractor's inputs: the plain view first, then any other fixed views of the same rows.
+        mixed: As `training.mixed_precision`.
     """
 
     views: Sequence[Pool]
@@ -98,6 +111,14 @@ class Sources:
     augment: Sequence[str]
     device: torch.device
     ranks: Ranks
+    mixed: bool = False
+
+    def features(self, rows: np.ndarray, extractor: nn.Module) -> Tensor:
+        """The extractor's features of these rows of the plain view, in their order."""
+        ascending = encode_rows(
+            replace(self.views[0], members={"": rows}), extractor, self.device, self.mixed
+        )
+        return torch.from_numpy(ascending[np.argsort(np.argsort(rows))])
 
     def batch(self, domain: int, size: int, *key: int | str) -> Batch:
         own, keys = self.train[domain], derive(*key, domain)

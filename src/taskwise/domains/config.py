@@ -1,6 +1,6 @@
 """The settings of domain training."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
@@ -40,3 +40,7 @@ class DomainConfig(Section):
     regularizers: dict[str, dict[str, Any]] = {}
     training: TrainingConfig = TrainingConfig()
     protocol: ProtocolConfig = ProtocolConfig()
+
+    def with_steps(self, steps: int) -> Self:
+        """The same settings, for that many steps."""
+        return self.model_copy(update={"training": self.training.model_copy(update={"steps": steps})})

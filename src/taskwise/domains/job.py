@@ -15,7 +15,6 @@ from taskwise.networks.derivatives import lacking_derivative
 from taskwise.randomness import generator, seeded
 from taskwise.regularizers import L2SP
 from taskwise.training import Job, Optimiser
-from taskwise.training.views import in_precision
 
 
 @dataclass(frozen=True)
@@ -29,12 +28,15 @@ class Phase:
 
     @property
     def steps(self) -> int:
+        """The length of this phase's schedule."""
         return round(self.share * self.config.training.steps)
 
     def part(self, share: float) -> "Phase":
+        """The same work, for that share of the run's steps."""
         return replace(self, share=share)
 
     def require_two_sources(self) -> None:
+        """Refuse a method that compares source domains where there is one."""
         if len(self.sources.train) < 2:
             raise TaskwiseError(
                 f"{self.config.method.name} learns from how source domains differ, and one is left once the "
@@ -76,8 +78,7 @@ class DomainJob(Job):
     def step(self, index: int) -> Tensor:
         device = self.phase.sources.device
         self.classifier.train()
-        dropout = seeded(self.phase.config.seed, "dropout", index, self.ranks.rank, device=device)
-        with dropout, in_precision(self.training, device):
+        with seeded(self.phase.config.seed, "dropout", index, self.ranks.rank, device=device):
             loss = self.learn(index)
         modules = [self.model, *(part for part in self.parts.values() if isinstance(part, nn.Module))]
         self.ranks.average(buffer for module in modules for buffer in module.buffers())
@@ -87,7 +88,7 @@ class DomainJob(Job):
         """Apply the classifier's gradients, with L2-SP's."""
         if self._anchor is not None:
             (self._anchor(self.classifier.trainable()) / self.ranks.count).backward()
-        self.optimiser.step(index)
+        self.optimiser.step(self.position(index))
 
     def batches(
         self, index: int, domains: Iterable[int] | None = None, purpose: str = "train"
@@ -103,15 +104,16 @@ class DomainJob(Job):
         ]
 
     def shuffled(self, index: int) -> list[int]:
+        """The source domains in the order of step `index`."""
         return generator(self.phase.config.seed, "domains", index).permutation(self.domains).tolist()
 
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
         """The mean over source domains of the error rate on their validation splits."""
         sources, errors = self.phase.sources, []
-        for domain, own in enumerate(sources.val):
-            if len(own.rows):
-                features = own.features(sources.views[0], self.classifier.extractor, sources.device)
+        for domain, part in enumerate(sources.val):
+            if len(part.rows):
+                features = sources.features(part.rows, self.classifier.extractor)
                 answers = self.classifier.head(domain)(features.to(sources.device)).argmax(1).cpu().numpy()
-                errors.append((answers != own.classes).mean())
+                errors.append((answers != part.classes).mean())
         return {"validation_error": float(sum(errors) / len(errors))} if errors else {}

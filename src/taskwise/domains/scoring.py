@@ -13,7 +13,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor, nn
 
-from taskwise.domains.classifier import Labelled
 from taskwise.domains.reading import Domains
 from taskwise.domains.training import Setup
 from taskwise.domains.transfer import classify, few_of_each
@@ -44,13 +43,14 @@ class Examiner:
     initial: nn.Module
 
     def features(self, rows: np.ndarray, extractor: nn.Module | None = None) -> Tensor:
+        """These examples' features under an extractor, by default the trained one."""
         phase = self.setup.phase
-        own = Labelled(self.setup.places[rows], rows)
         extractor = phase.classifier.extractor if extractor is None else extractor
-        return own.features(phase.sources.views[0], extractor, phase.sources.device)
+        return phase.sources.features(self.setup.places[rows], extractor)
 
     @torch.no_grad()
     def logits(self, features: Tensor) -> Tensor:
+        """The shared head's logits, on the CPU."""
         return self.setup.phase.classifier.head(0)(features.to(self.setup.phase.sources.device)).cpu()
 
     def knows(self, target: str) -> bool:
@@ -58,7 +58,16 @@ class Examiner:
         labels, classes = self.domains.data.labels[self.domains.rows(target)], self.setup.classes
         return len(classes) == 1 and np.isin(labels, classes[0]).mean() >= 0.5
 
+    def cost(self, targets: list[str]) -> float:
+        """About how many validation checks it takes to score these targets, by the examples encoded."""
+        phase = self.setup.phase
+        passes = 2 if phase.config.protocol.probe else 1
+        samples = sum(len(self._sample(name)) for name in [*self.sources * passes, *targets])
+        scored = sum(len(self.domains.rows(name)) for name in targets)
+        return 1 + (samples + passes * scored) / max(sum(len(part.rows) for part in phase.sources.val), 1)
+
     def score(self, target: str) -> Scored:
+        """Score a target with the shared head or, if its classes are new, with one fitted to its features."""
         return self._with_the_head(target) if self.knows(target) else self._on_features(target)
 
     def _with_the_head(self, target: str) -> Scored:
@@ -78,7 +87,7 @@ class Examiner:
                 probe.fit(self.features(seen, self.initial).numpy(), labels[seen])
             answers["untrained probe"] = probe.predict(self.features(rows, self.initial).numpy())
         answers["taskwise"] = classes[self.logits(self.features(rows)).argmax(1).numpy()]
-        return Scored(rows, {name: own == labels[rows] for name, own in answers.items()}, {})
+        return Scored(rows, {name: said == labels[rows] for name, said in answers.items()}, {})
 
     def _on_features(self, target: str) -> Scored:
         protocol, labels = self.setup.phase.config.protocol, self.domains.data.labels
@@ -90,12 +99,12 @@ class Examiner:
         right, few_shot = {"majority class": labels[rows] == pd.Series(labels[train]).mode()[0]}, {}
         extractors = {"untrained probe": self.initial} if protocol.probe else {}
         for name, extractor in {**extractors, "taskwise": None}.items():
-            known, asked = (self.features(own, extractor).numpy() for own in (train, rows))
+            known, asked = (self.features(part, extractor).numpy() for part in (train, rows))
             right[name] = classify(protocol.classifier, known, labels[train], asked) == labels[rows]
         for shots in protocol.shots:
             draws = (few_of_each(labels[train], shots, draw) for draw in range(protocol.draws))
             answers = (classify(protocol.classifier, known[few], labels[train][few], asked) for few in draws)
-            score = estimate(np.array([(own == labels[rows]).mean() for own in answers]))
+            score = estimate(np.array([(said == labels[rows]).mean() for said in answers]))
             few_shot[shots] = {"mean": score.mean, "ci95": score.ci95}
         return Scored(rows, right, few_shot)
 
@@ -124,7 +133,7 @@ class Examiner:
             for to in (False, True)
         )
         size, ways = (
-            int(np.mean([len(own.rows) for own in self.setup.phase.sources.train])),
+            int(np.mean([len(part.rows) for part in self.setup.phase.sources.train])),
             max(map(len, heads)),
         )
         pool = self.setup.phase.sources.views[0]

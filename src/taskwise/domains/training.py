@@ -1,8 +1,6 @@
 """From domains and an encoder to a trained classifier, chosen on the source domains alone."""
 
-import copy
 import itertools
-import time
 from dataclasses import dataclass, replace
 from typing import Self, final
 
@@ -24,7 +22,7 @@ from taskwise.errors import TaskwiseError, choose, listing, warn
 from taskwise.evaluation.features import through_frozen
 from taskwise.randomness import seeded
 from taskwise.training import Outcome, Plan, Ranks, train
-from taskwise.training.timing import seconds_per_step
+from taskwise.training.timing import Allowance
 from taskwise.training.workspace import Workspace
 
 
@@ -65,7 +63,7 @@ class Setup:
         ranks: Ranks,
     ) -> Self:
         """`pool` has one member: each of the examples of `domains`. `names` are the sources."""
-        device, protocol = device_of(encoder), config.protocol
+        device, protocol, mixed = device_of(encoder), config.protocol, config.training.mixed_precision
         if config.training.batch < max(2, ranks.count):
             raise TaskwiseError(
                 "training.batch, the examples of each domain, must be 2 or more, and one a rank."
@@ -75,20 +73,22 @@ class Setup:
         views = [pool]
         if parts or protocol.views:
             networks = [prefix, *(nn.Sequential(_View(kind), prefix) for kind in protocol.views)]
-            views = [through_frozen(pool, network, device) for network in networks]
+            views = [through_frozen(pool, network, device, mixed) for network in networks]
         places, labels = views[0].members[""], domains.data.labels
         classes = _classes({name: np.unique(labels[domains.rows(name)]) for name in names}, protocol.heads)
 
         def labelled(part: str) -> list[Labelled]:
-            found = [domains.rows(name, part) for name in names]
+            by_domain = [domains.rows(name, part) for name in names]
             indices = [pd.Index(classes[number % len(classes)]) for number in range(len(names))]
             return [
-                Labelled(places[rows], own.get_indexer(labels[rows]))
-                for rows, own in zip(found, indices, strict=True)
+                Labelled(places[rows], index.get_indexer(labels[rows]))
+                for rows, index in zip(by_domain, indices, strict=True)
             ]
 
-        sources = Sources(views, labelled("train"), labelled("val"), config.training.augment, device, ranks)
-        if empty := [name for name, own in zip(names, sources.train, strict=True) if not len(own.rows)]:
+        sources = Sources(
+            views, labelled("train"), labelled("val"), config.training.augment, device, ranks, mixed
+        )
+        if empty := [name for name, part in zip(names, sources.train, strict=True) if not len(part.rows)]:
             raise TaskwiseError(
                 f"{listing(empty)} has no training examples. Add its list, or remove the domain."
             )
@@ -98,6 +98,7 @@ class Setup:
                 feature_width(encoder, pool.format.shape),
                 list(map(len, classes)),
                 protocol.head_gain,
+                mixed,
             )
         return cls(Phase(classifier.to(device), sources, config), places, classes)
 
@@ -105,43 +106,33 @@ class Setup:
 def _classes(present: dict[str, np.ndarray], heads: str) -> list[np.ndarray]:
     every = np.unique(np.concatenate(list(present.values())))
     if heads == "domain" or (
-        heads == "auto" and np.mean([len(own) for own in present.values()]) <= len(every) / 2
+        heads == "auto" and np.mean([len(classes) for classes in present.values()]) <= len(every) / 2
     ):
         return list(present.values())
-    for name, own in present.items():
-        if len(own) < len(every):
-            warn(f"The domain {name} has no examples of {listing(np.setdiff1d(every, own))}. Others do.")
+    for name, classes in present.items():
+        if len(classes) < len(every):
+            warn(f"The domain {name} has no examples of {listing(np.setdiff1d(every, classes))}. Others do.")
     return [every]
 
 
-def train_method(phase: Phase, space: Workspace) -> Outcome:
-    """Train each of the method's phases, and return their joined history."""
-    config, whole = phase.config, Outcome([0], [float("inf")], [0])
+def train_method(phase: Phase, space: Workspace, allowance: Allowance | None = None) -> Outcome:
+    """Train each of the method's phases, and return their joined history. They share any `allowance`."""
+    config, whole, left = phase.config, Outcome([0], [float("inf")], [0]), 1.0
     jobs = build_part("method", choose("method", config.method.name, METHODS), config.method.options, phase)
     for number in itertools.count(1):
         with seeded(config.seed, "phase", number):
             job = next(jobs, None)
         if job is None or whole.diverged[0]:
             break
-        plan = Plan(job.phase.steps, config.protocol.checks, "best", space.checkpoint(f"phase{number}"))
-        plan = replace(plan, checkpoint_seconds=config.training.checkpoint_seconds, label=type(job).__name__)
-        whole = whole.followed_by(
-            train(job, replace(plan, watch=space.watcher(config.training.tensorboard, after=whole)))
+        plan = Plan(
+            job.phase.steps,
+            config.protocol.checks,
+            checkpoint=space.checkpoint(f"phase{number}"),
+            checkpoint_seconds=config.training.checkpoint_seconds,
+            label=type(job).__name__,
+            watch=space.watcher(config.training.tensorboard, after=whole),
+            allowance=allowance and replace(allowance, share=job.phase.share / max(left, 1e-9)),
         )
+        whole, left = whole.followed_by(train(job, plan)), left - job.phase.share
     phase.classifier.eval()
     return whole
-
-
-def steps_by(deadline: float, phase: Phase) -> int:
-    """The steps that end by that monotonic time, less a fifth to score in. Each phase is timed on a copy."""
-    trial, config = replace(phase, classifier=copy.deepcopy(phase.classifier)), phase.config
-    step = checks = 0.0
-    for job in build_part(
-        "method", choose("method", config.method.name, METHODS), config.method.options, trial
-    ):
-        step += job.phase.share * seconds_per_step(job, min(2.0, (deadline - time.monotonic()) / 40))
-        started = time.monotonic()
-        job.validate()
-        checks += config.protocol.checks * (time.monotonic() - started)
-    left = 0.8 * (deadline - time.monotonic())
-    return max(2, int(max(left - checks, left / 2) / step))

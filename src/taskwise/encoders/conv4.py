@@ -22,21 +22,29 @@ class _FirstBlock(nn.Sequential):
         if not (norm.training and type(norm) is nn.BatchNorm2d and images.is_cpu):
             return super().forward(images)
         assert isinstance(convolution, nn.Conv2d)
-        assert norm.running_mean is not None and norm.running_var is not None
-        assert norm.num_batches_tracked is not None and norm.momentum is not None
-        weight = convolution.weight
-        patches = nn.functional.pad(images, (1, 1, 1, 1)).unfold(2, 3, 1).unfold(3, 3, 1)
-        patches, rows = patches.permute(1, 4, 5, 0, 2, 3).reshape(weight[0].numel(), -1), weight.flatten(1)
-        centre, count = patches.mean(1), patches.shape[1]
-        patches = patches - centre[:, None]
-        mean, variance = rows @ centre, (rows @ (patches @ patches.T / count) * rows).sum(1).clamp_min(0)
-        with torch.no_grad():
-            norm.running_mean.lerp_(mean, norm.momentum)
-            norm.running_var.lerp_(variance * count / (count - 1), norm.momentum)
-            norm.num_batches_tracked.add_(1)
-        scale = norm.weight * (variance + norm.eps).rsqrt()
-        scaled = nn.functional.conv2d(images, weight * scale[:, None, None, None], padding=1)
-        return activation(pool(scaled) + (norm.bias - mean * scale)[:, None, None])
+        with torch.autocast("cpu", enabled=False):
+            scale, shift = _folded(convolution.weight, norm, images)
+        pooled = pool(
+            nn.functional.conv2d(images, convolution.weight * scale[:, None, None, None], padding=1)
+        )
+        return activation(pooled + shift.to(pooled.dtype)[:, None, None])
+
+
+def _folded(weight: Tensor, norm: nn.BatchNorm2d, images: Tensor) -> tuple[Tensor, Tensor]:
+    """The scale and the shift by which `norm` would change each channel. Its running statistics move on."""
+    assert norm.running_mean is not None and norm.running_var is not None
+    assert norm.num_batches_tracked is not None and norm.momentum is not None
+    patches = nn.functional.pad(images, (1, 1, 1, 1)).unfold(2, 3, 1).unfold(3, 3, 1)
+    patches, rows = patches.permute(1, 4, 5, 0, 2, 3).reshape(weight[0].numel(), -1), weight.flatten(1)
+    centre, count = patches.mean(1), patches.shape[1]
+    patches = patches - centre[:, None]
+    mean, variance = rows @ centre, (rows @ (patches @ patches.T / count) * rows).sum(1).clamp_min(0)
+    with torch.no_grad():
+        norm.running_mean.lerp_(mean, norm.momentum)
+        norm.running_var.lerp_(variance * count / (count - 1), norm.momentum)
+        norm.num_batches_tracked.add_(1)
+    scale = norm.weight * (variance + norm.eps).rsqrt()
+    return scale, norm.bias - mean * scale
 
 
 @final

@@ -17,6 +17,7 @@ from taskwise.evaluation.features import embedded
 from taskwise.learners import Prediction
 from taskwise.learners.base import losses
 from taskwise.metalearner import MetaLearner, Strategy
+from taskwise.trained import Trained
 
 _NUMBERS = 2_000_000  # input numbers in a batch of episodes
 
@@ -43,12 +44,17 @@ class Scorer:
     pool: AnyPool
 
     @classmethod
-    def of(cls, meta: MetaLearner, pool: AnyPool) -> Self:
-        """Encode the pool with the metalearner's encoder."""
+    def of(cls, meta: MetaLearner, pool: AnyPool, mixed: bool = False) -> Self:
+        """Encode the pool with the metalearner's encoder. `mixed` is as `training.mixed_precision`."""
         meta.eval()
         if not isinstance(pool, Pool):
             return cls(meta, pool)
-        return cls(meta.with_encoder(nn.Identity()), embedded(pool, meta.encoder, meta.device))
+        return cls(meta.with_encoder(nn.Identity()), embedded(pool, meta.encoder, meta.device, mixed))
+
+    @classmethod
+    def of_run(cls, trained: Trained, pool: AnyPool) -> Self:
+        """Encode the pool in the precision that the run was trained in."""
+        return cls.of(trained.meta, pool, trained.config.training.mixed_precision)
 
     def batches(self, source: Source, count: int) -> Iterator[Episodes]:
         """The first `count` episodes, of row numbers still. Memory does not grow with the count."""

@@ -137,7 +137,7 @@ def scored(exams: list[Exam], request: Request, adjective: str) -> Evaluation:
             exam.test.warn_if_small(shape)
         trained, count = exam.trained, max(1, round(request.episodes * size / sum(sizes)))
         baselines = _baselines(exam, shape) if request.baselines else {}
-        trial = Trial(Scorer.of(trained.meta, exam.test), trained.targets, trained.calibration, baselines)
+        trial = Trial(Scorer.of_run(trained, exam.test), trained.targets, trained.calibration, baselines)
         tally.add(trial, shape, count, request.seed)
     setting = f"{request.episodes:,} {shape.shots}-shot episodes"
     if not isinstance(first, Pool):
@@ -189,5 +189,5 @@ def _without_training(trained: Trained, test: Pool) -> dict[str, Baseline]:
         return {}
     if encoder is None:
         return {}
-    features = embedded(test, encoder, trained.meta.device).rows
+    features = embedded(test, encoder, trained.meta.device, trained.config.training.mixed_precision).rows
     return {"untrained encoder": gaussian_head(torch.from_numpy(features))}

@@ -14,6 +14,7 @@ from taskwise.data.pool import Pool
 from taskwise.devices import upload
 from taskwise.encoders.embedding import Embedding
 from taskwise.networks.trial import outputs_of
+from taskwise.precision import in_precision, is_lowered
 from taskwise.prefetching import prefetched
 from taskwise.storage.atomic import atomic_file, cache_entry
 
@@ -21,57 +22,63 @@ _NUMBERS = 250_000  # input numbers in a pass on the CPU: more would fall out of
 _CPU = torch.device("cpu")
 
 
-def embedded(pool: Pool, encoder: nn.Module, device: torch.device) -> Pool:
-    """The pool with features in place of inputs. A frozen prefix's are cached on disk."""
+def embedded(pool: Pool, encoder: nn.Module, device: torch.device, mixed: bool = False) -> Pool:
+    """The pool with features in place of inputs. A frozen prefix's are cached on disk.
+
+    Here and below, `mixed` is as `training.mixed_precision`.
+    """
     parts = encoder.split() if isinstance(encoder, Embedding) else None
     if parts is not None:
-        pool, encoder = through_frozen(pool, parts[0], device), parts[1]
+        pool, encoder = through_frozen(pool, parts[0], device, mixed), parts[1]
     if not isinstance(encoder, nn.Identity):
-        return pool.with_rows(encode_rows(pool, encoder, device))
+        return pool.with_rows(encode_rows(pool, encoder, device, mixed))
     if pool.targets is None:
         return pool
     # The baselines of tasks look up an episode's rows among the used ones, as any encoder leaves them.
     return replace(pool.with_rows(pool.rows[pool.used]), format=pool.format)
 
 
-def through_frozen(pool: Pool, prefix: nn.Module, device: torch.device) -> Pool:
+def through_frozen(pool: Pool, prefix: nn.Module, device: torch.device, mixed: bool = False) -> Pool:
     """Decoded files have a cache entry that names them and their version; so then have their features."""
     source = getattr(pool.rows, "filename", None)
     if source is None or not prefix.state_dict():
-        return pool.with_rows(encode_rows(pool, prefix, device))
-    key = hashlib.sha256(repr((prefix, pool.format)).encode())
+        return pool.with_rows(encode_rows(pool, prefix, device, mixed))
+    lowered = is_lowered(mixed, pool.format.shape, device)
+    key = hashlib.sha256(repr((prefix, pool.format, lowered)).encode())
     for values in (pool.used, *(value.cpu().numpy() for value in prefix.state_dict().values())):
         key.update(np.ascontiguousarray(values).data)
     which, _, version = str(source).rpartition("-")
     with cache_entry(digest((which, key.hexdigest())), digest(version)) as path:
         if not path.exists():
             with atomic_file(path) as partial, partial.open("wb") as file:
-                np.save(file, encode_rows(pool, prefix, device))
+                np.save(file, encode_rows(pool, prefix, device, mixed))
         features = np.load(path, mmap_mode="r")
     # Neither its `repr` nor its weights show an edit to a module's forward pass.
-    first = encode_rows(replace(pool, members={"": pool.used[:2]}), prefix, device)
-    is_current = first.shape == features[:2].shape and np.allclose(
-        first, features[:2], atol=0.01 * first.std()
-    )
-    return pool.with_rows(features if is_current else encode_rows(pool, prefix, device))
+    first = encode_rows(replace(pool, members={"": pool.used[:2]}), prefix, device, mixed)
+    stored, norm, rounding = features[:2], np.linalg.norm, 0.03 if lowered else 0.003
+    is_current = first.shape == stored.shape and norm(first - stored) <= rounding * norm(first)
+    return pool.with_rows(features if is_current else encode_rows(pool, prefix, device, mixed))
 
 
 @torch.no_grad()
-def encode_rows(pool: Pool, network: nn.Module, device: torch.device) -> np.ndarray:
+def encode_rows(pool: Pool, network: nn.Module, device: torch.device, mixed: bool = False) -> np.ndarray:
     """The network's output for each used row, in evaluation mode.
 
     While a device works on one batch, a thread reads the next.
     """
     used, was_training, features = torch.from_numpy(pool.used), network.training, np.empty(0)
-    on_cpu = device.type == "cpu"
-    size = max(8, _NUMBERS * (1 if on_cpu else 64) // math.prod(pool.format.shape))
+    on_cpu, shape = device.type == "cpu", pool.format.shape
+    size = max(8, _NUMBERS * (1 if on_cpu else 64) // math.prod(shape))
+    size *= 3 if on_cpu and is_lowered(mixed, shape, device) else 1  # each pass casts the weights anew
     starts = range(0, len(used), size)
     batches = prefetched(lambda start: pool.raw(used[start : start + size], _CPU), starts, 0 if on_cpu else 1)
     network.eval()
     try:
         with progress("Encoding", len(used)) as advance:
             for start, rows in zip(starts, batches, strict=True):
-                batch = outputs_of(network, pool.format.tensor(upload(rows, device))).cpu().numpy()
+                inputs = pool.format.tensor(upload(rows, device))
+                with in_precision(mixed, shape, device):
+                    batch = outputs_of(network, inputs).float().cpu().numpy()
                 if not start:
                     features = np.empty((len(used), *batch.shape[1:]), np.float32)
                 features[start : start + size] = batch

@@ -7,6 +7,7 @@ import numpy as np
 from taskwise.config import Config
 from taskwise.console import note, progress
 from taskwise.fitting.blends import Weights, blended
+from taskwise.fitting.held_out import CrossValidation
 from taskwise.fitting.preparing import Preparation, Prepared
 from taskwise.fitting.training import FINAL, Trainer, Training
 from taskwise.fitting.weighing import HeldOutAnswers, blend_weights
@@ -21,17 +22,14 @@ class Choice:
         candidates: Every candidate's settings.
         weights: The shares of those that count. Without `validation.combine`, the best has them all.
         losses: Each candidate's loss on the held-out tasks, if there was any comparison.
-        fold_models: After cross-validation, each fold's model of each candidate.
-        fold_weights: For each fold, the weights that the *other* folds' tasks call for. A fold's own tasks
-            can so be scored without having had a say.
+        cross_validation: The folds' models and their errors, if there were folds.
         finished: The trainings that were on the final split already.
     """
 
     candidates: dict[str, Config]
     weights: Weights
     losses: dict[str, float]
-    fold_models: list[dict[str, Trained]] = field(default_factory=list)
-    fold_weights: list[Weights] = field(default_factory=list)
+    cross_validation: CrossValidation | None = None
     finished: dict[str, Training] = field(default_factory=dict)
 
 
@@ -39,12 +37,11 @@ def choose(trainer: Trainer, candidates: dict[str, Config], preparation: Prepara
     """Train every candidate, and compare them on tasks that they did not see."""
     if len(candidates) > 1:
         note(f"Choosing on held-out tasks among: {'; '.join(candidates)}.")
-    candidates = trainer.timed(candidates, preparation.final, len(preparation.folds) + 1)
     if preparation.folds:
         choice = _out_of_fold(trainer, candidates, preparation.folds)
     else:
         choice = _on_validation(trainer, candidates, preparation.final)
-    if ranked := sorted(choice.losses.items(), key=lambda item: item[1]):
+    if len(ranked := sorted(choice.losses.items(), key=lambda item: item[1])) > 1:
         note("Held-out loss, best first: " + "; ".join(f"{name} {loss:.4g}" for name, loss in ranked) + ".")
     if len(choice.weights) > 1:
         note("Blending " + "; ".join(f"{name} {weight:.0%}" for name, weight in choice.weights.items()) + ".")
@@ -54,7 +51,12 @@ def choose(trainer: Trainer, candidates: dict[str, Config], preparation: Prepara
 def train_chosen(trainer: Trainer, choice: Choice, preparation: Preparation) -> Training:
     """The run's own model: the candidates that count, on the final split. Its outcome is the leader's."""
     trainings = choice.finished or {
-        name: trainer.train(choice.candidates[name], preparation.final, f"member{place}" if place else FINAL)
+        name: trainer.train(
+            choice.candidates[name],
+            preparation.final,
+            f"member{place}" if place else FINAL,
+            len(choice.weights) - place,
+        )
         for place, name in enumerate(choice.weights)
     }
     outcomes = [trainings[name].outcome for name in choice.weights]
@@ -66,7 +68,9 @@ def train_chosen(trainer: Trainer, choice: Choice, preparation: Preparation) -> 
 def _on_validation(trainer: Trainer, candidates: dict[str, Config], prepared: Prepared) -> Choice:
     several = len(candidates) > 1
     trainings = {
-        name: trainer.train(config, prepared, f"candidate{number}" if several else FINAL)
+        name: trainer.train(
+            config, prepared, f"candidate{number}" if several else FINAL, len(candidates) - number
+        )
         for number, (name, config) in enumerate(candidates.items())
     }
     losses = {name: training.outcome.lowest[0] for name, training in trainings.items()}
@@ -83,9 +87,10 @@ def _out_of_fold(trainer: Trainer, candidates: dict[str, Config], folds: list[Pr
         for number, fold in enumerate(folds):
             blind = replace(fold, pools=replace(fold.pools, val=None))
             for which, (name, config) in enumerate(candidates.items()):
-                models[number][name] = trainer.train(config, blind, f"fold{number}-{which}").trained
+                to_come = (len(folds) + 1 - number) * len(candidates) - which  # the final split counts too
+                models[number][name] = trainer.train(config, blind, f"fold{number}-{which}", to_come).trained
                 advance()
-    answers = [HeldOutAnswers.of(list(own.values()), fold) for own, fold in zip(models, folds, strict=True)]
+    answers = [HeldOutAnswers.of(list(each.values()), fold) for each, fold in zip(models, folds, strict=True)]
 
     def joined(parts: list[list[HeldOutAnswers]]) -> list[HeldOutAnswers]:
         return [HeldOutAnswers.joined(size) for size in zip(*parts, strict=True)]
@@ -93,9 +98,9 @@ def _out_of_fold(trainer: Trainer, candidates: dict[str, Config], folds: list[Pr
     pooled = joined(answers)
     others = [joined(answers[:number] + answers[number + 1 :]) for number in range(len(folds))]
     fold_weights = [_weights(models[0], sizes) for sizes in others]
-    return Choice(
-        candidates, _weights(models[0], pooled), _losses(models[0], pooled[0]), models, fold_weights
-    )
+    weights = _weights(models[0], pooled)
+    validation = CrossValidation.of(folds, models, fold_weights, weights)
+    return Choice(candidates, weights, _losses(models[0], pooled[0]), validation)
 
 
 def _losses(models: dict[str, Trained], answers: HeldOutAnswers) -> dict[str, float]:

@@ -1,7 +1,6 @@
 """The stages of `fit_domains` for one set of held-out domains: prepare, train, score and calibrate."""
 
 import copy
-import time
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,7 +21,7 @@ from taskwise.domains.config import DomainConfig
 from taskwise.domains.reading import Domains
 from taskwise.domains.record import DomainFindings, DomainRecord, SharedHead
 from taskwise.domains.scoring import Examiner, Scored
-from taskwise.domains.training import Setup, steps_by, train_method
+from taskwise.domains.training import Setup, train_method
 from taskwise.encoders import Embedding
 from taskwise.episodes import Examples
 from taskwise.errors import warn
@@ -31,6 +30,7 @@ from taskwise.evaluation.tally import OURS
 from taskwise.learners import Prediction
 from taskwise.trained import Trained
 from taskwise.training import Ranks
+from taskwise.training.timing import Allowance, Budget
 from taskwise.training.workspace import Workspace
 from taskwise.uncertainty.calibration import Calibration, Errors
 from taskwise.uncertainty.novelty import class_centres, held_out_strangeness
@@ -54,22 +54,22 @@ class DomainTrainer:
 
     def train(self, targets: list[str], space: Workspace) -> DomainRecord:
         """Train on every domain but the targets, and then score on those."""
-        started = time.monotonic()
+        budget = Budget.from_now(self.minutes) if self.minutes else None
         sources = [name for name in self.domains.names if name not in targets]
         source_rows = np.sort(np.concatenate([self.domains.rows(name) for name in sources]))
         config = domain_config(self.domains.data[source_rows], self.given)
         trained, domains, setup = self.prepared(config, sources, space.ranks)
-        if (minutes := self.minutes) is not None:
-            steps = space.decided("steps", lambda: steps_by(started + 60 * minutes, setup.phase))
-            training = config.training.model_copy(update={"steps": steps})
-            config = config.model_copy(update={"training": training})
+        if steps := space.recalled("steps"):  # a checkpoint of format 1 has turned its minutes into steps
+            config, budget = config.with_steps(steps), None
             setup = replace(setup, phase=replace(setup.phase, config=config))
+        length = f"{self.minutes:g} minutes" if budget else f"{config.training.steps:,} steps"
         note(
-            f"Holding out {', '.join(targets)}: {config.method.name} for {config.training.steps:,} steps, on "
+            f"Holding out {', '.join(targets)}: {config.method.name} for {length}, on "
             f"{config.encoder.name} with tune={config.encoder.tune}{' and a neck' * config.encoder.neck}."
         )
         examiner = Examiner(domains, sources, setup, copy.deepcopy(setup.phase.classifier.extractor))
-        outcome = train_method(setup.phase, space)
+        outcome = train_method(setup.phase, space, budget and Allowance(budget, 1, examiner.cost(targets)))
+        config = config.with_steps(outcome.step) if budget else config
         if outcome.diverged[0]:
             warn(outcome.divergence())
 

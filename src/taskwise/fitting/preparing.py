@@ -92,6 +92,8 @@ def prepare(data: Data, config: Config) -> Preparation:
 
 def _in_one_split(data: Collection, config: Config) -> Preparation:
     split = hold_out(data, config.data.held_out, config.seed)
+    if config.data.train_on_validation:
+        split = Split(sorted(split.train + split.val), [], split.test)
     note(f"{len(split.train)} {data.noun} to train, {len(split.val)} to validate, {len(split.test)} to test.")
     return Preparation(Prepared.of(data, split, config.data))
 

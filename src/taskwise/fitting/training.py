@@ -1,6 +1,5 @@
 """Training one configuration on one split."""
 
-import time
 from dataclasses import dataclass
 
 import torch
@@ -9,15 +8,16 @@ from torch import nn
 from taskwise.assembly import assemble
 from taskwise.config import Config
 from taskwise.fitting.preparing import Prepared
-from taskwise.metalearner import MetaLearner
 from taskwise.trained import Trained
 from taskwise.training import Outcome
-from taskwise.training.meta_training import episodic_job, meta_train
-from taskwise.training.timing import steps_within
+from taskwise.training.meta_training import meta_train
+from taskwise.training.timing import Allowance, Budget
 from taskwise.training.workspace import Workspace
 
 FINAL = "run"
 """The name of the training that gives the run's own model. It alone streams its metrics."""
+
+_CALIBRATION = 2  # validation checks take about as long as calibrating does
 
 
 @dataclass(frozen=True)
@@ -36,33 +36,27 @@ class Trainer:
         space: Where checkpoints are kept.
         device: Where to train.
         network: The user's own encoder, if any.
-        deadline: The monotonic time that `--minutes` allows, if any.
+        budget: The time that `--minutes` allows, if it was given.
     """
 
     space: Workspace
     device: torch.device
     network: nn.Module | None = None
-    deadline: float | None = None
+    budget: Budget | None = None
 
-    def train(self, config: Config, prepared: Prepared, name: str) -> Training:
-        """Train, or go on from the checkpoint of this name."""
-        meta = self._assembled(config, prepared)
-        outcome = meta_train(meta, config, prepared.pools, self.space, name)
-        return Training(Trained(config, prepared.preprocessing, meta, prepared.split), outcome)
+    def train(self, config: Config, prepared: Prepared, name: str, to_come: int = 1) -> Training:
+        """Train, or go on from the checkpoint of this name.
 
-    def timed(self, candidates: dict[str, Config], prepared: Prepared, trainings: int) -> dict[str, Config]:
-        """With a deadline, give each candidate the steps that fill its share of the time that many times."""
-        if (deadline := self.deadline) is None:
-            return candidates
-
-        def steps(config: Config) -> int:
-            job = episodic_job(self._assembled(config, prepared), config, prepared.pools, self.space.ranks)
-            share = max(deadline - time.monotonic(), 1) / (len(candidates) * trainings)
-            return steps_within(job, share, config.validation.checks + 3)  # calibration is worth three
-
-        counts = self.space.decided("steps", lambda: {name: steps(c) for name, c in candidates.items()})
-        return {name: config.with_steps(counts[name]) for name, config in candidates.items()}
-
-    def _assembled(self, config: Config, prepared: Prepared) -> MetaLearner:
+        Args:
+            config: What to train.
+            prepared: What to train it on.
+            name: The name of its checkpoint.
+            to_come: How many trainings must share the time that is left, with this one.
+        """
         inputs, targets = prepared.preprocessing.inputs, prepared.preprocessing.targets
-        return assemble(config, inputs.shape, targets.outputs, self.network).to(self.device)
+        meta = assemble(config, inputs.shape, targets.outputs, self.network).to(self.device)
+        afterwards = _CALIBRATION if to_come == 1 and config.validation.calibration_episodes else 0
+        allowance = self.budget and Allowance(self.budget, 1 / to_come, afterwards)
+        outcome = meta_train(meta, config, prepared.pools, self.space, name, allowance)
+        config = config.with_steps(outcome.step) if allowance else config
+        return Training(Trained(config, prepared.preprocessing, meta, prepared.split), outcome)

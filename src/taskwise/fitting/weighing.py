@@ -37,7 +37,7 @@ class HeldOutAnswers:
         """The models' answers on a fold's validation part: at the validated size, a smaller, a larger."""
         assert fold.pools.val is not None
         config, scale = models[0].config, models[0].targets.scale
-        scorers, count = [Scorer.of(m.meta, thin(fold.pools.val)) for m in models], config.validation.episodes
+        scorers, count = [Scorer.of_run(m, thin(fold.pools.val)) for m in models], config.validation.episodes
         answers = []
         for multiple in _SIZES:
             shots = round(multiple * config.validation.shots)

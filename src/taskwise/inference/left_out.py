@@ -33,7 +33,8 @@ def left_out(meta: MetaLearner, support: Support, everything: bool = False) -> t
     for batch in support.batches(meta):
         examples = batch.examples
         asked = meta.predictable(examples) & (batch.rows % stride == 0).to(meta.device)
-        if not (meta.has_closed_form or everything) and examples.mask.sum(1).min() > LARGE_TASK:
+        sizes = examples.mask.sum(1)
+        if not (meta.has_closed_form or everything) and ((sizes > LARGE_TASK) | (sizes == 0)).all():
             drawn = torch.from_numpy(generator(0, "left out").random(asked.shape) < 0.05)
             asked = meta.predictable(examples) & drawn.to(meta.device)
             predictor = meta.fit(replace(examples, mask=examples.mask & ~asked))

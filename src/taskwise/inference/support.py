@@ -274,8 +274,9 @@ def _merged(known: list[str], added: list[str]) -> tuple[list[str], np.ndarray]:
     if known and ONE_TASK in (*known, *added):  # examples that name no task belong to the only one
         if len(known) > 1 or len(added) > 1:
             lacking = "The model's support" if known == [ONE_TASK] else "The new examples"
+            several = known if len(known) > 1 else added
             raise TaskwiseError(
-                f"{lacking} named no task, and there are several: {listing(known if len(known) > 1 else added)}. "
+                f"{lacking} named no task, and there are several: {listing(several)}. "
                 "Give the task column both to adapt and to update."
             )
         return known, np.zeros(1, int)

@@ -16,6 +16,7 @@ from taskwise.errors import TaskwiseError
 from taskwise.learners.base import losses, masked
 from taskwise.learners.prediction import Prediction, spread_score
 from taskwise.metalearner import MetaLearner
+from taskwise.precision import in_precision
 from taskwise.randomness import derive, seeded
 from taskwise.regularizers import L2SP, Diverse
 from taskwise.regularizers.diverse import reward
@@ -23,7 +24,7 @@ from taskwise.training.loop import Job
 from taskwise.training.nested import NestedLoss
 from taskwise.training.optimiser import Optimiser
 from taskwise.training.ranks import ALONE, Ranks
-from taskwise.training.views import augmented, in_precision
+from taskwise.training.views import augmented
 from taskwise.training.whole_set import WholeSet
 
 _AHEAD = 20_000  # about this many examples are drawn at a time
@@ -66,13 +67,13 @@ class Episodic(Job):
         if not self._meta.training:
             self._meta.train()
         with seeded(self._config.seed, "dropout", index, self.ranks.rank, device=self._device):
-            if "whole_set" in self._aids and index < training.pretrain * training.steps:
+            if "whole_set" in self._aids and self.position(index) < training.pretrain * training.steps:
                 loss = _backward(self._aids["whole_set"](self._meta.encoder, index, self.ranks))
             else:
                 loss = self._on_episodes(index)
         if "l2sp" in self._aids:
             _backward(self._aids["l2sp"](self._meta.network_weights()) / self.ranks.count)
-        self._optimiser.step(index)
+        self._optimiser.step(self.position(index))
         self.ranks.average(self._meta.encoder.buffers())
         return loss
 
@@ -82,9 +83,9 @@ class Episodic(Job):
 
     def _on_episodes(self, index: int) -> Tensor:
         training, runs = self._config.training, self.runs or 1
-        episodes, own = self._episodes(index), self.ranks.share(np.arange(training.batch))
+        episodes, ours = self._episodes(index), self.ranks.share(np.arange(training.batch))
         total, heads = torch.zeros(runs, device=self._device), []
-        for part in np.array_split(own, min(training.accumulate, len(own))) if len(own) else ():
+        for part in np.array_split(ours, min(training.accumulate, len(ours))) if len(ours) else ():
             chunk = episodes if len(part) == training.batch else episodes[part[0] : part[-1] + 1]
             each, fitted = self._losses(self._encoded(chunk, index * training.batch + part))
             each = each.view(runs, -1)
@@ -119,14 +120,15 @@ class Episodic(Job):
         if isinstance(self._pool, Pool):
             pool, both = self._pool, episodes.joined()
             keys, valid = derive(self._config.seed, "augment", indices)[:, None], both.mask.numpy()
-            own, shared = derive(keys, np.arange(valid.shape[1])), derive(keys, "class", both.targets.numpy())
+            by_image = derive(keys, np.arange(valid.shape[1]))[valid]
+            by_class = derive(keys, "class", both.targets.numpy())[valid]
             episodes = episodes.map(
-                lambda rows: augmented(pool, rows, training.augment, own[valid], shared[valid], self._device)
+                lambda rows: augmented(pool, rows, training.augment, by_image, by_class, self._device)
             )
         elif self._device.type != "cpu":
             episodes = episodes.with_inputs(upload(episodes.joined().inputs, self._device))
         # The masks follow only afterwards: finding the padding on a device would mean waiting for it.
-        with in_precision(training, self._device):
+        with in_precision(training.mixed_precision, episodes.support.inputs.shape[2:], self._device):
             if training.joint or self._config.strategy != "sq":
                 return self._meta.encode(episodes).to(self._device)
             return episodes.map_apart(self._meta.encoder).to(self._device)

@@ -20,6 +20,7 @@ from taskwise.console import note, progress
 from taskwise.storage import read_tensors, write_tensors
 from taskwise.storage.folders import prefixed, under
 from taskwise.training.ranks import ALONE, Ranks
+from taskwise.training.timing import Allowance, Pace
 
 _STEPS_AHEAD = 16  # how far the host may run ahead of a device
 
@@ -31,12 +32,18 @@ class Job(ABC):
         model: What training is for. Selection keeps a copy of this.
         parts: All else that changes in training, each with `state_dict` and `load_state_dict`.
         runs: R, if every tensor of the model leads with that dimension.
+        lead: How many steps the schedule is ahead of the steps taken. It is 0 unless the run is timed.
     """
 
     model: nn.Module
     parts: dict[str, Any]
     runs: int | None = None
     ranks: Ranks = ALONE
+    lead: float = 0.0
+
+    def position(self, index: int) -> float:
+        """Where step `index` lies on the schedule of rates and phases."""
+        return index + self.lead
 
     @abstractmethod
     def step(self, index: int) -> Tensor:
@@ -49,7 +56,17 @@ class Job(ABC):
 
 @dataclass(frozen=True)
 class Plan:
-    """How long to train, and what to keep. `watch` is called after each check."""
+    """How long to train, and what to keep.
+
+    Attributes:
+        steps: The length of the schedule.
+        checks: How many validation checks are spread over it.
+        select: Keep the weights of the `best` check, or of the `last`.
+        checkpoint: The file to save to every `checkpoint_seconds`, and to resume from.
+        label: What the progress bar says.
+        watch: Is called after each check.
+        allowance: Go through the schedule in this time, with however many steps that takes.
+    """
 
     steps: int
     checks: int = 10
@@ -58,6 +75,7 @@ class Plan:
     checkpoint_seconds: float = 60.0
     label: str = "Training"
     watch: Callable[["Outcome"], None] | None = None
+    allowance: Allowance | None = None
 
 
 @dataclass
@@ -68,6 +86,8 @@ class Outcome:
         history: For each check, its step, the mean training loss since the last, and the job's figures.
         chosen: The step whose weights were kept, and `lowest` its validation error.
         diverged: The step at which the loss stopped being finite, or 0.
+        step: How many steps were taken, in so many `seconds`.
+        position: How far along its schedule the training is. It equals `step` unless the run is timed.
     """
 
     chosen: list[int]
@@ -76,8 +96,10 @@ class Outcome:
     history: list[dict] = field(default_factory=list)
     step: int = 0
     seconds: float = 0.0
+    position: float = 0.0
 
     def table(self, run: int = 0) -> pd.DataFrame:
+        """One run's history, with a row for each check."""
         return pd.DataFrame(
             [{k: v if k == "step" else v[run] for k, v in row.items()} for row in self.history]
         )
@@ -93,6 +115,7 @@ class Outcome:
         )
 
     def divergence(self) -> str:
+        """What to tell the user of a run whose loss stopped being finite."""
         step, kept = self.diverged[0], self.chosen[0]
         cause = "inputs or targets of a huge scale" if step == 1 else "too high a learning rate"
         remedy = "Rescale them" if step == 1 else "Lower training.rate, or set training.clip=1"
@@ -109,22 +132,29 @@ def train(job: Job, plan: Plan) -> Outcome:
     """Run the job, from its checkpoint if there is one, and leave the selected weights in its model."""
     state = _State(job, plan.checkpoint)
     outcome, saved = state.outcome, time.monotonic()
-    checks = {round(plan.steps * (check + 1) / plan.checks) for check in range(plan.checks)}
-    with progress(plan.label, plan.steps, outcome.step) as advance, _stop_requests(plan) as requests:
-        while outcome.step < plan.steps and not all(outcome.diverged):
-            started = time.monotonic()
+    pace = plan.allowance and Pace(plan.allowance, plan.steps, outcome.seconds)
+    checks = max(plan.checks, 2) if pace else plan.checks  # a pace must know how long the last one will take
+    marks = [round(plan.steps * (check + 1) / checks) for check in range(checks)]
+    with progress(plan.label, plan.steps, outcome.position) as advance, _stop_requests(plan) as requests:
+        while outcome.position < plan.steps and not all(outcome.diverged):
+            started, before = time.monotonic(), outcome.position
+            job.lead = before - outcome.step
             state.add(job.step(outcome.step))
-            advance()
-            if outcome.step in checks:
-                state.read_losses()
-            if outcome.step in checks and not all(outcome.diverged):
-                advance(0, state.check(job.ranks.first(dict(job.validate())), plan.select))
-                if plan.watch and job.ranks.writes:
-                    plan.watch(outcome)
+            stepped, can_check = time.monotonic(), True
+            outcome.position += 1
+            if pace:
+                paced = pace.after_step(before, stepped - started), pace.can_check
+                outcome.position, can_check = job.ranks.first(paced)
+            advance(outcome.position - before)
+            is_last = outcome.position >= plan.steps
+            if is_last or (can_check and any(before < mark <= outcome.position for mark in marks)):
+                advance(0, _check(job, plan, state))
+                if pace:
+                    pace.after_check(time.monotonic() - stepped)
             now = time.monotonic()
             outcome.seconds += now - started
             stop, due = job.ranks.any(bool(requests), now - saved >= plan.checkpoint_seconds)
-            if stop or due or outcome.step == plan.steps:
+            if stop or due or is_last:
                 state.read_losses()
                 state.save()
                 saved = time.monotonic()
@@ -134,6 +164,17 @@ def train(job: Job, plan: Plan) -> Outcome:
     job.model.load_state_dict(state.best)
     job.model.eval()
     return outcome
+
+
+def _check(job: Job, plan: Plan, state: "_State") -> str | None:
+    """Validate, unless every run has diverged, and return a status line."""
+    state.read_losses()
+    if all(state.outcome.diverged):
+        return None
+    status = state.check(job.ranks.first(dict(job.validate())), plan.select)
+    if plan.watch and job.ranks.writes:
+        plan.watch(state.outcome)
+    return status
 
 
 class _State:
@@ -154,7 +195,8 @@ class _State:
             for name, value in under("best", stored).items():
                 self.best[name].copy_(value)
             self._losses = stored["losses"].clone()
-            self.outcome = Outcome(**json.loads(stored["outcome"].numpy().tobytes()))
+            outcome = json.loads(stored["outcome"].numpy().tobytes())
+            self.outcome = Outcome(**{"position": outcome["step"]} | outcome)  # format 1 has no position
 
     def _parts(self) -> dict[str, Any]:
         return {"model": self._job.model, **self._job.parts}

@@ -20,6 +20,7 @@ from taskwise.metalearner import MetaLearner
 from taskwise.training.episodic import Episodic
 from taskwise.training.loop import Outcome, Plan, train
 from taskwise.training.ranks import ALONE, Ranks
+from taskwise.training.timing import Allowance
 from taskwise.training.workspace import Workspace
 
 _VALIDATED = 100  # examples of each class that a check encodes
@@ -27,6 +28,8 @@ _VALIDATED = 100  # examples of each class that a check encodes
 
 @dataclass(frozen=True)
 class Pools:
+    """The encoded examples to train on, and those to validate on if there are any."""
+
     train: AnyPool
     val: AnyPool | None = None
 
@@ -42,7 +45,12 @@ def episodic_job(
 
 
 def meta_train(
-    meta: MetaLearner, config: Config, pools: Pools, space: Workspace, name: str = "run"
+    meta: MetaLearner,
+    config: Config,
+    pools: Pools,
+    space: Workspace,
+    name: str = "run",
+    allowance: Allowance | None = None,
 ) -> Outcome:
     """The run called `run` streams its metrics; others are folds and candidates."""
     job, training = episodic_job(meta, config, pools, space.ranks), config.training
@@ -53,6 +61,7 @@ def meta_train(
         space.checkpoint(name),
         training.checkpoint_seconds,
         watch=space.watcher(training.tensorboard) if name == "run" else None,
+        allowance=allowance,
     )
     outcome = train(job, plan)
     meta.eval()
@@ -66,7 +75,9 @@ def _past_the_frozen(meta: MetaLearner, config: Config, pool: AnyPool) -> tuple[
     parts = meta.encoder.split() if isinstance(meta.encoder, Embedding) else None
     if parts is None or config.training.augment or not isinstance(pool, Pool) or not parts[0].state_dict():
         return meta, pool
-    return meta.with_encoder(parts[1]), through_frozen(pool, parts[0], meta.device)
+    return meta.with_encoder(parts[1]), through_frozen(
+        pool, parts[0], meta.device, config.training.mixed_precision
+    )
 
 
 def _past_the_grown(meta: MetaLearner, config: Config, pool: AnyPool) -> tuple[MetaLearner, AnyPool]:
@@ -108,7 +119,7 @@ def _validation(meta: MetaLearner, config: Config, pool: AnyPool | None) -> Call
     thinned = thin(pool)
 
     def validate() -> dict[str, Any]:
-        scorer = Scorer.of(meta, thinned)
+        scorer = Scorer.of(meta, thinned, config.training.mixed_precision)
         source = stream(scorer.pool, config.validation, config.seed, "validation")
         return {"validation_error": scorer.error(source, config.validation.episodes)}
 
@@ -116,4 +127,5 @@ def _validation(meta: MetaLearner, config: Config, pool: AnyPool | None) -> Call
 
 
 def thin(pool: AnyPool) -> AnyPool:
+    """The pool with no more examples of each class than a check needs."""
     return pool.thinned(_VALIDATED) if isinstance(pool, Pool) and pool.targets is None else pool

@@ -14,14 +14,14 @@ from taskwise.training.ranks import ALONE, Ranks
 _WARM_UP = 0.05
 
 
-def rate_factor(config: TrainingConfig, index: int) -> float:
-    """The schedule is a function of the step alone, so resuming needs no state for it."""
-    done = index / max(config.steps, 1)
+def rate_factor(config: TrainingConfig, position: float) -> float:
+    """The factor on the rate at this position on the schedule, in steps."""
+    done = position / max(config.steps, 1)
     factor = next((factor for share, factor in sorted(config.milestones, reverse=True) if done >= share), 1.0)
     if config.schedule == "constant":
         return factor
     decay = 1 - done if config.schedule == "linear" else (1 + math.cos(math.pi * done)) / 2
-    return factor * min(1.0, (index + 1) / max(_WARM_UP * config.steps, 1)) * decay
+    return factor * min(1.0, (position + 1) / max(_WARM_UP * config.steps, 1)) * decay
 
 
 @final
@@ -49,13 +49,13 @@ class Optimiser:
         self.weights = [weight for weights in groups.values() for weight in weights]
         self._optimisers = _optimisers(groups, config)
 
-    def step(self, index: int) -> None:
-        """Apply the gradients that the weights hold, and clear them."""
+    def step(self, position: float) -> None:
+        """Apply the weights' gradients at the rate of this position on the schedule, and clear them."""
         if self._ranks.count > 1:
             self._sum_over_ranks()
         if self._config.clip:
             self._clip(self._config.clip)
-        factor = rate_factor(self._config, index)
+        factor = rate_factor(self._config, position)
         for optimiser in self._optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = group["peak"] * factor
@@ -87,7 +87,12 @@ class Optimiser:
         }
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        owners = {w: own for own in self._optimisers for group in own.param_groups for w in group["params"]}
+        owners = {
+            weight: optimiser
+            for optimiser in self._optimisers
+            for group in optimiser.param_groups
+            for weight in group["params"]
+        }
         for key, value in state.items():
             place, name = key.split(".")
             weight = self.weights[int(place)]

@@ -11,9 +11,10 @@ from taskwise.data.pool import AnyPool, Pool
 from taskwise.devices import upload
 from taskwise.errors import TaskwiseError
 from taskwise.metalearner import MetaLearner
+from taskwise.precision import in_precision
 from taskwise.randomness import derive, generator, seeded
 from taskwise.training.ranks import Ranks
-from taskwise.training.views import augmented, in_precision
+from taskwise.training.views import augmented
 
 _SCALE = 10.0
 
@@ -31,7 +32,7 @@ class WholeSet(nn.Module):
             )
         self._pool, self._config = pool, config
         self._rows = np.concatenate(list(pool.members.values()))
-        self._classes = np.repeat(np.arange(len(pool.members)), [len(own) for own in pool.members.values()])
+        self._classes = np.repeat(np.arange(len(pool.members)), [len(rows) for rows in pool.members.values()])
         self._orders: dict[int, np.ndarray] = {}
         with seeded(config.seed, "whole set"):
             self.centres = nn.Linear(meta.problem.features, len(pool.members), bias=False).weight
@@ -44,7 +45,7 @@ class WholeSet(nn.Module):
         keys = derive(self._config.seed, "augment whole set", numbers)
         kinds = set(training.augment) - {"rotations", "mirrors"}  # these would make classes that it lacks
         images = augmented(self._pool, torch.from_numpy(self._rows[picks]), kinds, keys, keys, device)
-        with in_precision(training, device):
+        with in_precision(training.mixed_precision, images.shape[1:], device):
             features = encoder(images)
         logits = _SCALE * nn.functional.normalize(features) @ nn.functional.normalize(self.centres).T
         classes = upload(torch.from_numpy(self._classes[picks]), device)

@@ -25,9 +25,11 @@ class Workspace:
     ranks: Ranks = ALONE
 
     def checkpoint(self, name: str) -> Path | None:
+        """Where the training of this name is saved."""
         return None if self.folder is None else self.folder / _CHECKPOINTS / f"{name}.safetensors"
 
     def within(self, name: str) -> "Workspace":
+        """The workspace in a folder of this one."""
         return Workspace(None if self.folder is None else self.folder / name, self.ranks)
 
     def as_out(self) -> dict[str, Any]:
@@ -35,17 +37,22 @@ class Workspace:
         return {"out": self.folder, "resume": self.folder is not None}
 
     def holds(self, name: str) -> bool:
+        """Whether the first rank finds this file in the folder."""
         return self.ranks.first(self.folder is not None and (self.folder / name).exists())
 
     def decided(self, name: str, decide: Callable[[], Any]) -> Any:
-        """A value that resuming must find again, such as a step count that came from a timing."""
-        path = None if self.folder is None else self.folder / _CHECKPOINTS / f"{name}.json"
-        if path is not None and self.holds(f"{_CHECKPOINTS}/{name}.json"):
-            return self.ranks.first(read_json(path)["value"] if self.ranks.writes else None)
-        value = self.ranks.first(decide())
-        if path is not None and self.ranks.writes:
-            write_json(path, {"value": value})
+        """A value that resuming must find again, such as the candidates that the defaults gave."""
+        if (value := self.recalled(name)) is None:
+            value = self.ranks.first(decide())
+            if self.folder is not None and self.ranks.writes:
+                write_json(self.folder / _CHECKPOINTS / f"{name}.json", {"value": value})
         return value
+
+    def recalled(self, name: str) -> Any:
+        """What was `decided` under this name, or None if nothing was."""
+        if self.folder is None or not self.holds(path := f"{_CHECKPOINTS}/{name}.json"):
+            return None
+        return self.ranks.first(read_json(self.folder / path)["value"] if self.ranks.writes else None)
 
     def watcher(self, tensorboard: bool, after: Outcome | None = None) -> Callable[[Outcome], None] | None:
         """Streams one run's history to `metrics.csv`, and perhaps to TensorBoard."""

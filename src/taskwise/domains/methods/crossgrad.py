@@ -31,7 +31,8 @@ class CrossGrad(DomainJob):
     def __init__(self, phase: Phase, size: float, mix: float) -> None:
         super().__init__(phase)
         self._size, self._mix = size, mix
-        rival = Classifier(copy_of(self.classifier.extractor), self.classifier.features, [self.domains])
+        ours = self.classifier
+        rival = Classifier(copy_of(ours.extractor), ours.features, [self.domains], mixed=ours.mixed)
         self._rival = rival.to(phase.sources.device).train()
         self._rival_optimiser = Optimiser(
             rival.extractor.parameters(), rival.heads.parameters(), self.training, self.ranks
@@ -47,16 +48,16 @@ class CrossGrad(DomainJob):
         _, against_domains = self._plain(self._rival, by_domain)
         pairs = (self.classifier, by_class, against_domains), (self._rival, by_domain, against_classes)
         for network, batches, inputs in pairs:
-            moved = [replace(batch, inputs=own) for batch, own in zip(batches, inputs, strict=True)]
+            moved = [replace(batch, inputs=x) for batch, x in zip(batches, inputs, strict=True)]
             (self._mix * network.loss(moved)).backward()
         self.update(index)
-        self._rival_optimiser.step(index)
+        self._rival_optimiser.step(self.position(index))
         return loss
 
     def _plain(self, network: Classifier, batches: Sequence[Batch]) -> tuple[Tensor, list[Tensor]]:
         """One backward pass gives both the weights' gradient on the plain inputs, and the moved inputs."""
         inputs = [batch.inputs.detach().requires_grad_() for batch in batches]
-        loss = network.loss([replace(batch, inputs=own) for batch, own in zip(batches, inputs, strict=True)])
+        loss = network.loss([replace(batch, inputs=x) for batch, x in zip(batches, inputs, strict=True)])
         loss.backward()
         for weight in network.parameters():
             if weight.grad is not None:

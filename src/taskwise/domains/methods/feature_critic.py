@@ -100,7 +100,7 @@ def gradients(
     with plain_kernels(classifier.extractor):
         features = classifier.extract(batches)
     loss, weights = classifier.losses(batches, features).sum(), list(classifier.trainable().values())
-    auxiliary = torch.stack([critic(own) for own in features]).sum()
+    auxiliary = torch.stack([critic(batch) for batch in features]).sum()
     (loss * batches[0].share).backward(inputs=list(classifier.heads.parameters()), retain_graph=True)
     plain = torch.autograd.grad(loss, weights, retain_graph=True, materialize_grads=True)
     return loss, plain, torch.autograd.grad(auxiliary, weights, create_graph=True, materialize_grads=True)
@@ -119,7 +119,7 @@ class Criticised(DomainJob):
         self.parts |= {"critic": critic, "outer": self._outer}
 
     def learn(self, index: int) -> Tensor:
-        if index >= self._frozen_from:
+        if self.position(index) >= self._frozen_from:
             return self._under_the_critic(index)
         order, tested = self.shuffled(index), max(1, self.domains // 3)
         batches, held_out = self.batches(index, order[tested:]), self.batches(index, order[:tested], "meta")
@@ -127,7 +127,7 @@ class Criticised(DomainJob):
         outer = self._scale * meta_loss(self.classifier, plain, auxiliary, held_out, self.training.rate)
         (outer * batches[0].share).backward(inputs=list(self._critic.parameters()))
         self._outer.step(index)
-        if index < self._learning_from:
+        if self.position(index) < self._learning_from:
             self.classifier.zero_grad()
         else:
             for weight, first, second in zip(
@@ -141,7 +141,7 @@ class Criticised(DomainJob):
         batches = self.batches(index)
         features = self.classifier.extract(batches)
         loss = self.classifier.losses(batches, features).sum() * batches[0].share
-        auxiliary = torch.stack([self._critic(own) for own in features]).sum() * batches[0].share
+        auxiliary = torch.stack([self._critic(batch) for batch in features]).sum() * batches[0].share
         (loss + auxiliary).backward(inputs=self.optimiser.weights)
         self.update(index)
         return loss

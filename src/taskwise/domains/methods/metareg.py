@@ -98,17 +98,19 @@ def meta_loss(
     classifier: Classifier, penalty: Penalty, first: Batch, second: Batch, steps: int, rate: float
 ) -> Tensor:
     """The loss on `second` after virtual steps on `first`'s penalised loss, as a function of ρ."""
-    own, other = (_loss_of(classifier, penalty.names, batch, first.domain) for batch in (first, second))
+    on_first, on_second = (
+        _loss_of(classifier, penalty.names, batch, first.domain) for batch in (first, second)
+    )
     weights = {
         n: w.detach().requires_grad_()
         for n, w in _regularised(classifier, penalty.names, first.domain).items()
     }
     for _ in range(steps):
         gradients = torch.autograd.grad(
-            own(weights) + penalty(weights), list(weights.values()), create_graph=True
+            on_first(weights) + penalty(weights), list(weights.values()), create_graph=True
         )
         weights = {name: w - rate * g for (name, w), g in zip(weights.items(), gradients, strict=True)}
-    return other(weights)
+    return on_second(weights)
 
 
 def _loss_of(classifier: Classifier, names: list[str], batch: Batch, adapted: int) -> Loss:

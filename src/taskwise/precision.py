@@ -1,0 +1,33 @@
+"""When a network runs in bfloat16.
+
+Training and scoring may, as they pass over many images. A model adapts and predicts in float32, so that its
+answers are the same on every machine and in ONNX.
+"""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+
+import torch
+
+
+@cache
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware computes in bfloat16 itself. Emulating it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    abilities = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(abilities.get("avx512_bf16") or abilities.get("amx_bf16"))
+
+
+def is_lowered(mixed: bool, shape: Sequence[int], device: torch.device) -> bool:
+    """Whether inputs of this shape meet an encoder in bfloat16, if `training.mixed_precision` is `mixed`.
+
+    Flat inputs never do. They meet a neck or a small perceptron, which would lose digits and gain no time.
+    """
+    return mixed and len(shape) > 1 and has_bfloat16(device)
+
+
+def in_precision(mixed: bool, shape: Sequence[int], device: torch.device) -> AbstractContextManager:
+    """The context for one forward pass of an encoder. Encoders return float32, so no solver sees less."""
+    return torch.autocast(device.type, torch.bfloat16) if is_lowered(mixed, shape, device) else nullcontext()

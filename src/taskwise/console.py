@@ -20,6 +20,7 @@ def _is_quiet() -> bool:
 
 
 def note(text: str) -> None:
+    """Tell the user something that is neither a result nor a warning."""
     if not _is_quiet():
         _console.print(text)
 
@@ -40,7 +41,8 @@ def progress(label: str, total: int, done: float = 0) -> Iterator[Callable[..., 
         transient=True,
         disable=not _console.is_terminal,
     )
-    task = bar.add_task(label, total=total, completed=done, status="")
+    task = bar.add_task(label, total=total, status="")
+    bar.update(task, completed=done)
     started = logged = time.monotonic()
 
     def advance(amount: float = 1, status: str | None = None) -> None:

@@ -18,6 +18,7 @@ class TaskwiseWarning(UserWarning):
 
 
 def warn(message: str) -> None:
+    """Issue a `TaskwiseWarning`."""
     warnings.warn(message, TaskwiseWarning, stacklevel=3)
 
 
@@ -45,6 +46,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> TaskwiseError:
 
 
 def choose(kind: str, name: str, table: Mapping[str, T]) -> T:
+    """The table's entry of this name, or an error that lists the names of that kind."""
     if name not in table:
         raise unknown(kind, name, table)
     return table[name]

@@ -33,10 +33,12 @@ class Hyperparameter:
     per_example: bool = False
 
     def initial(self) -> Tensor:
+        """The default, as a new floating-point tensor."""
         value = torch.as_tensor(self.default).detach().clone()
         return value if value.is_floating_point() else value.float()
 
     def moved(self, value: Tensor, change: Tensor) -> Tensor:
+        """`value` after a `change`, which is on the logarithmic scale if the value must stay positive."""
         return value * change.exp() if self.positive else value + change
 
 

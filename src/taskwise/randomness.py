@@ -46,6 +46,7 @@ def uniform(keys: ArrayLike, purpose: str, *shape: int) -> NDArray[np.float64]:
 
 
 def normal(keys: ArrayLike, purpose: str, *shape: int) -> NDArray[np.float64]:
+    """Standard normal draws of this shape, for each key."""
     return torch.special.ndtri(torch.from_numpy(uniform(keys, purpose, *shape))).numpy()
 
 

@@ -15,6 +15,7 @@ class Command(TyperCommand):
     """A command that refuses a second value for a flag that takes one, where Typer would keep the last."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Count each flag, and then parse as usual."""
         _, _, given = self.make_parser(ctx).parse_args(list(args))
         for option, count in Counter(given).items():
             is_switch = getattr(option, "is_flag", False) and not option.secondary_opts
@@ -29,6 +30,7 @@ class ComputingCommand(Command):
     """A command that trains or encodes. It has the process to itself, so it may tune its memory."""
 
     def invoke(self, ctx: Any) -> Any:
+        """Tune the process, and then run the command."""
         # Arrow's own allocator reserves a gigabyte at once, which counts against a limit such as ulimit's.
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         # Importing PyTorch makes a million objects that are never garbage, and the collector would go through

@@ -36,6 +36,7 @@ def merge(*layers: Mapping[str, Any]) -> Settings:
 
 
 def validated(schema: type[Schema], settings: Mapping[str, Any], prefix: str = "") -> Schema:
+    """The dotted settings as an instance of the schema. Errors name a key after `prefix`."""
     nested: dict[str, Any] = {}
     for key, value in sorted(settings.items()):
         *path, last = key.split(".")
@@ -52,6 +53,7 @@ def validated(schema: type[Schema], settings: Mapping[str, Any], prefix: str = "
 
 
 def explained(error: ValidationError, prefix: str = "") -> TaskwiseError:
+    """Pydantic's first complaint, as an error that names the setting."""
     problem = error.errors()[0]
     key = prefix + ".".join(str(part) for part in problem["loc"][:2])
     if problem["type"] == "extra_forbidden":
@@ -76,6 +78,7 @@ def parse_assignments(assignments: Iterable[str]) -> Settings:
 
 
 def from_file(path: str | Path) -> Settings:
+    """The dotted settings in a TOML file."""
     try:
         return flatten(tomllib.loads(Path(path).read_text("utf-8-sig")))
     except (OSError, ValueError) as error:

@@ -23,6 +23,8 @@ _PARTS = ("encoder", "learner", "policy")
 
 
 class Section(BaseModel):
+    """A group of settings, which refuses keys that it does not have."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
@@ -35,16 +37,19 @@ class Part(BaseModel):
 
     @property
     def options(self) -> dict[str, Any]:
+        """The keys that go to the part's constructor."""
         return dict(self.model_extra or {})
 
 
 class EncoderConfig(Part):
-    """Attributes:
-    tune: What training changes: `all`, `none`, or the named stage and those after it.
-    unit_length: Scale the features to length 1.
-    mirror: Outside training, average an image's features with its mirror image's.
-    turns: Outside training, join the features of an image's four quarter turns.
-    neck: Add a trained linear layer, which starts as the identity.
+    """The encoder, and how much of it is trained.
+
+    Attributes:
+        tune: What training changes: `all`, `none`, or the named stage and those after it.
+        unit_length: Scale the features to length 1.
+        mirror: Outside training, average an image's features with its mirror image's.
+        turns: Outside training, join the features of an image's four quarter turns.
+        neck: Add a trained linear layer, which starts as the identity.
     """
 
     tune: str = "all"
@@ -147,12 +152,14 @@ class EpisodeConfig(Section):
 
 
 class ValidationConfig(EpisodeConfig):
-    """Attributes:
-    episodes: How many episodes one check scores.
-    checks: How many checks a run makes, evenly spaced.
-    select: Keep the weights of the `best` check, or of the `last`.
-    calibration_episodes: How many episodes calibrate each number of shots; 0 for no calibration.
-    combine: Blend the candidates in the shares that held-out tasks call for. Otherwise the best is kept.
+    """The episodes that select and calibrate a model.
+
+    Attributes:
+        episodes: How many episodes one check scores.
+        checks: How many checks a run makes, evenly spaced.
+        select: Keep the weights of the `best` check, or of the `last`.
+        calibration_episodes: How many episodes calibrate each number of shots; 0 for no calibration.
+        combine: Blend the candidates in the shares that held-out tasks call for. Otherwise the best is kept.
     """
 
     episodes: PositiveInt = 500
@@ -223,6 +230,8 @@ class AdaptingConfig(Section):
 
 
 class Config(Section):
+    """Every setting of a run, as docs/settings.md lists them."""
+
     seed: NonNegativeInt = 0
     strategy: Literal["sq", "loo", "traditional"] = "sq"
     data: DataConfig = DataConfig()

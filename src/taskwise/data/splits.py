@@ -72,6 +72,7 @@ def cross_validation(data: Collection, folds: int, seed: int) -> list[Split]:
 
 
 def too_few(data: Collection, count: int) -> TaskwiseError:
+    """The error for data with only `count` tasks or classes to train on."""
     if data.tasks is not None:
         return TaskwiseError(
             f"Meta-learning needs at least {FEWEST_TASKS} tasks, and this has {count} to train on. "

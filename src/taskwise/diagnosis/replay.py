@@ -59,7 +59,7 @@ def require_trials(trained: Trained, trials: int) -> None:
 
 @torch.no_grad()
 def _replayed(tests: list[tuple[Trained, Support]], trials: int, adjective: str) -> Replay:
-    every, found, flat = {}, {}, []
+    every, searches, flat = {}, {}, []
     with progress("Replaying", sum(len(support.names) for _, support in tests)) as advance:
         for trained, support in tests:
             goal = trained.targets.goal
@@ -72,7 +72,7 @@ def _replayed(tests: list[tuple[Trained, Support]], trials: int, adjective: str)
                     orders = {OURS: _searched(start, scores, goal)}
                     orders |= {PORTFOLIO: _listed(start, goal)} if history_of(trained.meta) else {}
                     every[name] = regret
-                    found[name] = {
+                    searches[name] = {
                         method: regret[list(islice(order, trials))] for method, order in orders.items()
                     }
                 else:
@@ -89,7 +89,7 @@ def _replayed(tests: list[tuple[Trained, Support]], trials: int, adjective: str)
             f"Some tasks have no more than {trials} rows, so every method ends with their best: "
             f"{listing(short)}. Lower --trials to tell the methods apart."
         )
-    return Replay.of_searches(every, found, trials, adjective)
+    return Replay.of_searches(every, searches, trials, adjective)
 
 
 def _searched(situation: Situation, scores: Tensor, goal: str) -> Iterator[int]:

@@ -121,12 +121,15 @@ class Sources:
         return torch.from_numpy(ascending[np.argsort(np.argsort(rows))])
 
     def batch(self, domain: int, size: int, *key: int | str) -> Batch:
-        own, keys = self.train[domain], derive(*key, domain)
-        drawn = distinct(keys, "rows", len(own.rows), size)[0]
+        """This rank's share of `size` training examples of one domain, drawn by `key`."""
+        examples, keys = self.train[domain], derive(*key, domain)
+        drawn = distinct(keys, "rows", len(examples.rows), size)[0]
         places = self.ranks.share(np.arange(size))
         picks = np.resize(drawn[drawn >= 0], size)[places]
         pool, each = self.views[int(integers(keys, "view", 0, len(self.views) - 1)[0])], derive(keys, places)
-        inputs = augmented(pool, torch.from_numpy(own.rows[picks]), self.augment, each, each, self.device)
+        inputs = augmented(
+            pool, torch.from_numpy(examples.rows[picks]), self.augment, each, each, self.device
+        )
         return Batch(
-            inputs, upload(torch.from_numpy(own.classes[picks]), self.device), domain, len(picks) / size
+            inputs, upload(torch.from_numpy(examples.classes[picks]), self.device), domain, len(picks) / size
         )

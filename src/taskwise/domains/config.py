@@ -8,15 +8,17 @@ from taskwise.config import DataConfig, EncoderConfig, Part, Section, TrainingCo
 
 
 class ProtocolConfig(Section):
-    """Attributes:
-    heads: One `shared` head, one head for each `domain`, or `auto`: shared if the sources share classes.
-    head_gain: Scales the heads' random start. At 0, a random head cannot disturb pretrained features.
-    checks: How many times each phase is validated on the sources.
-    cache: Compute a frozen prefix once. Augmentation turns this off.
-    views: Fixed extra views of each image to cache and train on.
-    classifier: What is fitted to the features of a target whose classes are new.
-    shots: For such a target, the numbers of examples a class to try besides its whole training split.
-    probe: Whether to fit the baseline, a linear probe on the untrained encoder.
+    """How domain training is set up, checked and scored.
+
+    Attributes:
+        heads: One `shared` head, one head for each `domain`, or `auto`: shared if the sources share classes.
+        head_gain: Scales the heads' random start. At 0, a random head cannot disturb pretrained features.
+        checks: How many times each phase is validated on the sources.
+        cache: Compute a frozen prefix once. Augmentation turns this off.
+        views: Fixed extra views of each image to cache and train on.
+        classifier: What is fitted to the features of a target whose classes are new.
+        shots: For such a target, the numbers of examples a class to try besides its whole training split.
+        probe: Whether to fit the baseline, a linear probe on the untrained encoder.
     """
 
     heads: Literal["auto", "shared", "domain"] = "auto"

@@ -33,10 +33,12 @@ class Domains:
 
     @property
     def names(self) -> list[str]:
+        """The domains' names, sorted."""
         assert self.data.tasks is not None
         return sorted(set(self.data.tasks.tolist()))
 
     def rows(self, domain: str, part: str | None = None) -> np.ndarray:
+        """The positions of a domain's examples, or of those in its `train`, `val` or `test` part."""
         wanted = True if part is None else self.tested if part == "test" else self.data.parts == part
         return np.flatnonzero((self.data.tasks == domain) & wanted)
 
@@ -50,21 +52,21 @@ def read_domains(given: Any, config: DataConfig) -> Domains:
         given = data_folder() / given
     folder = locate(given) if isinstance(given, str | os.PathLike) else None
     if folder is not None and folder.is_dir():
-        found = _decathlon(folder) or _listed(folder) or _split(_folders(folder))
-        found = Domains(replace(found.data, origin=str(folder)), found.tested)
+        domains = _decathlon(folder) or _listed(folder) or _split(_folders(folder))
+        domains = Domains(replace(domains.data, origin=str(folder)), domains.tested)
     elif folder is not None and folder.suffix.lower() != ".npz":
         raise TaskwiseError(f"{folder} is not a folder. Lay the images out as domain/class/image.")
     else:
-        found = _split(read(given, config))
-    if len(found.names) < 2:
+        domains = _split(read(given, config))
+    if len(domains.names) < 2:
         raise TaskwiseError(
-            f"There is only one domain, {found.names[0]}. It takes one to train on and one to test."
+            f"There is only one domain, {domains.names[0]}. It takes one to train on and one to test."
         )
     if config.max_per_class:
-        data = found.data
+        data = domains.data
         ranks = pd.Series(data.labels).groupby([data.tasks, data.parts, data.labels]).cumcount()
-        return found[np.flatnonzero(ranks < config.max_per_class)]
-    return found
+        return domains[np.flatnonzero(ranks < config.max_per_class)]
+    return domains
 
 
 def _folders(folder: Path) -> Collection:
@@ -130,7 +132,8 @@ def _list(path: Path) -> pd.DataFrame:
 def _decathlon(folder: Path) -> Domains | None:
     """COCO-style `annotations/<domain>_{train,val}.json`. The test labels were never published."""
     root = next(
-        (own for own in (folder, folder / "decathlon-1.0") if any(own.glob("annotations/*_train.json"))), None
+        (root for root in (folder, folder / "decathlon-1.0") if any(root.glob("annotations/*_train.json"))),
+        None,
     )
     if root is None:
         return None
@@ -140,9 +143,9 @@ def _decathlon(folder: Path) -> Domains | None:
         try:
             content = json.loads(path.read_text("utf-8"))
             files = {image["id"]: str(root / image["file_name"]) for image in content["images"]}
-            for own in content["annotations"]:
+            for entry in content["annotations"]:
                 rows.append(
-                    (files[own["image_id"]], f"{domain}-{own['category_id'] % 10000 - 1}", domain, part)
+                    (files[entry["image_id"]], f"{domain}-{entry['category_id'] % 10000 - 1}", domain, part)
                 )
         except (ValueError, KeyError, TypeError) as error:
             raise TaskwiseError(

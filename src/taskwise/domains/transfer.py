@@ -28,5 +28,6 @@ def classify(kind: str, features: np.ndarray, labels: np.ndarray, queries: np.nd
 
 
 def few_of_each(labels: np.ndarray, shots: int, draw: int) -> np.ndarray:
+    """The positions of `shots` examples of each class, in the draw of this number."""
     order = generator("target shots", shots, draw).permutation(len(labels))
     return np.concatenate([order[labels[order] == label][:shots] for label in np.unique(labels)])

@@ -13,6 +13,7 @@ def normalised_convolution(inputs: int, outputs: int, kernel: int = 3) -> list[n
 
 
 def require_images(name: str, shape: tuple[int, ...], smallest: int = 16) -> None:
+    """Refuse inputs that are not images, or are too small for the encoder of this name."""
     if len(shape) != 3:
         raise TaskwiseError(f"The {name} encoder takes images, and these are not. Use --encoder mlp.")
     if min(shape[1:]) < smallest:

@@ -9,6 +9,7 @@ Count = int | tuple[int, int]
 
 
 def bounds(count: Count) -> tuple[int, int]:
+    """The least and the most that a count may be."""
     return (count, count) if isinstance(count, int) else count
 
 

@@ -31,7 +31,7 @@ class Replay(Evaluation):
     def of_searches(
         cls,
         every: Mapping[str, np.ndarray],
-        found: Mapping[str, Mapping[str, np.ndarray]],
+        searches: Mapping[str, Mapping[str, np.ndarray]],
         trials: int,
         adjective: str,
     ) -> Self:
@@ -39,13 +39,13 @@ class Replay(Evaluation):
 
         Args:
             every: For each task, the regret of each of its rows.
-            found: For each task and method, the regrets of the rows that were tried, in order.
+            searches: For each task and method, the regrets of the rows that were tried, in order.
             trials: How many trials a search was allowed.
             adjective: What the tasks are, as in "new tasks".
         """
         by_task = [
             {RANDOM: random_regret(every[task], np.arange(1, trials + 1))}
-            | {method: best_so_far(tried, trials) for method, tried in found[task].items()}
+            | {method: best_so_far(tried, trials) for method, tried in searches[task].items()}
             for task in every
         ]
         curves = {method: np.stack([task[method] for task in by_task]) for method in by_task[0]}

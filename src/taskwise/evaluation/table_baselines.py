@@ -51,18 +51,19 @@ class TableBaselines:
             return min(options, key=lambda o: query.mean(scores(baseline(o)(episodes), query)["loss"]).mean())
 
         penalty = best((0.1, 1.0, 3.0, 10.0, 100.0), lambda penalty: _per_task(train, penalty))
-        found = {"support mean": support_mean, "per-task model": _per_task(test, penalty)}
+        baselines = {"support mean": support_mean, "per-task model": _per_task(test, penalty)}
         for name, models in self._pooled.items():
             for label, shrinkages in ((name, (None,)), (f"{name} + offset", _SHRINKAGE)):
                 options = [(model, held, shrinkage) for model, held in models for shrinkage in shrinkages]
                 model, _, shrinkage = best(options, lambda option: _shifted(*option[1:]))
                 if id(model) not in self._trained:
                     self._trained[id(model)] = _fit(model, train, train.used)
-                found[label] = _shifted(_outputs(self._trained[id(model)], test, test.used), shrinkage)
-        return found
+                baselines[label] = _shifted(_outputs(self._trained[id(model)], test, test.used), shrinkage)
+        return baselines
 
 
 def compact(pool: Pool) -> Pool:
+    """The pool with only its used rows, each flattened."""
     return pool.with_rows(pool.rows[pool.used].reshape(len(pool.used), -1))
 
 

@@ -68,7 +68,8 @@ class DomainTrainer:
             f"{config.encoder.name} with tune={config.encoder.tune}{' and a neck' * config.encoder.neck}."
         )
         examiner = Examiner(domains, sources, setup, copy.deepcopy(setup.phase.classifier.extractor))
-        outcome = train_method(setup.phase, space, budget and Allowance(budget, 1, examiner.cost(targets)))
+        allowance = Allowance(budget, 1, examiner.cost(targets)) if budget else None
+        outcome = train_method(setup.phase, space, allowance)
         config = config.with_steps(outcome.step) if budget else config
         if outcome.diverged[0]:
             warn(outcome.divergence())

@@ -56,7 +56,7 @@ class Trainer:
         inputs, targets = prepared.preprocessing.inputs, prepared.preprocessing.targets
         meta = assemble(config, inputs.shape, targets.outputs, self.network).to(self.device)
         afterwards = _CALIBRATION if to_come == 1 and config.validation.calibration_episodes else 0
-        allowance = self.budget and Allowance(self.budget, 1 / to_come, afterwards)
+        allowance = Allowance(self.budget, 1 / to_come, afterwards) if self.budget else None
         outcome = meta_train(meta, config, prepared.pools, self.space, name, allowance)
         config = config.with_steps(outcome.step) if allowance else config
         return Training(Trained(config, prepared.preprocessing, meta, prepared.split), outcome)

@@ -104,11 +104,11 @@ def losses(outputs: Tensor, examples: Examples, smoothing: float = 0.0) -> Tenso
     if examples.classes is None:
         return (outputs[..., 0] - examples.targets).square()
     log_p = masked(outputs, examples.classes).log_softmax(2)
-    own = log_p.gather(2, examples.targets[..., None])[..., 0]
+    of_truth = log_p.gather(2, examples.targets[..., None])[..., 0]
     if not smoothing:
-        return -own
-    others = log_p.where(examples.classes[:, None], 0).sum(2) - own
-    return -torch.lerp(own, others / (examples.classes.sum(1, keepdim=True) - 1).clamp_min(1), smoothing)
+        return -of_truth
+    others = log_p.where(examples.classes[:, None], 0).sum(2) - of_truth
+    return -torch.lerp(of_truth, others / (examples.classes.sum(1, keepdim=True) - 1).clamp_min(1), smoothing)
 
 
 class Learner(ABC):

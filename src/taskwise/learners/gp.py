@@ -116,6 +116,7 @@ class Process(NestedLearner):
         inflation = (firmness + surprise) / (firmness + examples.mask[:, None].to(given.dtype) @ given)
         mean, variance = points.mean[..., None] + moved, inflation * variance + given  # a given one has none
         flat = _prediction(mean.flatten(1), variance.flatten(1), psi, examples.inputs.dtype)
+        assert flat.spread is not None
         return Prediction(flat.mean.view(*mean.shape, 1), flat.spread.view(mean.shape))
 
     def _conditioned(self, support: Examples, psi: Psi) -> "_Conditioned":

@@ -23,6 +23,7 @@ class LinearModel:
     prior: bool
 
     def hyperparameters(self, penalty: float, gate: float) -> dict[str, Hyperparameter]:
+        """What such a model declares, with these starting values."""
         gates = torch.tensor([gate] * self.problem.features + [1.0] * self.intercept)
         declared = {
             "weights": EXAMPLE_WEIGHTS,
@@ -46,6 +47,7 @@ class LinearModel:
     def predictor(
         self, fitted: Tensor, psi: Psi, scale: Tensor, converged: Tensor | None = None
     ) -> Predictor:
+        """The predictor of the weights `fitted` to gated features, plus the prior's, times `scale`."""
         weight = (fitted * psi["gates"][..., None] + psi.get("prior", 0)) * scale
         if self.intercept:
             return linear(weight[:, :-1], weight[:, -1], converged)

@@ -47,12 +47,12 @@ class Prototype(ClosedFormLearner):
     def leave_one_out(self, support: Examples, psi: Psi) -> Tensor:
         """Only an example's own class changes without it: take it out of that one mean."""
         shares, sums, counts = _class_sums(support, psi)
-        x, own = support.inputs, support.dense_targets()
+        x, one_hot = support.inputs, support.dense_targets()
         weights = shares.sum(2, keepdim=True)
-        slopes, bias = self._scores(own @ sums - weights * x, own @ counts - weights, psi)
+        slopes, bias = self._scores(one_hot @ sums - weights * x, one_hot @ counts - weights, psi)
         alone = (slopes * x).sum(2) + bias
         slopes, bias = self._scores(sums, counts, psi)
-        return torch.where(own > 0, alone[..., None], x @ slopes.mT + bias[:, None])
+        return torch.where(one_hot > 0, alone[..., None], x @ slopes.mT + bias[:, None])
 
     def _scores(self, sums: Tensor, counts: Tensor, psi: Psi) -> tuple[Tensor, Tensor]:
         """The slopes (B, K, d) and biases (B, K) of the means `sums / counts`."""

@@ -53,6 +53,7 @@ class Constant(Policy):
         return psi
 
     def stored(self, name: str) -> Tensor:
+        """The tensor that holds the hyperparameter `name`."""
         return getattr(self, _slot(name))
 
 

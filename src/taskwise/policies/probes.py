@@ -58,9 +58,9 @@ class Probes(nn.Module):
 
 def _class_descriptions(scores: Tensor, labels: Tensor, classes: Tensor) -> list[Tensor]:
     """Only an example's own class and its best rival are told apart, so the classes' order cannot matter."""
-    own = (scores * labels[:, :, None]).sum(3)
+    true = (scores * labels[:, :, None]).sum(3)
     rivals = classes[:, None, None] & (labels[:, :, None] == 0)
     rival = scores.masked_fill(~rivals, -1.0).amax(3)
     sizes = (labels @ labels.sum(1)[..., None]).clamp_min(1)
-    classmates = labels @ (labels.mT @ own) / sizes
-    return [4 * own, 4 * rival, 8 * (own - rival), 8 * (own - classmates), sizes.log()]
+    classmates = labels @ (labels.mT @ true) / sizes
+    return [4 * true, 4 * rival, 8 * (true - rival), 8 * (true - classmates), sizes.log()]

@@ -22,6 +22,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 def canvas(
     count: int = 1, columns: int = 3, size: tuple[float, float] = (4.2, 2.9)
 ) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` axes, each of this size in inches."""
     columns = min(columns, count)
     rows = math.ceil(count / columns)
     figure = Figure((size[0] * columns, size[1] * rows), layout="constrained")
@@ -34,6 +35,7 @@ def canvas(
 
 
 def rendered(figure: Figure, kind: str) -> bytes:
+    """The figure as a file of this kind, such as `png`."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of glyphs that the font lacks
         figure.savefig(buffer := io.BytesIO(), format=kind, dpi=160, bbox_inches="tight")
     return buffer.getvalue()
@@ -99,6 +101,7 @@ def dots(names: Sequence[str], means: Sequence[float], halves: Sequence[float], 
 
 
 def against_diagonal(promised: Sequence[float], measured: Sequence[float], labels: tuple[str, str]) -> Figure:
+    """What was measured against what was promised."""
     figure, (axes,) = canvas()
     low = min(*promised, *measured)
     axes.plot([low, 1], [low, 1], ":", color=COLOURS[-1])

@@ -27,11 +27,13 @@ def _damaged(path: Path, cause: object) -> TaskwiseError:
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    """Write the content with today's format version, whole or not at all."""
     with atomic_file(path) as partial:
         partial.write_text(json.dumps({"format": FORMAT, **content}, indent=1, ensure_ascii=False), "utf-8")
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """What `write_json` wrote. A damaged file or a newer format is refused."""
     try:
         content = json.loads(path.read_text("utf-8"))
         newer = content["format"] > FORMAT
@@ -45,6 +47,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
+    """Write a safetensors file, whole or not at all."""
     with atomic_file(path) as partial:
         partial.write_bytes(
             save({name: t.detach().cpu().contiguous().clone() for name, t in tensors.items()})
@@ -52,6 +55,7 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
+    """The tensors in a safetensors file, on the CPU."""
     try:
         return load(path.read_bytes())  # not mapped, or Windows could not replace the file
     except (OSError, SafetensorError) as error:
@@ -68,6 +72,7 @@ def write_folder(folder: Path, kind: str, manifest: Mapping[str, Any], tensors: 
 
 
 def read_folder(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The manifest and the tensors of a `run` or a `model`, once their checksums hold."""
     manifest = read_json(folder / f"{kind}.json")
     checksum = manifest.pop("manifest_sha256", None)  # format 1 has none
     if (checksum or manifest["format"] > 1) and checksum != _manifest_digest(manifest):
@@ -89,9 +94,11 @@ def _digest(path: Path) -> str:
 
 
 def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The tensors with `prefix.` before each name."""
     return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
 
 
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The tensors whose names start with `prefix.`, without it."""
     start = f"{prefix}."
     return {name.removeprefix(start): tensor for name, tensor in tensors.items() if name.startswith(start)}

@@ -27,14 +27,14 @@ class Options(Section):
     seeds: PositiveInt
 
 
-Own = TypeVar("Own", bound=Options)
+StudyOptions = TypeVar("StudyOptions", bound=Options)
 
 
 @dataclass(frozen=True)
-class Request(Generic[Own]):
+class Request(Generic[StudyOptions]):
     """`settings` go to every run."""
 
-    options: Own
+    options: StudyOptions
     budget: str
     settings: Settings
     device: torch.device
@@ -69,11 +69,13 @@ class Findings:
         return "\n\n".join([self.protocol, *tables, "\n".join(self.conclusions)]).strip()
 
 
-class Study(ABC, Generic[Own]):
+class Study(ABC, Generic[StudyOptions]):
+    """One experiment: its options by budget, its pieces of work, and what their results mean."""
+
     schema: ClassVar[type[Options]]
     budgets: ClassVar[Mapping[str, Settings]]
 
-    def __init__(self, request: Request[Own]) -> None:
+    def __init__(self, request: Request[StudyOptions]) -> None:
         self.request, self.options = request, request.options
 
     def fingerprint(self) -> list[str]:
@@ -82,10 +84,12 @@ class Study(ABC, Generic[Own]):
         return [read(path, data_config(self.request.settings)).fingerprint for path in paths]
 
     @abstractmethod
-    def pieces(self, space: Workspace) -> list[Piece]: ...
+    def pieces(self, space: Workspace) -> list[Piece]:
+        """The work to do. Whatever must be decided first is kept in `space`."""
 
     @abstractmethod
-    def findings(self, results: pd.DataFrame, curves: pd.DataFrame) -> Findings: ...
+    def findings(self, results: pd.DataFrame, curves: pd.DataFrame) -> Findings:
+        """The tables, figures and conclusions from all the pieces' rows."""
 
 
 def curve_rows(labels: dict[str, Any], history: pd.DataFrame, steps_in_epoch: int) -> list[dict[str, Any]]:
@@ -95,11 +99,11 @@ def curve_rows(labels: dict[str, Any], history: pd.DataFrame, steps_in_epoch: in
 
 def over_seeds(rows: pd.DataFrame, by: Sequence[str], column: str) -> pd.DataFrame:
     """The mean of a column and its 95% half-width, in each group. A run that diverged makes both NaN."""
-    found = []
-    for key, own in rows.groupby(list(by), sort=False, dropna=False):
-        score = estimate(own[column].to_numpy(float))
-        found.append({**dict(zip(by, key, strict=True)), column: score.mean, "ci95": score.ci95})
-    return pd.DataFrame(found)
+    summary = []
+    for key, group in rows.groupby(list(by), sort=False, dropna=False):
+        score = estimate(group[column].to_numpy(float))
+        summary.append({**dict(zip(by, key, strict=True)), column: score.mean, "ci95": score.ci95})
+    return pd.DataFrame(summary)
 
 
 def crossed(

@@ -42,7 +42,8 @@ class _DomainTable(Study[DomainOptions]):
     default_data: ClassVar[str]
 
     @abstractmethod
-    def holdouts(self) -> list[list[str]]: ...
+    def holdouts(self) -> list[list[str]]:
+        """The domains that each run holds out."""
 
     @abstractmethod
     def paper(self, method: str) -> Settings:
@@ -135,6 +136,8 @@ class _DomainTable(Study[DomainOptions]):
 
 
 class Pacs(_DomainTable):
+    """Table 6: each domain is held out in turn."""
+
     default_data = "pacs"
 
     def holdouts(self) -> list[list[str]]:
@@ -152,6 +155,8 @@ class Pacs(_DomainTable):
 
 
 class Decathlon(_DomainTable):
+    """Table 7 and Figure 4: several domains with classes of their own are held out together."""
+
     default_data = "decathlon"
 
     def holdouts(self) -> list[list[str]]:

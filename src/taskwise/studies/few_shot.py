@@ -24,9 +24,11 @@ _REGULARIZERS = {"none": (), "Tanh": ("tanh",), "L2-SP": ("l2sp",), "Tanh+L2-SP"
 
 
 class Table3(Options):
-    """Attributes:
-    steps: With `batch`, the training budget, in place of the recipe's 60,000 steps of 8 episodes.
-    l2sp: L2-SP's weight. Of several, the best on the validation classes under the first learner is used.
+    """The budget and the grid of Tables 3 to 5.
+
+    Attributes:
+        steps: With `batch`, the training budget, in place of the recipe's 60,000 steps of 8 episodes.
+        l2sp: L2-SP's weight. Of several, the best on the validation classes under the first learner is used.
     """
 
     steps: PositiveInt | None = None
@@ -38,6 +40,8 @@ class Table3(Options):
 
 
 class FewShot(Study[Table3]):
+    """Tables 3 and 4: trained and tested on classes of one data set."""
+
     schema = Table3
     budgets: ClassVar = {
         "smoke": {"seeds": 1, "steps": 2, "batch": 1, "checks": 1, "episodes": 10},
@@ -120,7 +124,7 @@ class FewShot(Study[Table3]):
         for shots in self.options.shots:
             score = run.evaluate(self.request.test_data, shots=shots, episodes=self.options.episodes)
             values, units = score.by_episode()
-            own = {
+            figures = {
                 "shots": shots,
                 "accuracy": score.mean,
                 "ci95": score.ci95,
@@ -128,7 +132,7 @@ class FewShot(Study[Table3]):
             }
             results.append(
                 labels
-                | own
+                | figures
                 | {"_values": values.tolist(), "_units": None if units is None else units.tolist()}
             )
         return {"results": results, "curves": curve_rows(labels, run.history, 1000)}
@@ -137,12 +141,13 @@ class FewShot(Study[Table3]):
         rows, gains = [], []
         for (data, encoder, method), cells in results.groupby(["data", "encoder", "method"], sort=False):
             values = {
-                key: np.mean(list(own["_values"]), 0) for key, own in cells.groupby(["regularizer", "shots"])
+                key: np.mean(list(group["_values"]), 0)
+                for key, group in cells.groupby(["regularizer", "shots"])
             }
             for regularizer in _REGULARIZERS:
                 row = {"data": data, "encoder": encoder, "method": method, "regularizer": regularizer}
-                for shots, own in cells.groupby("shots"):
-                    units = None if own["_units"].iloc[0] is None else np.array(own["_units"].iloc[0])
+                for shots, group in cells.groupby("shots"):
+                    units = None if group["_units"].iloc[0] is None else np.array(group["_units"].iloc[0])
                     score, gain = (
                         estimate(values[regularizer, shots] - base, units)
                         for base in (0, values["none", shots])
@@ -168,9 +173,12 @@ class FewShot(Study[Table3]):
             {"Five-way accuracy": pd.DataFrame(rows)},
             {
                 f"Gain at {shots} shots": dots(
-                    list(own["name"]), list(own["mean"]), list(own["ci95"]), "points over no regularizer"
+                    list(group["name"]),
+                    list(group["mean"]),
+                    list(group["ci95"]),
+                    "points over no regularizer",
                 )
-                for shots, own in table.groupby("shots")
+                for shots, group in table.groupby("shots")
             },
         )
 

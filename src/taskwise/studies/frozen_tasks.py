@@ -31,10 +31,12 @@ _CURVE_TASKS = 200  # episodes behind each point of a learning curve
 
 
 class FrozenOptions(Options):
-    """Attributes:
-    visits: The most training episodes that a run takes, whatever its epochs. None is no limit.
-    test_tasks: How many new tasks the test error is measured on.
-    checks: Points on each learning curve.
+    """What all studies on frozen tasks can be told.
+
+    Attributes:
+        visits: The most training episodes that a run takes, whatever its epochs. None is no limit.
+        test_tasks: How many new tasks the test error is measured on.
+        checks: Points on each learning curve.
     """
 
     family: str = "sine"
@@ -43,6 +45,7 @@ class FrozenOptions(Options):
     checks: PositiveInt = 5
 
     def budget(self) -> str:
+        """The seeds and the budget, in words."""
         cap = (
             f" Reduced budget: no run takes more than {self.visits:,} training episodes."
             if self.visits
@@ -71,20 +74,21 @@ def frozen_config(options: FrozenOptions, tasks: int, epochs: int, *layers: Sett
 def frozen_pieces(
     specs: Sequence[Spec], prepared: Prepared, options: FrozenOptions, device: torch.device
 ) -> list[Piece]:
+    """The runs as pieces of work. Those that can be stacked share one."""
     groups: dict[object, list[Spec]] = {}
     for number, spec in enumerate(specs):
         stacks = isinstance(prepared.pools.train, FamilyPool) and can_stack(spec.config)
         groups.setdefault(stack_key(spec.config) if stacks else number, []).append(spec)
     pieces = []
-    for own in groups.values():
-        methods = ", ".join(dict.fromkeys(spec.labels["method"] for spec in own))
-        config = own[0].config
-        work = sum((1 + spec.twin) * (config.episodes.shots + 20) for spec in own) * config.training.batch
+    for group in groups.values():
+        methods = ", ".join(dict.fromkeys(spec.labels["method"] for spec in group))
+        config = group[0].config
+        work = sum((1 + spec.twin) * (config.episodes.shots + 20) for spec in group) * config.training.batch
         cost = config.training.steps * (
             1 + work / 1000 * (config.episodes.shots if config.strategy == "loo" else 1)
         )
         pieces.append(
-            Piece(f"{len(own)} runs of {methods}", partial(_run, own, prepared, options, device), cost)
+            Piece(f"{len(group)} runs of {methods}", partial(_run, group, prepared, options, device), cost)
         )
     return pieces
 
@@ -99,10 +103,12 @@ class Batch:
         self.meta: MetaLearner = stack(metas) if len(metas) > 1 else metas[0]
 
     def job(self, without: np.ndarray | None = None, validation: Any = dict) -> Episodic:
+        """The training. `without` and `validation` are as for `Episodic`."""
         source = self._source(self._pools.train, "train")
         return Episodic(self.meta, self.configs[0], self._pools.train, source, validation, without=without)
 
     def test(self, fewer: int = 0) -> tuple[Scorer, Stream]:
+        """A scorer and the test episodes, with so many `fewer` shots."""
         scorer = Scorer.of(self.meta, self._pools.val or self._pools.train)
         return scorer, self._source(scorer.pool, "test", fewer)
 
@@ -113,13 +119,14 @@ class Batch:
         seen = scorer.means(self._source(scorer.pool, "train"), int(tasks.max()), self.configs[0].strategy)[
             "loss"
         ]
-        own = np.arange(tasks.max()) < tasks[:, None]
+        trained_on = np.arange(tasks.max()) < tasks[:, None]
         return {
-            "train_error": np.where(own, seen, 0).sum(1) / tasks,
+            "train_error": np.where(trained_on, seen, 0).sum(1) / tasks,
             "test_error": self.test_error(test_tasks),
         }
 
     def test_error(self, count: int, fewer: int = 0) -> np.ndarray:
+        """Each run's mean loss on `count` test episodes."""
         scorer, source = self.test(fewer)
         return scorer.means(source, count)["loss"].mean(1)
 
@@ -153,23 +160,23 @@ def _run(
             config.training.checkpoint_seconds,
         ),
     )
-    found = batch.errors(max(spec.config.training.tasks or 0 for spec in specs), count)
-    found["gap"] = found["test_error"] - found["train_error"]
+    measured = batch.errors(max(spec.config.training.tasks or 0 for spec in specs), count)
+    measured["gap"] = measured["test_error"] - measured["train_error"]
     if config.strategy == "loo":
-        found["test_error_one_fewer"] = batch.test_error(count, fewer=1)
+        measured["test_error_one_fewer"] = batch.test_error(count, fewer=1)
     if not batch.meta.problem.classification:
-        found["inner_stability"] = measures.inner_changes(*batch.test(), count, CLIP).mean(1)
+        measured["inner_stability"] = measures.inner_changes(*batch.test(), count, CLIP).mean(1)
     if twins:
         losses = measures.episode_losses(*batch.test(), count, CLIP)
-        found["outer_stability"] = np.full(len(losses), np.nan)
-        found["outer_stability"][twins] = np.abs(losses[twins] - losses[len(specs) :]).mean(1)
+        measured["outer_stability"] = np.full(len(losses), np.nan)
+        measured["outer_stability"][twins] = np.abs(losses[twins] - losses[len(specs) :]).mean(1)
     rows: Rows = {"results": [], "curves": []}
     for run, spec in enumerate(specs):
         labels = spec.labels | {"seed": spec.config.seed}
         per_epoch = (spec.config.training.tasks or 1) / config.training.batch
         figures = {
             name: float("nan") if outcome.diverged[run] else float(values[run])
-            for name, values in found.items()
+            for name, values in measured.items()
         }
         rows["results"].append(labels | {"epochs": config.training.steps / per_epoch} | figures)
         for check in outcome.history:

@@ -39,9 +39,11 @@ _CLASSIFICATION = {
 
 
 class GapOptions(FrozenOptions):
-    """Attributes:
-    many_shots: Shots for the many-shot panels, which train on queries alone; `many_visits` caps those runs.
-    image_visits: With `--data`, what `visits` is to the sines; `image_seeds` and `image_test_tasks` too.
+    """The grid of Chen's figures.
+
+    Attributes:
+        many_shots: Shots for the many-shot panels, which train on queries alone, for `many_visits` episodes.
+        image_visits: With `--data`, what `visits` is to the sines; `image_seeds` and `image_test_tasks` too.
     """
 
     tasks: list[PositiveInt]
@@ -68,8 +70,8 @@ class _Gap(Study[GapOptions]):
             choose("learner", name, _REGRESSION | _CLASSIFICATION)
         specs = self._specs(options, _REGRESSION, options.family, {})
         pieces = frozen_pieces(specs, Prepared.of_family(options.family), options, request.device)
-        own = {name: getattr(options, f"image_{name}") for name in ("visits", "seeds", "test_tasks")}
-        options = options.model_copy(update=own | {"seeds": min(options.seeds, options.image_seeds)})
+        for_images = {name: getattr(options, f"image_{name}") for name in ("visits", "seeds", "test_tasks")}
+        options = options.model_copy(update=for_images | {"seeds": min(options.seeds, options.image_seeds)})
         for path in request.data:
             images = from_path(locate(path), data_config(request.settings).max_per_class)
             if images is None:
@@ -95,18 +97,18 @@ class _Gap(Study[GapOptions]):
 
     def _specs(self, options: GapOptions, methods: dict, data: str, images: Settings) -> list[Spec]:
         specs = []
-        chosen = [own for name, own in methods.items() if name in (self.request.learners or methods)]
+        chosen = [method for name, method in methods.items() if name in (self.request.learners or methods)]
         for (method, recipe, epochs), (strategy, tasks, shots, panel), seed in product(
             chosen, self.cells(bool(images)), range(options.seeds)
         ):
-            own = {
+            cell = {
                 "strategy": strategy,
                 "episodes.shots": shots,
                 "episodes.queries": options.queries,
                 "seed": seed,
             }
             capped = options.model_copy(update={"visits": options.many_visits}) if panel else options
-            config = frozen_config(capped, tasks, epochs, recipe, images, own, self.request.settings)
+            config = frozen_config(capped, tasks, epochs, recipe, images, cell, self.request.settings)
             labels = {"method": method, "data": data, "strategy": strategy, "tasks": tasks, "shots": shots}
             specs.append(
                 Spec(
@@ -129,8 +131,8 @@ class _Gap(Study[GapOptions]):
         )
         figures = {f"Gap by {axis}": lines(gaps, axis, "gap", "strategy", "panel", log="x")}
         conclusions = [
-            _trend(f"{panel}, {strategy}", own, axis)
-            for (panel, strategy), own in results.groupby(["panel", "strategy"], sort=False)
+            _trend(f"{panel}, {strategy}", group, axis)
+            for (panel, strategy), group in results.groupby(["panel", "strategy"], sort=False)
         ]
         if "test_error_one_fewer" in results:
             loo = results[results["strategy"] == "loo"]
@@ -156,8 +158,8 @@ class _Gap(Study[GapOptions]):
             )
             figures[title] = lines(pd.concat([summary, chen]), axis, stability, "panel", log="xy")
             conclusions += [
-                _slope(str(panel), own, axis, stability)
-                for panel, own in measured.groupby("panel", sort=False)
+                _slope(str(panel), group, axis, stability)
+                for panel, group in measured.groupby("panel", sort=False)
             ]
         return Findings(f"{protocol} {self.options.budget()}", tables, figures, conclusions)
 
@@ -176,9 +178,9 @@ def _slope(name: str, rows: pd.DataFrame, axis: str, column: str) -> str:
     if rows[axis].nunique() < 2:
         return f"{name} needs two sizes for a slope."
     slopes = [
-        np.polyfit(np.log(own[axis]), np.log(own[column]), 1)[0]
-        for _, own in rows.groupby("seed")
-        if len(own) > 1
+        np.polyfit(np.log(group[axis]), np.log(group[column]), 1)[0]
+        for _, group in rows.groupby("seed")
+        if len(group) > 1
     ]
     slope = estimate(np.array(slopes))
     return f"{name}, from below, has log-log slope {shown('', slope.mean, slope.ci95)}; Chen's is -1."
@@ -191,6 +193,8 @@ _TASKS = [10, 33, 100, 333, 1000, 3333, 10_000]
 
 
 class GapVsTasks(_Gap):
+    """Figure 1: the gap as the training tasks grow in number."""
+
     axis = "tasks"
     budgets: ClassVar = {
         "smoke": _SMOKE | {"tasks": [4, 8], "shots": [5], "queries": 1},
@@ -208,6 +212,8 @@ class GapVsTasks(_Gap):
 
 
 class GapVsShots(_Gap):
+    """Figure 2: the gap as the supports grow, under both strategies."""
+
     axis = "shots"
     budgets: ClassVar = {
         "smoke": _SMOKE | {"tasks": [8], "shots": [2, 3], "many_shots": [2, 30], "queries": 2},
@@ -221,7 +227,11 @@ class GapVsShots(_Gap):
     def cells(self, images: bool) -> Iterator[tuple[str, int, int, str]]:
         """Chen has no leave-one-out, and no many-shot panel, for classification."""
         options, tasks = self.options, self.options.tasks[0]
-        yield from ((own, tasks, shots, "") for own in ("sq", "loo")[: 2 - images] for shots in options.shots)
+        yield from (
+            (strategy, tasks, shots, "")
+            for strategy in ("sq", "loo")[: 2 - images]
+            for shots in options.shots
+        )
         yield from (("sq", tasks, shots, ", many shots") for shots in options.many_shots if not images)
 
     def findings(self, results: pd.DataFrame, curves: pd.DataFrame) -> Findings:

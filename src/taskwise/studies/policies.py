@@ -34,6 +34,8 @@ class PolicyOptions(Options):
 
 
 class Policies(Study[PolicyOptions]):
+    """The conditional policy against the constant one and against cross-validation in each task."""
+
     schema = PolicyOptions
     budgets: ClassVar = {
         "smoke": {"seeds": 1, "steps": 5, "image_steps": 3, "episodes": 20},
@@ -60,14 +62,14 @@ class Policies(Study[PolicyOptions]):
             "validation.episodes": min(options.episodes, 500),
         }
         if is_family(data):
-            own: dict = {"shots": options.shots, "steps": options.steps}
+            budget: dict = {"shots": options.shots, "steps": options.steps}
             shared = {
                 key: value
                 for key, value in request.settings.items()
                 if not key.startswith(("data.", "encoder."))
             }
         else:  # frozen features, so that only the policy learns
-            own = {
+            budget = {
                 "encoder": (request.encoders or ["timm:resnet18.a1_in1k"])[0],
                 "ways": 5,
                 "shots": 5,
@@ -85,7 +87,7 @@ class Policies(Study[PolicyOptions]):
             seed=seed,
             device=str(request.device),
             set=settings | shared,
-            **own,
+            **budget,
         )
         trained = run._record.trained
         asked = replace(Request.of(run.config, {}, options.episodes, seed), baselines=False)
@@ -120,9 +122,9 @@ class Policies(Study[PolicyOptions]):
             if column in results:
                 summary = over_seeds(results.dropna(subset=column), ["problem", "method"], column)
                 tables[title] = crossed(summary, ["problem"], "method", column, column)
-                for problem, own in summary.groupby("problem", sort=False):
+                for problem, group in summary.groupby("problem", sort=False):
                     figures[f"{title} on {problem}"] = dots(
-                        list(own["method"]), list(own[column]), list(own["ci95"]), title
+                        list(group["method"]), list(group[column]), list(group["ci95"]), title
                     )
         for data in self.request.data if "accuracy" in results else ():
             means = results[results["data"] == data].groupby(["label_noise", "method"])["accuracy"].mean()

@@ -40,6 +40,8 @@ class Figure3(FrozenOptions):
 
 
 class RegularizersSine(Study[Figure3]):
+    """Each regularizer under each inner solver, as the training tasks grow in number."""
+
     schema = Figure3
     budgets: ClassVar = {
         "smoke": {"seeds": 2, "tasks": [10, 20], "visits": 20, "test_tasks": 20, "checks": 2},
@@ -59,8 +61,8 @@ class RegularizersSine(Study[Figure3]):
                 layers = [recipe_settings("shu-bilevel"), _SOLVERS[solver], names]
             if method == "MAML" and solver != options.solvers[0]:  # it has no head solver to vary
                 continue
-            own = {"episodes.shots": shots, "episodes.queries": queries, "seed": seed}
-            config = frozen_config(options, tasks, options.epochs, *layers, own, self.request.settings)
+            cell = {"episodes.shots": shots, "episodes.queries": queries, "seed": seed}
+            config = frozen_config(options, tasks, options.epochs, *layers, cell, self.request.settings)
             labels = {"method": method, "solver": solver, "tasks": tasks, "shots": shots, "queries": queries}
             specs.append(Spec(labels, config))
         return frozen_pieces(specs, Prepared.of_family(options.family), options, self.request.device)
@@ -84,8 +86,8 @@ class RegularizersSine(Study[Figure3]):
             },
             [
                 line
-                for setting, own in results[results["tasks"] == most].groupby("setting", sort=False)
-                for line in _gains(f"{setting}, T={most}", own)
+                for setting, group in results[results["tasks"] == most].groupby("setting", sort=False)
+                for line in _gains(f"{setting}, T={most}", group)
             ],
         )
 

@@ -60,9 +60,9 @@ def study(
     Settings under `study.` change the study's own options; any other goes to each of its runs.
     """
     kind, given = choose("study", name, STUDIES), overrides(set)
-    own = {key.removeprefix("study."): value for key, value in given.items() if key.startswith("study.")}
-    own |= {} if seeds is None else {"seeds": seeds}
-    options = validated(kind.schema, {**choose("budget", budget, kind.budgets), **own}, "study.")
+    changes = {key.removeprefix("study."): value for key, value in given.items() if key.startswith("study.")}
+    changes |= {} if seeds is None else {"seeds": seeds}
+    options = validated(kind.schema, {**choose("budget", budget, kind.budgets), **changes}, "study.")
     settings = {key: value for key, value in given.items() if not key.startswith("study.")}
     paths = [str(path) for path in ([data] if isinstance(data, Path) else listed(data))]
     lists = {
@@ -85,7 +85,7 @@ def study(
         with apart():
             rows = _run(chosen.pieces(space), space)
         results, curves = (
-            pd.DataFrame([row for own in rows for row in own[table]]) for table in ("results", "curves")
+            pd.DataFrame([row for piece in rows for row in piece[table]]) for table in ("results", "curves")
         )
         findings = replace(chosen.findings(results, curves), results=_public(results), writes=ranks.writes)
         space.finish(lambda folder: _write(folder, f"{name}, {budget} budget", findings, curves))
@@ -106,12 +106,12 @@ def _run(pieces: list[Piece], space: Workspace) -> list[Rows]:
         about = "" if remaining is None else f" About {timedelta(seconds=round(remaining))} left."
         note(f"Piece {len(done) + 1} of {len(pieces)}: {pieces[turn[0]].name}.{about}")
         scratch = space.folder / "checkpoints" / f"piece{turn[0]}"
-        own = (
+        ours = (
             pieces[turn[ranks.rank]].run(Workspace(scratch if ranks.writes else None))
             if ranks.rank < len(turn)
             else {}
         )
-        for number, rows in zip(turn, ranks.gather(own), strict=False):
+        for number, rows in zip(turn, ranks.gather(ours), strict=False):
             done[number], spent = rows, spent + pieces[number].cost
             if ranks.writes:
                 write_json(paths[number], rows)

@@ -13,6 +13,7 @@ from taskwise.randomness import seeded
 
 
 def clipped_losses(scorer: Scorer, features: Episodes, bound: float) -> tuple[Tensor, Examples]:
+    """Each query's loss, cut off at `bound`, and the queries."""
     outputs, asked = scorer.predict(features)
     return scores(outputs, asked)["loss"].clamp_max(bound), asked
 
@@ -34,7 +35,9 @@ def inner_changes(scorer: Scorer, source: Source, count: int, bound: float) -> n
         mask = features.support.mask.clone()
         mask[:, 0] = False
         fewer = replace(features, support=replace(features.support, mask=mask))
-        (before, asked), (after, _) = (clipped_losses(scorer, own, bound) for own in (features, fewer))
+        (before, asked), (after, _) = (
+            clipped_losses(scorer, episodes, bound) for episodes in (features, fewer)
+        )
         changes.append(((before - after).abs() * asked.mask).amax(1).view(scorer.meta.runs or 1, -1))
     return torch.cat(changes, 1).cpu().double().numpy()
 
@@ -80,7 +83,7 @@ def discrepancy(first: tuple[Tensor, Tensor], second: tuple[Tensor, Tensor], hea
         ]
         return chances[0] - chances[1]
 
-    found = 0.0
+    largest = 0.0
     for sign in (1, -1):
         head = torch.zeros(first[0].shape[1], classes, requires_grad=True)
         optimiser = torch.optim.Adam([head], lr=0.1 * head_norm / head.numel() ** 0.5, maximize=True)
@@ -89,5 +92,5 @@ def discrepancy(first: tuple[Tensor, Tensor], second: tuple[Tensor, Tensor], hea
             (sign * difference(head, 0)).backward()
             optimiser.step()
             head.data *= min(1.0, head_norm / max(float(head.data.norm()), 1e-12))
-        found = max(found, sign * float(difference(head.detach(), 1).nan_to_num()))
-    return found
+        largest = max(largest, sign * float(difference(head.detach(), 1).nan_to_num()))
+    return largest

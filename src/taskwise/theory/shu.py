@@ -71,8 +71,8 @@ def transfer_excess(
     discrepancy: float = 0.0,
 ) -> float:
     """Theorem 3: on a new task, α · (Theorem 2's excess) + β + 6L G(F) + 2d + 6B √(ln(2/δ) / m)."""
-    own = 6 * loss.lipschitz * head_complexity + 2 * discrepancy + loss.deviation(shots)
-    return alpha * task_average + beta + own
+    of_new_task = 6 * loss.lipschitz * head_complexity + 2 * discrepancy + loss.deviation(shots)
+    return alpha * task_average + beta + of_new_task
 
 
 def diversity(heads: np.ndarray) -> float:

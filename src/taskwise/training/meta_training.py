@@ -87,12 +87,12 @@ def _past_the_grown(meta: MetaLearner, config: Config, pool: AnyPool) -> tuple[M
             f"The {config.encoder.name} encoder needs a table of tasks, and a learner other than maml."
         )
     assert isinstance(pool, Pool)
-    clock = _clock(pool.format, config.data.order) if config.data.forecast and config.data.order else None
+    forecast, order = bool(config.data.forecast), config.data.order
+    clock = _clock(pool.format, order) if forecast and order else None
     pool = pool.with_rows(pool.rows[pool.used])
     rest = Embedding(encoder.network.rest, unit_length=encoder.unit_length, neck=encoder.neck)
-    return meta.with_encoder(rest), pool.with_rows(
-        encoder.network.grow(_training_rows(pool, config.data.forecast, clock))
-    )
+    grown = encoder.network.grow(_training_rows(pool, forecast, clock))
+    return meta.with_encoder(rest), pool.with_rows(grown)
 
 
 def _clock(format: Format, order: str) -> int | None:

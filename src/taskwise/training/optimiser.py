@@ -79,6 +79,7 @@ class Optimiser:
                 gradient.mul_(scale.view(-1, *[1] * (gradient.ndim - 1)) if self._runs else scale[0])
 
     def state_dict(self) -> dict[str, Tensor]:
+        """The optimisers' moments, named by each weight's position."""
         return {
             f"{place}.{name}": value
             for optimiser in self._optimisers
@@ -87,6 +88,7 @@ class Optimiser:
         }
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        """Take the moments that `state_dict` gave."""
         owners = {
             weight: optimiser
             for optimiser in self._optimisers

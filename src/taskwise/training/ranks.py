@@ -23,6 +23,8 @@ _apart: ContextVar[bool] = ContextVar("apart", default=False)
 
 @dataclass(frozen=True)
 class Ranks:
+    """This process's `rank` among the `count` that work together."""
+
     rank: int = 0
     count: int = 1
 
@@ -42,6 +44,7 @@ class Ranks:
 
     @property
     def writes(self) -> bool:
+        """Whether this is the one rank that writes files."""
         return self.rank == 0
 
     def share(self, items: np.ndarray) -> np.ndarray:
@@ -69,6 +72,7 @@ class Ranks:
                 self.sum([buffer for buffer in kept if buffer.is_floating_point() == floating])
 
     def any(self, *flags: bool) -> list[bool]:
+        """For each flag, whether any rank has raised it."""
         if self.count == 1:
             return list(flags)
         votes = torch.tensor(flags, dtype=torch.float32)
@@ -76,6 +80,7 @@ class Ranks:
         return votes.bool().tolist()
 
     def gather(self, value: T) -> list[T]:
+        """Every rank's value, in the order of the ranks."""
         values: list[Any] = [value] * self.count
         if self.count > 1:
             with _contact():

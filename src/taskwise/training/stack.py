@@ -28,6 +28,7 @@ def stack_key(config: Config) -> str:
 
 
 def can_stack(config: Config) -> bool:
+    """Whether a run with these settings can be part of a stack."""
     training, encoder = config.training, config.encoder
     plain = encoder.name == "mlp" and encoder.tune == "all" and not encoder.unit_length
     simple = training.optimizer != "muon" and training.accumulate == 1 and training.joint

@@ -15,6 +15,7 @@ MOST_EXPANSION = 200
 
 
 def require_archive(path: Path, name: object) -> None:
+    """Refuse a file that is no zip or tar archive, and say what it looks like."""
     if not (zipfile.is_zipfile(path) or tarfile.is_tarfile(path)):
         with path.open("rb") as file:
             what = "a web page, perhaps an error or a login," if b"<" in file.read(16) else "something else"

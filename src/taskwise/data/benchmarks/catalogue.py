@@ -49,6 +49,7 @@ _LAYOUTS = (
 
 
 def data_folder() -> Path:
+    """Where benchmarks are kept."""
     return Path(os.environ.get("TASKWISE_DATA") or "data")
 
 

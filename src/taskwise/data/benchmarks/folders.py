@@ -54,8 +54,8 @@ def read_listed(folder: Path) -> Collection | None:
     rows = pd.concat([pd.read_csv(p, dtype=str).assign(part=p.stem) for p in lists], ignore_index=True)
     root = folder / "images" if (folder / "images").is_dir() else folder
     files = pd.Series("", rows.index)
-    for label, own in rows.groupby("label"):
-        files[own.index] = _files_of(root, str(label), list(own["filename"]))
+    for label, listed in rows.groupby("label"):
+        files[listed.index] = _files_of(root, str(label), list(listed["filename"]))
     labels, parts = (rows[name].to_numpy(str) for name in ("label", "part"))
     return Collection("images", ImageList.of(list(files)), labels, parts=parts)
 

@@ -43,7 +43,9 @@ def _joined(parts: Sequence[tuple[Any, Any]], files: Sequence[Path]) -> Collecti
         if len(images) != len(labels):
             raise TaskwiseError(f"{file} has {len(images)} images for {len(labels)} labels. Get it again.")
     names = np.repeat(PARTS, [len(labels) for _, labels in parts])
-    labels = np.char.add(np.char.add(names, "-"), np.concatenate([np.array(own, str) for _, own in parts]))
+    labels = np.char.add(
+        np.char.add(names, "-"), np.concatenate([np.array(classes, str) for _, classes in parts])
+    )
     items = _Chained([images for images, _ in parts])
     return Collection("images", ImageList(items, np.arange(len(items)), tuple(files)), labels, parts=names)
 
@@ -79,7 +81,9 @@ def read_tiered(folder: Path) -> Collection | None:
         images = [[bytes(png) for png in read_pickle(file)] for file in files]
     else:
         return None
-    classes = [own["labels" if "labels" in own else "label_specific"] for own in map(read_pickle, labels)]
+    classes = [
+        pickled["labels" if "labels" in pickled else "label_specific"] for pickled in map(read_pickle, labels)
+    ]
     return _joined(list(zip(images, classes, strict=True)), files)
 
 

@@ -58,9 +58,11 @@ def unpickle(file: IO[bytes], name: object) -> Any:
 
 
 def read_pickle(path: Path) -> Any:
+    """The plain arrays and containers in a pickle file."""
     with path.open("rb") as file:
         return unpickle(file, path)
 
 
 def as_str(value: object) -> str:
+    """A key or a name as text. Pickles from Python 2 hold them as bytes."""
     return value.decode("latin1") if isinstance(value, bytes) else str(value)

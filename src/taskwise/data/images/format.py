@@ -168,6 +168,7 @@ class ImageFormat(Format, frozen=True):
         return rows.permute(0, 3, 1, 2).float() / 255
 
     def normalised(self, images: Tensor) -> Tensor:
+        """Images on the 0-1 scale, shifted and scaled as the network expects."""
         mean, std = upload(torch.tensor([self.mean, self.std]), images.device)[..., None, None]
         return (images - mean) / std
 

@@ -29,6 +29,7 @@ class ImageList:
 
     @classmethod
     def of(cls, items: Sequence[ImageLike] | np.ndarray, files: tuple[Path, ...] = ()) -> Self:
+        """All of these images, in their order."""
         return cls(items, np.arange(len(items)), files)
 
     def __len__(self) -> int:
@@ -39,9 +40,11 @@ class ImageList:
         return ImageList(self.items, self.rows[rows], self.files)
 
     def item(self, position: int) -> ImageLike:
+        """The image at this position, as it was given."""
         return self.items[self.rows[position]]
 
     def name(self, position: int) -> str:
+        """What messages call the image at this position."""
         item = self.item(position)
         return str(item) if isinstance(item, str | Path) else f"image {self.rows[position]}"
 
@@ -80,4 +83,5 @@ def _stamp(path: Path) -> tuple[int, int, int]:
 
 
 def digest(value: object) -> str:
+    """A short hash of the value's `repr`, for naming a cache entry."""
     return hashlib.sha256(repr(value).encode()).hexdigest()[:20]

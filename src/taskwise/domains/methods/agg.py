@@ -15,6 +15,8 @@ def agg(phase: Phase) -> Iterator[DomainJob]:
 
 @final
 class Pooling(DomainJob):
+    """One step on a batch from each source."""
+
     def learn(self, index: int) -> Tensor:
         loss = self.classifier.loss(self.batches(index))
         loss.backward()

@@ -28,6 +28,8 @@ def crossgrad(phase: Phase, size: PositiveFloat = 1.0, mix: Share = 0.5) -> Iter
 
 @final
 class CrossGrad(DomainJob):
+    """One step each for the label network and its rival, the domain classifier."""
+
     def __init__(self, phase: Phase, size: float, mix: float) -> None:
         super().__init__(phase)
         self._size, self._mix = size, mix

@@ -108,6 +108,8 @@ def gradients(
 
 @final
 class Criticised(DomainJob):
+    """The second phase: the critic learns from held-out domains, and the extractor from the critic."""
+
     def __init__(
         self, phase: Phase, critic: Critic, scale: float, rate: float, shares: tuple[float, float]
     ) -> None:

@@ -148,6 +148,8 @@ class LearningThePenalty(DomainJob):
 
 @final
 class UnderThePenalty(DomainJob):
+    """An ordinary step, with the learned penalty added."""
+
     def __init__(self, phase: Phase, penalty: Penalty) -> None:
         super().__init__(phase)
         self._penalty = penalty

@@ -17,6 +17,8 @@ def reptile(phase: Phase, pull: Annotated[float, Field(gt=0, le=1)] = 0.5) -> It
 
 @final
 class Reptile(DomainJob):
+    """A step on each source in turn, of which a share is kept."""
+
     def __init__(self, phase: Phase, pull: float) -> None:
         super().__init__(phase)
         self._pull = pull

@@ -68,19 +68,18 @@ class Forest(nn.Module):
             left = [start - explained for start, explained in zip(residuals, fitted, strict=True)]
             pairs = list(zip(left, held, strict=True))
             loss = sum(
-                (less_task_means(part[held], rows.tasks[held], task_shrinkage) ** 2).sum()
-                for part, held in pairs
+                (less_task_means(part[unseen], rows.tasks[unseen], task_shrinkage) ** 2).sum()
+                for part, unseen in pairs
             )
             if loss < 0.999 * lowest:
                 lowest, kept = loss, done
                 out_of_fold = np.stack(fitted)[rows.folds, np.arange(len(rows.folds))]
             if done in (self._rounds, kept + _PATIENCE):
                 break
-            for fold, (part, held) in enumerate(pairs):
-                part[~held] = less_task_means(part[~held], rows.tasks[~held], task_shrinkage)
-                some = draws.permutation(np.flatnonzero(~held))[
-                    : min(int(0.8 * (~held).sum()) + 1, _MOST_ROWS)
-                ]
+            for fold, (part, unseen) in enumerate(pairs):
+                seen = np.flatnonzero(~unseen)
+                part[seen] = less_task_means(part[seen], rows.tasks[seen], task_shrinkage)
+                some = draws.permutation(seen)[: min(int(0.8 * len(seen)) + 1, _MOST_ROWS)]
                 columns = draws.permutation(len(binned.codes))[:_MOST_COLUMNS]
                 trees.append(grow_tree(binned, part, some, columns, len(self.columns), symmetric=True))
                 fitted[fold] += _RATE * trees[-1].predicted

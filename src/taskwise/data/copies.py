@@ -37,10 +37,8 @@ def repeated_tasks(new: "Pool", old: "Pool") -> list[tuple[str, str]]:
     old_table = _table(old.members, _keys(old.rows, old.rows), _keys(old.targets, old.targets))
     new_table = _table(new.members, _keys(new.rows, old.rows), _keys(new.targets, old.targets))
     new_table["unit"] += len(old.members)
-    names, pairs = (
-        [*old.members, *new.members],
-        _repeats(pd.concat([old_table, new_table], ignore_index=True)),
-    )
+    names = [*old.members, *new.members]
+    pairs = _repeats(pd.concat([old_table, new_table], ignore_index=True))
     return [(names[unit], names[other]) for unit, other in pairs if other < len(old.members) <= unit]
 
 

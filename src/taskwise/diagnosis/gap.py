@@ -207,10 +207,8 @@ def _held_out(exams: list[Exam], request: Request, clip: float) -> dict[str, Any
 
 
 def _bound(exam: Exam, shape: EpisodeConfig, count: int, clip: float, delta: float) -> tuple[float, int]:
-    scorer, square = (
-        Scorer.of_run(exam.trained, thin(exam.test)),
-        exam.trained.targets.scale**2,
-    )
+    scorer = Scorer.of_run(exam.trained, thin(exam.test))
+    square = exam.trained.targets.scale**2
     source = stream(scorer.pool, shape, 0, "bound")
     units = _units(source, count)
     distinct = count if units is None else len(np.unique(units[units >= 0]))

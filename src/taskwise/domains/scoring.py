@@ -71,11 +71,8 @@ class Examiner:
         return self._with_the_head(target) if self.knows(target) else self._on_features(target)
 
     def _with_the_head(self, target: str) -> Scored:
-        labels, classes, rows = (
-            self.domains.data.labels,
-            self.setup.classes[0],
-            self.domains.rows(target, "test"),
-        )
+        labels, classes = self.domains.data.labels, self.setup.classes[0]
+        rows = self.domains.rows(target, "test")
         if len(strangers := np.setdiff1d(labels[rows], classes)):
             warn(f"No source has {listing(strangers)}, so those examples of {target} count as wrong.")
         seen = np.concatenate([self._sample(name, "train") for name in self.sources])
@@ -132,13 +129,13 @@ class Examiner:
             [d for pair, d in pairs.items() if (pair[1] in targets) == to and pair[0] in self.sources]
             for to in (False, True)
         )
-        size, ways = (
-            int(np.mean([len(part.rows) for part in self.setup.phase.sources.train])),
-            max(map(len, heads)),
-        )
+        size = int(np.mean([len(part.rows) for part in self.setup.phase.sources.train]))
         pool = self.setup.phase.sources.views[0]
         parts = shu.Ingredients(
-            *(len(self.sources), size, size, ways),
+            tasks=len(self.sources),
+            shots=size,
+            queries=size,
+            ways=max(map(len, heads)),
             radius=float(
                 pool.load(torch.from_numpy(pool.used[:100]), torch.device("cpu")).flatten(1).norm(dim=1).max()
             ),

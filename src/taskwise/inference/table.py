@@ -66,10 +66,8 @@ def region_columns(result: Intervals | Sets, targets: Targets, sets: bool) -> Co
         return {"lower": result.lower.numpy(), "upper": result.upper.numpy()}
     if not sets:
         return {}
-    labels, (distinct, which) = (
-        targets.labels(),
-        np.unique(result.members.numpy(), return_inverse=True, axis=0),
-    )
+    labels = targets.labels()
+    distinct, which = np.unique(result.members.numpy(), return_inverse=True, axis=0)
     return {"set": np.array(["|".join(map(str, labels[members])) for members in distinct])[which.ravel()]}
 
 

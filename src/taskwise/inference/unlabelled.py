@@ -76,10 +76,8 @@ class Neighbourhood:
         """Move the classes, given (N, K) one-hot `members`. A row of zeros is an example that is left out."""
         shares, counts = self._assigned(members), members.sum(0)[:, None]
         weights, sums = _capped(shares * _WORTH, _MOST_WORTH), members.T @ self.labelled
-        before, after = (
-            sums / counts,
-            (sums + weights.T @ self.unlabelled) / (counts + weights.sum(0)[:, None]),
-        )
+        before = sums / counts
+        after = (sums + weights.T @ self.unlabelled) / (counts + weights.sum(0)[:, None])
         # Soft shares draw the means together, and unevenly, so only their new directions are kept.
         radius = (before - before.mean(0)).norm(dim=1).mean()
         after = after.mean(0) + radius * normalize(after - after.mean(0))

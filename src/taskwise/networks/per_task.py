@@ -82,10 +82,8 @@ class PerTask(nn.Module):
         if self._takes_zeros is None:
             self._takes_zeros = False
             with suppress(Exception), torch.no_grad():
-                first, zeros = (
-                    {name: w[0] for name, w in weights.items()},
-                    inputs.new_zeros(2, *inputs.shape[2:]),
-                )
+                first = {name: w[0] for name, w in weights.items()}
+                zeros = inputs.new_zeros(2, *inputs.shape[2:])
                 self._takes_zeros = bool(self._one_task(zeros, first, {})[0].isfinite().all())
         return self._takes_zeros
 

@@ -75,10 +75,8 @@ def grow_tree(
     """
     residuals, width = residuals[rows], len(columns) * _BINS
     leading = residuals @ np.linalg.eigh(residuals.T @ residuals).eigenvectors[:, -1]
-    cells, repeated = (
-        binned.codes[columns][:, rows] + _BINS * np.arange(len(columns))[:, None],
-        np.tile(leading, len(columns)),
-    )
+    cells = binned.codes[columns][:, rows] + _BINS * np.arange(len(columns))[:, None]
+    repeated = np.tile(leading, len(columns))
     everyone = np.arange(binned.codes.shape[1])
     nodes, read, thresholds = np.zeros_like(everyone), [], []
     for level in range(depth):

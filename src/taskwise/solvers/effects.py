@@ -53,10 +53,8 @@ def fit_effects(
     rows = np.bincount(tasks)
     meetings = [np.unique_counts(tasks * size + codes) for codes, size in zip(factors, sizes, strict=True)]
     gram, task_inputs = inputs.T @ inputs, group_sums(tasks, inputs, len(rows))
-    slopes, effects = (
-        np.zeros((len(gram), targets.shape[1])),
-        [np.zeros((n, targets.shape[1])) for n in sizes],
-    )
+    slopes = np.zeros((len(gram), targets.shape[1]))
+    effects = [np.zeros((n, targets.shape[1])) for n in sizes]
     residuals, noise, task_shrinkage, shrinkages = targets.copy(), 0.5, 1.0, [10.0] * len(factors)
     for _ in range(_SWEEPS):
         pulled, penalty = rows + task_shrinkage, noise * len(gram) / _SLOPES
@@ -75,10 +73,8 @@ def fit_effects(
             effect += step
             residuals -= step[codes]
             freedoms.append((evidence / (evidence + shrinkage)).sum())
-        intercepts, task_freedom = (
-            group_sums(tasks, residuals, len(rows)) / pulled[:, None],
-            (rows / pulled).sum(),
-        )
+        intercepts = group_sums(tasks, residuals, len(rows)) / pulled[:, None]
+        task_freedom = (rows / pulled).sum()
         unexplained = ((residuals - intercepts[tasks]) ** 2).mean(1).sum()
         noise = unexplained / max(len(residuals) - task_freedom - sum(freedoms), 1) + 1e-9
         task_shrinkage = _shrinkage(noise, intercepts, task_freedom)

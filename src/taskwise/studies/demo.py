@@ -25,10 +25,8 @@ def run_demo(out: Path | None = None) -> Iterator[str]:
     require_free(out)
     sines = Subject(fit("sine", out=out / "sine", regularizer="tanh", steps=1000))
     yield f"Sine waves, from 5 points each\n{_without_diagnosis(sines)}"
-    subjects, curves = (
-        {"Sine waves": sines},
-        sines.inspection.curves([f"new sine wave {n}" for n in (1, 2, 3)]),
-    )
+    subjects = {"Sine waves": sines}
+    curves = sines.inspection.curves([f"new sine wave {n}" for n in (1, 2, 3)])
 
     if (table := fertility()) is None:
         yield 'The fertility table needs the demo extra, pip install ".[demo]", so it is left out.'

@@ -104,10 +104,8 @@ def varied(
     onto, back = (np.log, np.exp) if distribution.log else (np.positive, np.positive)
     start, stop = onto(low - step / 2), onto(high + step / 2)  # so that the ends of a grid get their share
     moves = (stop - start) * random.choice(_STEPS, len(cells)) * random.normal(size=len(cells))
-    nearby, drawn = (
-        onto(cells.clip(low, high).to_numpy(float)) + moves,
-        random.uniform(start, stop, len(cells)),
-    )
+    nearby = onto(cells.clip(low, high).to_numpy(float)) + moves
+    drawn = random.uniform(start, stop, len(cells))
     values = back(np.where(afresh | cells.isna(), drawn, nearby))
     values = low + np.round((values - low) / step) * step if step else values
     return pd.Series(values.clip(low, high), cells.index)

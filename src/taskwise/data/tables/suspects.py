@@ -32,10 +32,10 @@ def warn_of_columns(data: Collection, config: DataConfig) -> None:
 
 def warn_of_identifiers(data: Collection, order: str | None) -> None:
     """A counter can also be a real feature, such as a visit's number, so it is kept and only named."""
-    dialect = data.inputs.attrs["dialect"]
-    rows = np.concatenate(list(data.units.values())[:200])
     if data.tasks is None:
         return
+    dialect = data.inputs.attrs["dialect"]
+    rows = np.concatenate(list(data.units.values())[:200])
     for name, cells in data.inputs.iloc[rows].items():
         if header_key(name) == header_key(order) or not is_typed(cells):
             continue

@@ -117,10 +117,8 @@ def _loss_of(classifier: Classifier, names: list[str], batch: Batch, adapted: in
     if names != [HEAD]:
         return lambda weights: classifier.loss([replace(batch, share=1.0)], weights)
     with torch.no_grad():
-        features, bias = (
-            classifier.extract([batch], {})[0],
-            classifier.head(adapted).get_parameter("bias").clone(),
-        )
+        features = classifier.extract([batch], {})[0]
+        bias = classifier.head(adapted).get_parameter("bias").clone()
     return lambda weights: nn.functional.cross_entropy(features @ weights[HEAD].T + bias, batch.classes)
 
 

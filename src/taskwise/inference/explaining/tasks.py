@@ -117,10 +117,8 @@ def _differences(probe: Probe, sample: np.ndarray) -> tuple[pd.DataFrame, int]:
         return table.assign(difference=by_task(gaps), ci95=half_width, unusualness=unusualness), 0
     assert not isinstance(fitted, Intervals) and not isinstance(prior, Intervals)
     moves, chances = (fitted.probabilities - prior.probabilities).numpy(), prior.probabilities.numpy()
-    output, unusualness = (
-        telling_output(np.abs(moves)),
-        by_task((moves**2 / chances.clip(1e-6)).sum(1)) ** 0.5,
-    )
+    output = telling_output(np.abs(moves))
+    unusualness = by_task((moves**2 / chances.clip(1e-6)).sum(1)) ** 0.5
     return table.assign(difference=by_task(moves[:, output]), unusualness=unusualness), output
 
 

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from made import QUICK, make_clusters, make_photos, make_table
+from made_text import make_sentence_model, make_texts
 
 import taskwise
-from taskwise import TaskwiseError
+from taskwise import TaskwiseError, TaskwiseWarning
 
 NEW = make_table(tasks=3, rows=6, seed=2, first=10)
 
@@ -60,6 +61,28 @@ def test_a_new_class_is_added_and_a_rough_calibration_is_made_again():
     np.testing.assert_allclose(
         updated.predict_proba(inputs), run.adapt((inputs, labels)).predict_proba(inputs)
     )
+
+
+def test_a_tables_label_in_another_case_joins_its_class(tmp_path):
+    encoder, texts = taskwise.load(make_sentence_model(tmp_path)), make_texts()
+    more, columns = (
+        make_texts(["apple"], seed=1).assign(topic="Apple"),
+        {"text": "message", "target": "topic"},
+    )
+    updated = encoder.adapt(texts, **columns).update(more)
+    at_once = encoder.adapt(pd.concat([texts, more]), **columns)
+    assert updated.classes_.tolist() == ["apple", "bank", "cloud"]
+    np.testing.assert_allclose(updated.predict_proba(texts), at_once.predict_proba(texts), atol=1e-5)
+
+
+def test_other_labels_and_tasks_that_look_like_known_ones_stay_apart_and_are_named(run):
+    inputs, labels = make_clusters(3, 5, seed=1)
+    labels = np.array(["a", "b", "A"])[labels]
+    model = taskwise.fit(make_clusters(), steps=2, set=QUICK).adapt((inputs[:10], labels[:10]))
+    with pytest.warns(TaskwiseWarning, match="'A' and 'a'"):
+        assert model.update((inputs[10:], labels[10:])).classes_.tolist() == ["A", "a", "b"]
+    with pytest.warns(TaskwiseWarning, match="'north' and 'North'"):
+        assert len(run.adapt(NEW.assign(shop="north")).update(NEW.assign(shop="North")).tasks_) == 2
 
 
 def test_the_commands_update_a_model_and_predict_from_a_run(photo_run, table_run, table_file, cli, tmp_path):

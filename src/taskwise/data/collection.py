@@ -31,6 +31,7 @@ class Collection:
         times: Each example's place in time.
         origin: The path that it was read from.
         dated: Whether the times are dates, counted in days.
+        caseless: Whether labels that differ only in letter case are one class, as typed ones in a table are.
         as_read: The same examples before their wild values were dealt with. The fingerprint is of those.
     """
 
@@ -43,6 +44,7 @@ class Collection:
     times: np.ndarray | None = None
     origin: str | None = None
     dated: bool = False
+    caseless: bool = False
     as_read: "Collection | None" = None
 
     def __len__(self) -> int:

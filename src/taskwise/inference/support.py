@@ -14,10 +14,11 @@ from torch import Tensor
 from taskwise.console import note
 from taskwise.data.base import Encoded
 from taskwise.data.collection import Collection
+from taskwise.data.lookalikes import warn_of_lookalikes
 from taskwise.data.pool import Pool
 from taskwise.data.reading import read
 from taskwise.data.splits import Split
-from taskwise.data.targets import Targets
+from taskwise.data.targets import Label, Targets
 from taskwise.data.task_keys import ONE_TASK, TaskKeys
 from taskwise.data.trials import without_failures
 from taskwise.episodes import Examples
@@ -75,6 +76,7 @@ class Support:
         targets: The run's targets or, where each task brings its own classes, the support's.
         shared: Whether the tasks share their outputs, so that there is a prior to predict from.
         unlabelled: The features of further examples whose classes are not known, if any were given.
+        caseless: As in `Collection`. It matters only while these examples join others, and is not stored.
     """
 
     features: Tensor
@@ -87,6 +89,7 @@ class Support:
     targets: Targets
     shared: bool
     unlabelled: Tensor | None = None
+    caseless: bool = False
 
     @classmethod
     def read(cls, trained: Trained, given: Any) -> Self:
@@ -121,6 +124,7 @@ class Support:
             names=[str(name) for name in names],
             targets=targets,
             shared=shared,
+            caseless=data.caseless,
         )
 
     @classmethod
@@ -181,13 +185,15 @@ class Support:
         """These examples and then those, as if all had been given at once."""
         if self.shared:
             targets, codes = self.targets, torch.cat([self.codes, more.codes])
-        else:  # a class is the same one whether its label came as a number or as text
-            known = {str(label): label for label in self.targets.classes or ()}
-            added = [known.get(str(label), label) for label in more.labels]
-            labels = np.array([*self.labels, *added], object)
+        else:
+            labels = np.array([*self.labels, *more.labels_as_in(self.targets.classes or [])], object)
             targets = Targets.of_classes(labels)
             codes = torch.from_numpy(targets.encode(labels))
         names, places = _merged(self.names, more.names)
+        if targets != self.targets:
+            warn_of_lookalikes("The label", pd.Series(targets.classes, dtype=object))
+        if self.names and names != self.names:
+            warn_of_lookalikes("The task", pd.Series(names, dtype=object))
         return replace(
             self,
             features=torch.cat([self.features, more.features]),
@@ -243,6 +249,12 @@ class Support:
     def labels(self) -> list:
         """Each example's class, as it was given."""
         return self.targets.labels()[self.codes.numpy()].tolist()
+
+    def labels_as_in(self, classes: list[Label]) -> list[Label]:
+        """Each example's class as `classes` spells it, if it is among them as a number or as text."""
+        exact = {str(label): label for label in classes}
+        loose = {text.casefold(): label for text, label in exact.items()} if self.caseless else {}
+        return [exact.get(str(label), loose.get(str(label).casefold(), label)) for label in self.labels]
 
     @property
     def width(self) -> int:

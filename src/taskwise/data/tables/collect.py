@@ -104,6 +104,7 @@ def from_table(
         times=None if order is None else times[complete],
         origin=origin,
         dated=order is not None and holds_dates(frame[order]),
+        caseless=True,
     )
 
 

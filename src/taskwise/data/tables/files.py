@@ -50,6 +50,8 @@ def read_table(path: Path, expected: Collection[str] = ()) -> pd.DataFrame:
     else:
         rows, separator = split_rows(path, _without_fence(read_text(path, content)), expected)
         frame = below_header(path, rows, separator, expected)
+    if frame.shape == (0, 0):
+        raise TaskwiseError(f"{path} is empty.")
     if frame.empty:
         raise TaskwiseError(
             f"{path} has no rows below its header ({listing(frame.columns)[:80]}). Check the file."

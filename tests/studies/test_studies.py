@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -38,11 +39,14 @@ def test_gap_vs_tasks_with_classification_panels(photos, tmp_path):
 @pytest.mark.parametrize("name", ["few-shot", "cross-domain"])
 def test_the_classification_tables(name, photos, tmp_path):
     options = {"data": photos, "test_data": photos if name == "cross-domain" else None, "learner": "svm"}
-    found = taskwise.study(
+    findings = taskwise.study(
         name, out=tmp_path, budget="smoke", set=NARROW | {"study.l2sp": [0.1, 0.01]}, **options
     )
     assert written(tmp_path)["regularizer"].tolist()[::2] == ["none", "Tanh", "L2-SP", "Tanh+L2-SP"]
-    assert "±" in found.tables["Five-way accuracy"]["1-shot gain"][1]
+    assert "±" in findings.tables["Five-way accuracy"]["1-shot gain"][1]
+    gaps = written(tmp_path).query("shots == 1")["gap"].to_numpy()
+    changes = findings.tables["Over seeds, in points"].query("shots == 1")["gap"].astype(float)
+    np.testing.assert_allclose(changes, 100 * (gaps - [0, *gaps[[0, 0, 0]]]), rtol=0.01, atol=0.01)
 
 
 def test_policies(tmp_path):

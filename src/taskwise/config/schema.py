@@ -175,7 +175,8 @@ class TrainingConfig(Section):
     Attributes:
         tasks: Freeze this many episodes and replay them in order: the papers' n or T.
         batch: Episodes in a step. `accumulate` splits them into that many passes, to save memory.
-        optimizer: `sgd` has Nesterov momentum 0.9; `muon` uses Adam at `rate / 6` for all but matrices.
+        optimizer: `sgd` has Nesterov momentum 0.9, `momentum` the usual kind, and `plain` none. `muon`
+            uses Adam at `rate / 6` for all but matrices.
         head_rate: A factor on the rate of all that is not the encoder.
         schedule: `linear` and `cosine` warm up over 5% of the steps and then decay to 0.
         milestones: Pairs of (share of the steps, factor on the rate from there on).
@@ -192,7 +193,7 @@ class TrainingConfig(Section):
     tasks: PositiveInt | None = None
     batch: PositiveInt = 1
     accumulate: PositiveInt = 1
-    optimizer: Literal["adam", "amsgrad", "adamw", "sgd", "momentum", "muon"] = "adam"
+    optimizer: Literal["adam", "amsgrad", "adamw", "sgd", "momentum", "plain", "muon"] = "adam"
     rate: PositiveFloat = 1e-3
     head_rate: PositiveFloat = 1.0
     weight_decay: NonNegativeFloat = 0.0

@@ -1,5 +1,6 @@
 """Shu's Tables 3 to 5: three learners, each with no regularizer, Tanh, L2-SP and both."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -11,16 +12,20 @@ from pydantic import PositiveFloat, PositiveInt
 
 from taskwise.api.fitting import fit
 from taskwise.api.run import Run
-from taskwise.config import Settings
-from taskwise.errors import TaskwiseError, choose
+from taskwise.config import Config, Settings
+from taskwise.data.collection import Collection
+from taskwise.data.reading import read
+from taskwise.data.splits import hold_out, usable
+from taskwise.errors import TaskwiseError, choose, quietly
 from taskwise.evaluation import estimate
 from taskwise.evaluation.result import shown
 from taskwise.report.figures import dots
-from taskwise.studies.base import Findings, Options, Piece, Rows, Study, curve_rows
+from taskwise.studies.base import Findings, Options, Piece, Rows, Study, crossed, curve_rows, over_seeds
 from taskwise.training.workspace import Workspace
 
 _RECIPES = {"prototype": "protonet", "ridge": "metaoptnet-rr", "svm": "metaoptnet-svm"}
 _REGULARIZERS = {"none": (), "Tanh": ("tanh",), "L2-SP": ("l2sp",), "Tanh+L2-SP": ("tanh", "l2sp")}
+_FIGURES = ["accuracy", "held_out_accuracy", "gap"]
 
 
 class Table3(Options):
@@ -120,15 +125,21 @@ class FewShot(Study[Table3]):
             "encoder": encoder,
             "l2sp": weight if "L2-SP" in regularizer else 0.0,
         }
-        results = []
+        results, seen = [], _training_classes(data, run.config)
         for shots in self.options.shots:
-            score = run.evaluate(self.request.test_data, shots=shots, episodes=self.options.episodes)
+            scored = partial(run.evaluate, shots=shots, episodes=self.options.episodes)
+            score = scored(self.request.test_data)
             values, units = score.by_episode()
+            with quietly():  # that these classes were trained on
+                training = scored(seen).mean
+            held_out = score.mean if self.request.test_data is None else scored().mean
             figures = {
                 "shots": shots,
                 "accuracy": score.mean,
                 "ci95": score.ci95,
                 "ci95_episodes": score.ci95_episodes,
+                "held_out_accuracy": held_out,
+                "gap": training - held_out,
             }
             results.append(
                 labels
@@ -169,8 +180,9 @@ class FewShot(Study[Table3]):
             f"{budget}, {options.seeds} seed(s), L2-SP weight {results['l2sp'].max():g}. Tested on "
             f"{options.episodes:,} episodes of {self.request.test_data or 'the held-out classes'}. An "
             "accuracy's interval is over episodes, as in the paper. A gain is paired, and its interval "
-            "counts classes, but not training seeds.",
-            {"Five-way accuracy": pd.DataFrame(rows)},
+            "counts classes, but not training seeds. The gap is the accuracy on the training classes less "
+            "that on the held-out ones.",
+            {"Five-way accuracy": pd.DataFrame(rows), "Over seeds, in points": _by_seed(results)},
             {
                 f"Gain at {shots} shots": dots(
                     list(group["name"]),
@@ -181,6 +193,25 @@ class FewShot(Study[Table3]):
                 for shots, group in table.groupby("shots")
             },
         )
+
+
+def _training_classes(path: str, config: Config) -> Collection:
+    with quietly():  # `fit` has warned of whatever is wrong with the data
+        data = usable(read(path, config.data))
+    return replace(data.only(hold_out(data, config.data.held_out, config.seed).train), parts=None)
+
+
+def _by_seed(results: pd.DataFrame) -> pd.DataFrame:
+    """Each figure without a regularizer, and each regularizer's change in it, paired by seed."""
+    names = ["data", "encoder", "method", "shots"]
+    figures = results.melt([*names, "regularizer", "seed"], results.columns.intersection(_FIGURES), "figure")
+    is_plain = figures["regularizer"] == "none"
+    pairs = [figures[name] for name in (*names, "seed", "figure")]
+    plain = figures["value"].where(is_plain).groupby(pairs).transform("first")
+    figures["points"] = 100 * (figures["value"] - plain.mask(is_plain, 0))
+    figures["regularizer"] = figures["regularizer"].where(is_plain, "change with " + figures["regularizer"])
+    summary = over_seeds(figures, [*names, "regularizer", "figure"], "points")
+    return crossed(summary, [*names, "regularizer"], "figure", "points")
 
 
 class CrossDomain(FewShot):

@@ -115,8 +115,9 @@ def _optimisers(groups: dict[tuple[bool, bool], list[Tensor]], config: TrainingC
         else:
             others.append({"params": weights, "peak": peak, "weight_decay": decay})
     optimisers: list = [Muon(for_muon, config.rate, config.weight_decay)] if for_muon else []
-    if others and name in ("sgd", "momentum"):
-        optimisers.append(torch.optim.SGD(others, momentum=0.9, nesterov=name == "sgd"))
+    if others and name in ("sgd", "momentum", "plain"):
+        momentum = 0.0 if name == "plain" else 0.9
+        optimisers.append(torch.optim.SGD(others, momentum=momentum, nesterov=name == "sgd"))
     elif others:
         kind = torch.optim.AdamW if name == "adamw" else torch.optim.Adam
         optimisers.append(kind(others, amsgrad=name == "amsgrad", fused=True))

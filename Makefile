@@ -2,7 +2,7 @@ PYTHON ?= python3
 SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 BIN := .venv/$(SCRIPTS)
 
-.PHONY: demo test test-lowest lint benchmarks
+.PHONY: demo test test-lowest lint docs benchmarks
 
 demo: .venv/demo.stamp
 	$(BIN)/taskwise demo
@@ -23,6 +23,9 @@ lint: .venv/dev.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/dev.stamp
+	$(BIN)/python docs/write_api.py
 
 benchmarks: .venv-peers/stamp
 	for name in stacking second_order leave_one_out svm protonet domain_steps scaling; do \

@@ -23,8 +23,8 @@ def compare(kind: type, targets: Tensor, outputs: int | None) -> None:
         folds = [replace(support, mask=support.mask & (torch.arange(SHOTS) != j)) for j in range(SHOTS)]
         return torch.cat([meta.fit(fold)(support.inputs[:, j : j + 1]) for j, fold in enumerate(folds)], 1)
 
-    found = [work() if outputs else work().log_softmax(2) for work in (closed, refits)]
-    torch.testing.assert_close(*found, rtol=1e-3, atol=1e-3)
+    answers = [work() if outputs else work().log_softmax(2) for work in (closed, refits)]
+    torch.testing.assert_close(*answers, rtol=1e-3, atol=1e-3)
     race(f"{kind.__name__}, equal values", {"closed form": closed, "refits": refits}, rounds=21)
 
 

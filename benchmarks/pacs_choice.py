@@ -26,7 +26,7 @@ TRIALS = {
 if __name__ == "__main__":
     for shared, trials in (TRIALS[name] for name in sys.argv[1:] or TRIALS):
         domains = read_domains(DATA / "pacs", DataConfig(max_per_class=shared.get("data.max_per_class")))
-        for own in trials:
-            config = domain_config(domains.data, shared | own)
+        for trial in trials:
+            config = domain_config(domains.data, shared | trial)
             setup = DomainTrainer(domains, {}, CPU).prepared(config, domains.names[:3], ALONE)[2]
-            print(f"{own}: {1 - train_method(setup.phase, Workspace()).lowest[0]:.1%}", flush=True)
+            print(f"{trial}: {1 - train_method(setup.phase, Workspace()).lowest[0]:.1%}", flush=True)

@@ -107,7 +107,7 @@ def evaluation() -> None:
     def peer_accuracy(backbone: nn.Module, dataset, episodes: int) -> float:
         return evaluate(PrototypicalNetworks(backbone), loader(dataset, episodes), CPU, use_tqdm=False)
 
-    images, cached, found = folder("test"), Scorer.of(meta, test), SimpleNamespace()
+    images, cached, scores = folder("test"), Scorer.of(meta, test), SimpleNamespace()
     times = race(
         f"{EPISODES} episodes from images, and EasyFSL's first {SLOW_EPISODES}",
         {
@@ -122,13 +122,13 @@ def evaluation() -> None:
     race(
         f"{EPISODES} episodes from cached features",
         {
-            "taskwise": lambda: setattr(found, "ours", accuracy(cached)),
-            "EasyFSL": lambda: setattr(found, "theirs", peer_accuracy(nn.Identity(), features, EPISODES)),
+            "taskwise": lambda: setattr(scores, "ours", accuracy(cached)),
+            "EasyFSL": lambda: setattr(scores, "theirs", peer_accuracy(nn.Identity(), features, EPISODES)),
         },
         rounds=3,
     )
-    print(f"  accuracy, each on its own draw of episodes: {found.ours:.3f} and {found.theirs:.3f}")
-    assert abs(found.ours - found.theirs) < 0.015
+    print(f"  accuracy, each on its own draw of episodes: {scores.ours:.3f} and {scores.theirs:.3f}")
+    assert abs(scores.ours - scores.theirs) < 0.015
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The commands behind docs/results.md: `results.sh NAME...` writes into the current folder.
-# TASKWISE_DATA must hold omniglot, cifar-fs, mini-imagenet, pacs and tables.
+# TASKWISE_DATA must hold omniglot, cifar-fs, mini-imagenet and pacs.
 set -euo pipefail
 here=$(dirname "$0")
 resnet=timm:resnet18.a1_in1k
@@ -59,7 +59,7 @@ dino() {
 few_shot() { study few-shot few-shot --data cifar-fs --set study.steps=300 --set data.max_per_class=100; }
 policies() { study policies policies; }
 wrong_labels() { study wrong-labels policies --data cifar-fs --set data.max_per_class=60 --set 'study.families=[]'; }
-tables() { python "$here/five_tables.py"; }
+stability() { python "$here/stability.py"; }
 recipes() { python "$here/recipes.py"; }
 shortcut() { python "$here/shortcut.py"; }
 

@@ -32,6 +32,7 @@ if __name__ == "__main__":
     print("method", *PROBLEMS, sep=" | ")
     for method in METHODS:
         scores = [
-            estimate(np.array([accuracy(method, own, s) for s in range(SEEDS)])) for own in PROBLEMS.values()
+            estimate(np.array([accuracy(method, case, s) for s in range(SEEDS)]))
+            for case in PROBLEMS.values()
         ]
         print(method, *(shown("accuracy", score.mean, score.ci95) for score in scores), sep=" | ", flush=True)

@@ -2,10 +2,14 @@
 
 import json
 import os
+import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from made import QUICK, make_clusters, make_domains, make_table
+from made_text import TOPICS, make_sentence_model, make_texts
+from made_trials import make_trials
 from PIL import Image
 
 import taskwise
@@ -15,6 +19,7 @@ from taskwise.training import Episodic
 SHOPS = {"task": "shop", "target": "sales", "steps": 20}
 TINY = QUICK | {"encoder.width": 4, "validation.calibration_episodes": 0}
 UNFINISHED = {"steps": 8, "set": TINY | {"training.checkpoint_seconds": 0.0}}
+TABLES = ("blend", "counts", "classes", "forecast", "trials", "text", "text-column")
 
 
 def pictures(classes, each):
@@ -26,7 +31,7 @@ def pictures(classes, each):
 
 
 def uses(folder):
-    """Each run's support and queries."""
+    """Each run's support and queries. Those in `TABLES` have a file of their own, which serves as both."""
     images, labels = pictures(3, 3)
     arrays = np.sin(np.arange(45.0)).reshape(9, 5), np.arange(9) % 3
     return {
@@ -34,11 +39,40 @@ def uses(folder):
         "images": ((images, labels), images),
         "maml": (arrays, arrays[0]),
         "domains": (arrays, arrays[0]),
-    }
+    } | {name: (folder / f"{name}.csv",) * 2 for name in TABLES}
 
 
 def answers(model, queries):
     return (model.predict_proba if hasattr(model, "classes_") else model.predict_interval)(queries).tolist()
+
+
+def table_runs(sentences):
+    """A run for each of `TABLES`, on all of a table but its last tasks or classes, which are its support."""
+
+    def fit(name, rows, unit, settings=(), **options):
+        is_new = rows[unit].isin(rows[unit].unique()[-2:])
+        rows[is_new].groupby(unit).head(6).to_csv(f"{name}.csv", index=False)
+        return taskwise.fit(rows[~is_new], **options, steps=10, set=QUICK | dict(settings))
+
+    shops, folds = make_table(12, 12), {"data.folds": 3}
+    sales = {"task": "shop", "target": "sales"}
+    counts = shops.assign(sales=np.exp((shops["sales"] - 48) / 4).astype(int))
+    classes = shops.assign(sales=pd.qcut(shops["sales"], 3, ["low", "usual", "high"]))
+    dated = shops.assign(date=np.tile(pd.date_range("2024-01-01", periods=12, freq="W"), 12))
+    texts = make_texts(TOPICS, 12)
+    handled = texts.assign(agent=[*"abcdefgh"] * 21, minutes=texts["topic"].str.len()).drop(columns="topic")
+    worded = {"text": "message", "encoder": sentences}
+    return {
+        "blend": fit("blend", shops, "shop", folds, **sales),
+        "counts": fit("counts", counts, "shop", folds, **sales, learner="gp"),
+        "classes": fit("classes", classes, "shop", folds, **sales),
+        "forecast": fit("forecast", dated, "shop", folds, **sales, order="date"),
+        "trials": fit("trials", make_trials(8, 12), "job", folds, task="job", target="loss", goal="minimise"),
+        "text": fit("text", texts, "topic", target="topic", **worded),
+        "text-column": fit(
+            "text-column", handled, "agent", folds, task="agent", target="minutes", learner="ridge", **worded
+        ),
+    }
 
 
 def main():
@@ -61,10 +95,17 @@ def main():
         ).runs["c"],
     }
     expected = {}
-    for name, (support, queries) in uses(folder).items():
-        runs[name].save(f"{name}-run")
-        (model := runs[name].adapt(support)).save(f"{name}-model")
-        expected[name] = answers(model, queries)
+    with tempfile.TemporaryDirectory() as scratch:
+        sentences = make_sentence_model(Path(scratch, "sentences"))
+        runs |= table_runs(sentences)
+        for name, (support, queries) in uses(folder).items():
+            runs[name].save(f"{name}-run")
+            (model := runs[name].adapt(support)).save(f"{name}-model")
+            expected[name] = answers(model, queries)
+        pile = make_texts(TOPICS[-2:], seed=1)
+        model = taskwise.adapt(sentences, "text.csv", text="message", target="topic", unlabelled=pile)
+        model.save("unlabelled-model")
+        expected["unlabelled"] = answers(model, "text.csv")
     expected["resumed"] = taskwise.fit("sine", **UNFINISHED).history["validation_error"].tolist()
     Path("expected.json").write_text(json.dumps(expected))
 

@@ -10,6 +10,7 @@ import pytest
 import timm
 from made import QUICK, make_photos, make_table
 from made_text import TOPICS, make_sentence_model, make_texts
+from made_trials import make_trials
 
 import taskwise
 from taskwise.config import Config
@@ -40,6 +41,12 @@ def desk(tmp_path, monkeypatch, photos):
     weekly.query("week < 12").to_csv("history.csv", index=False)
     weekly.query("week == 12").to_csv("latest_week.csv", index=False)
     weekly.query("week >= 12").drop(columns="sales").to_csv("coming_weeks.csv", index=False)
+    trials = make_trials().rename(columns={"job": "dataset", "loss": "accuracy"})
+    is_new = trials["dataset"] == trials["dataset"].iloc[0]
+    trials[~is_new].to_csv("trials.csv", index=False)
+    trials[is_new].drop(columns="accuracy").to_csv("candidates.csv", index=False)
+    trials[is_new][:3].to_csv("results.csv", index=False)
+    trials[is_new][3:5].to_csv("more_results.csv", index=False)
     tickets = make_texts(TOPICS, 12).set_axis(["message", "team"], axis=1)
     tickets.to_csv("archive.csv", index=False)
     tickets[:36:3].to_csv("labelled.csv", index=False)
@@ -96,7 +103,7 @@ def test_the_reference_is_what_the_docstrings_say():
 
 
 def test_every_setting_is_listed():
-    sections = [own for own in Config().model_dump().values() if isinstance(own, dict)]
+    sections = [value for value in Config().model_dump().values() if isinstance(value, dict)]
     keys = {key for section in [*sections, ProtocolConfig().model_dump()] for key in section}
     assert keys <= set(re.findall(r"`(\w+)`", (ROOT / "docs/settings.md").read_text("utf-8")))
 

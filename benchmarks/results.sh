@@ -32,6 +32,17 @@ heads() {
         --set 'study.methods=["ReLU","Norm","Tanh"]' --set 'study.solvers=["zero-start","mlp-head","twenty-step"]'
 }
 
+figure3_search() { python "$here/figure3_search.py"; }
+
+gap_images() {
+    local small=(--data "$TASKWISE_DATA/cifar-fs" --set data.max_per_class=60 --set encoder.width=32 --seeds 3)
+    small+=(--set study.image_seeds=3 --set study.checks=1 --set study.image_test_tasks=100 --set study.visits=1)
+    study gap-tasks-images gap-vs-tasks "${small[@]}" --set study.image_visits=1000 \
+        --set 'study.tasks=[10,100,1000]' --set 'study.shots=[1]'
+    study gap-shots-images gap-vs-shots "${small[@]}" --set study.image_visits=300 --learner prototype \
+        --set 'study.tasks=[100]' --set 'study.shots=[1,5,20]' --set study.queries=1
+}
+
 omniglot() {
     time taskwise fit "$TASKWISE_DATA/omniglot/images_background" --encoder conv4 --minutes 5 --out omniglot
     taskwise evaluate omniglot "$TASKWISE_DATA/omniglot/images_evaluation" --ways 20 --shots 1 --within-group
@@ -57,6 +68,16 @@ dino() {
 }
 
 few_shot() { study few-shot few-shot --data cifar-fs --set study.steps=300 --set data.max_per_class=100; }
+overfit() {
+    study "$1" cross-domain --test-data "$TASKWISE_DATA/mini-imagenet/test" --seeds 3 --learner prototype \
+        --set data.max_per_class=20 --set 'training.augment=[]' --set study.batch=1 --set study.episodes=500 "${@:2}"
+}
+overfit_scratch() { overfit overfit-scratch --data cifar-fs --set encoder.width=32 --set study.steps=1200; }
+overfit_pretrained() {
+    overfit overfit-pretrained --data "$TASKWISE_DATA/cifar-fs/train" --set 'data.held_out=[0.25,0.5]' \
+        --encoder $resnet --set encoder.tune=layer4 --set data.image_size=64 --set 'study.shots=[5]' \
+        --set study.steps=50 --set training.optimizer=adam --set training.rate=0.003 --set training.weight_decay=0
+}
 policies() { study policies policies; }
 wrong_labels() { study wrong-labels policies --data cifar-fs --set data.max_per_class=60 --set 'study.families=[]'; }
 stability() { python "$here/stability.py"; }

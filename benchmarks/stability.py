@@ -25,7 +25,9 @@ OPTIMISERS = {
 def stability(recipe: str, training: dict, tasks: int, seed: int) -> float:
     """The mean change in a test task's loss when one training task is left out."""
     settings = {f"training.{key}": value for key, value in (training | {"batch": 1, "steps": STEPS}).items()}
-    config = frozen_config(FrozenOptions(), tasks, 1, recipe_settings(recipe), settings | {"seed": seed})
+    config = frozen_config(
+        FrozenOptions(seeds=SEEDS), tasks, 1, recipe_settings(recipe), settings | {"seed": seed}
+    )
     batch = Batch([config] * (tasks + 1), Prepared.of_family("sine"), CPU)
     train(batch.job(without=np.arange(-1, tasks)), Plan(STEPS, checks=1, select="last"))
     losses = episode_losses(*batch.test(), TEST_TASKS, CLIP)

@@ -9,6 +9,8 @@ from taskwise.errors import listing, warn
 def warn_of_lookalikes(what: str, names: pd.Series) -> None:
     """Name those that differ only in letter case, spacing, typography or a last full stop."""
     distinct = pd.Series(names.dropna().unique()).astype(TEXT)
+    if len(distinct) < 2:
+        return
     plain = distinct.str.normalize("NFKC").str.lower().str.replace(r"\s+", " ", regex=True).str.rstrip(".")
     plain = plain.str.replace("[‘’]", "'", regex=True).str.replace("[–—]", "-", regex=True)
     groups = distinct[plain.duplicated(keep=False)].groupby(plain)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from taskwise.data.tables.cells import TEXT, as_text
+from taskwise.data.tables.cells import MISSING, TEXT, as_text
 from taskwise.data.tables.numbers import matches
 
 ONE_TASK = ""
@@ -41,8 +41,9 @@ class TaskKeys:
         """Each id's key, or NA where the id is missing. A task's key is the first spelling of its id."""
         codes, spelled = _distinct(ids)
         spelled = spelled.mask(_stand_for_missing(spelled))
-        first = spelled.groupby(_plainest(spelled), dropna=False).transform("first")
-        return first.reindex(codes).set_axis(
+        if len(spelled) > 1:
+            spelled = spelled.groupby(_plainest(spelled), dropna=False).transform("first")
+        return spelled.reindex(codes).set_axis(
             ids.index if isinstance(ids, pd.Series | pd.DataFrame) else range(len(codes))
         )
 
@@ -73,7 +74,9 @@ def _joined(columns: pd.DataFrame) -> pd.Series:
 
 
 def _stand_for_missing(spelled: pd.Series) -> pd.Series:
-    is_word = as_text(spelled).isna()
+    is_word = spelled.isna() | spelled.str.lower().isin(MISSING)
+    if not is_word.any():
+        return is_word
     others = spelled[~is_word]
     names = [] if others.str.fullmatch(r"[-+.\deE]+").all() else ["none", "None", "Nan", "Nat", "Nil"]
     names += ["NA"] if len(others) and others.str.fullmatch("[A-Z]{2,5}").all() else []

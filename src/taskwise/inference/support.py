@@ -292,7 +292,7 @@ def _merged(known: list[str], added: list[str]) -> tuple[list[str], np.ndarray]:
                 "Give the task column both to adapt and to update."
             )
         return known, np.zeros(1, int)
-    places = TaskKeys(known).positions(added)
+    places = np.arange(len(known)) if added == known else TaskKeys(known).positions(added)
     is_new = places < 0
     places[is_new] = len(known) + np.arange(is_new.sum())
     return known + [name for name, new in zip(added, is_new, strict=True) if new], places

@@ -78,26 +78,31 @@ def condition_through_anchors(
         noise: As for `condition`, as are `residuals` and `mask`.
     """
     count, present = anchors.shape[1], mask.gather(1, anchors)
-    cross = cross * (mask[:, :, None] & present[:, None])
-    among = cross.gather(1, anchors[..., None].expand(-1, -1, count))
+    among = cross.gather(1, anchors[..., None].expand(-1, -1, count)) * (
+        present[..., None] & present[:, None]
+    )
     whitening = _inverse_factor(
         among + (_JITTER * variances.gather(1, anchors)).where(present, 1).diag_embed()
     )
-    basis = cross @ whitening.mT  # the process is now basis @ w, with w standard normal
-    del cross  # each (B, N, M) matrix is 200 MB at the largest support
-    trust = mask / (noise + (variances - basis.square().sum(2)).clamp_min(0))
+    back = whitening.mT * present[..., None]
+    basis = cross @ back  # the process is now basis @ w, with w standard normal
+    trust = mask / (noise + (variances - _squared_lengths(basis)).clamp_min(0))
     identity = torch.eye(count, dtype=basis.dtype, device=basis.device)
     root = _inverse_factor(identity + basis.mT @ (basis * trust[..., None]))  # w's covariance is rootᵀ root
-    leverage, residuals = basis @ root.mT, residuals.where(mask, 0)
-    weights = root.mT @ (leverage.mT @ (trust * residuals)[..., None])
+    residuals = residuals.where(mask, 0)
+    weights = root.mT @ (root @ (basis.mT @ (trust * residuals)[..., None]))
     learned = torch.linalg.cholesky((1 + _JITTER) * identity - root.mT @ root)
-    back = whitening.mT * present[..., None]
     return Posterior(
         coefficients=(back @ weights)[..., 0],
         reduction=back @ learned,
         solved=trust * (residuals - (basis @ weights)[..., 0]),
-        precisions=(trust - trust.square() * leverage.square().sum(2)).where(mask, 1),
+        precisions=(trust - trust.square() * _squared_lengths(basis @ root.mT)).where(mask, 1),
     )
+
+
+def _squared_lengths(rows: Tensor) -> Tensor:
+    """Without a matrix of squares, as each (B, N, M) matrix is 200 MB at the largest support."""
+    return torch.einsum("bnm,bnm->bn", rows, rows)
 
 
 def narrowed(reduction: Tensor, covariance: Tensor, present: Tensor, rank: int) -> Tensor:

@@ -108,7 +108,11 @@ class Dialect:
             day_first: The user's setting for the order of dates.
             trained: The training table's dialect, if this is a later table. Its units hold here too.
         """
-        text, separator = _stacked(frame), frame.attrs.get("separator")
+        separator = frame.attrs.get("separator")
+        if all(map(pd.api.types.is_numeric_dtype, frame.dtypes)):  # no cell needs reading
+            known = trained or cls(units={})
+            return cls(decimal or known.decimal, day_first, None, separator, known.units)
+        text = _stacked(frame)
         amounts = Amounts(text)
         point, comma = amounts.fit("."), amounts.fit(",")
         numeric = pd.Series(point | comma, text.index).groupby(level=0).transform("mean").to_numpy() > 0.8

@@ -3,17 +3,19 @@
 from taskwise.config import Settings
 from taskwise.encoders.catalogue import is_resnet, pretrained_settings
 
+_HEAD: Settings = {"training.head_rate": 3.0, "protocol.head_gain": 0.0}
 _NECK: Settings = {"encoder.tune": "none", "encoder.neck": True, "training.steps": 400, "training.batch": 32}
-_NECK |= {"training.rate": 3e-4, "training.head_rate": 3.0, "protocol.head_gain": 0.0}
-_LAST_STAGES: Settings = {"training.steps": 240, "training.batch": 16, "training.head_rate": 3.0}
+_NECK |= {"training.rate": 3e-4}
+_LAST_STAGES: Settings = {"training.steps": 200, "training.batch": 16}
 FROM_SCRATCH: Settings = {"training.steps": 500, "training.rate": 3e-3}
 
 
 def for_pretrained(name: str, side: int, given: Settings) -> Settings:
     """A ResNet trains from its third stage, AlexNet its last layer, and any other encoder a neck."""
     resnet = name.startswith("timm:resnet") and is_resnet(name)
-    smallest = 64 if resnet else 140  # a transformer needs about ten patches a side
-    settings = pretrained_settings(name, side, given.get("encoder.weights"), smallest)
+    # A ResNet gains from images nearer its own size, and a transformer needs about ten patches a side.
+    smallest = min(max(2 * side, 64), 160) if resnet else 140
+    settings = pretrained_settings(name, side, given.get("encoder.weights"), smallest) | _HEAD
     stage = given.get("encoder.tune", "layer3" if resnet else "fc7" if name == "alexnet" else "none")
     if stage == "none":
         return settings | _NECK

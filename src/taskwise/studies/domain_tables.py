@@ -116,12 +116,10 @@ class _DomainTable(Study[DomainOptions]):
             verdict = {1: "better", -1: "worse", 0: "within the noise"}[gain.sign]
             points = f"{gain.mean:+.1f} ± {gain.ci95:.1f} points"
             conclusions.append(f"{method} against {first}, paired by seed: {points}, {verdict}.")
-        steps = self.options.steps
-        budget = (
-            "The papers' settings"
-            if self.request.budget == "paper"
-            else f"Reduced budget: {steps} steps, of a neck if the encoder is pretrained"
-        )
+        stage = self.request.settings.get("encoder.tune", "none")
+        trained = "of a neck if the encoder is pretrained" if stage == "none" else f"with tune={stage}"
+        reduced = f"Reduced budget: {self.options.steps} steps, {trained}"
+        budget = "The papers' settings" if self.request.budget == "paper" else reduced
         protocol = f"{budget}. {self.options.seeds} seeds, with 95% intervals over them."
         return Findings(
             protocol,

@@ -33,6 +33,11 @@ heads() {
 }
 
 figure3_search() { python "$here/figure3_search.py"; }
+figure3() {
+    study figure3 regularizers-sine --budget paper --seeds 3 --set study.checks=10 --set study.test_tasks=2000 \
+        --set 'study.tasks=[100,1000,3333]' --set 'study.solvers=["ten-step"]'
+}
+gap_tasks_long() { study gap-tasks-long gap-vs-tasks "${long[@]}" --set 'study.tasks=[10,100,1000]'; }
 
 gap_images() {
     local small=(--data "$TASKWISE_DATA/cifar-fs" --set data.max_per_class=60 --set encoder.width=32 --seeds 3)
@@ -43,13 +48,15 @@ gap_images() {
         --set 'study.tasks=[100]' --set 'study.shots=[1,5,20]' --set study.queries=1
 }
 
+scratch_choice() { python "$here/scratch_choice.py"; }
+
 omniglot() {
-    time taskwise fit "$TASKWISE_DATA/omniglot/images_background" --encoder conv4 --minutes 5 --out omniglot
+    time taskwise fit "$TASKWISE_DATA/omniglot/images_background" --minutes 5 --out omniglot
     taskwise evaluate omniglot "$TASKWISE_DATA/omniglot/images_evaluation" --ways 20 --shots 1 --within-group
 }
 
 cifar() {
-    time taskwise fit cifar-fs --encoder conv4 --minutes 20 --out cifar
+    time taskwise fit cifar-fs --minutes 20 --out cifar
     both_shots cifar
 }
 
@@ -85,7 +92,12 @@ recipes() { python "$here/recipes.py"; }
 shortcut() { python "$here/shortcut.py"; }
 
 pacs_choice() { python "$here/pacs_choice.py"; }
-pacs() { study pacs-table pacs --data "$TASKWISE_DATA/pacs"; }
+pacs() { study pacs-table pacs --data "$TASKWISE_DATA/pacs" --set data.image_size=112; }
+pacs_stages() {
+    local methods='"agg","agg+tanh","feature-critic","feature-critic+tanh","feature-critic+l2sp","feature-critic+tanh+l2sp"'
+    study pacs-stages pacs --data "$TASKWISE_DATA/pacs" --set "study.methods=[$methods]" \
+        --set encoder.tune=layer4 --set data.image_size=64 --set study.steps=100 --set protocol.checks=2
+}
 held_out() { taskwise domains "$TASKWISE_DATA/pacs" --holdout all --out "$1" --resume "${@:2}"; }
 pacs_resnet() { held_out pacs-resnet --method agg; }
 pacs_dino() { held_out pacs-dino --method agg --encoder $dino --set data.max_per_class=50; }

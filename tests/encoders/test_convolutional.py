@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from taskwise.encoders import Conv4, ResNet12
+from taskwise.encoders import Conv4, ResNet6, ResNet12
 from taskwise.encoders.resnet12 import DropBlock
 
 
@@ -14,6 +14,16 @@ from taskwise.encoders.resnet12 import DropBlock
 )
 def test_feature_widths_are_the_published_ones(kind, side, width):
     assert kind((3, side, side)).eval()(torch.zeros(1, 3, side, side)).shape == (1, width)
+
+
+def test_resnet6_is_its_pooling_blocks_when_the_residuals_add_nothing():
+    network, images = ResNet6((3, 32, 32), 4).eval(), torch.randn(2, 3, 32, 32)
+    blocks = nn.Sequential(network.block1, network.block2, network.block3, network.block4, nn.Flatten())
+    assert network(images).shape == (2, 32 * 2 * 2)
+    assert not torch.allclose(network(images), blocks(images))
+    for residual in (network.residual2, network.residual3):
+        nn.init.zeros_(residual[0].weight)
+    assert torch.equal(network(images), blocks(images))
 
 
 def test_dropblock_zeroes_whole_squares_and_counts_training_passes_only():

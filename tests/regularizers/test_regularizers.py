@@ -15,7 +15,7 @@ from taskwise.solvers.descent import descend
 
 
 @pytest.mark.parametrize(
-    "name", ["identity", "mlp", "conv4", "resnet12", "timm:resnet10t", "timm:test_vit", "alexnet"]
+    "name", ["identity", "mlp", "conv4", "resnet6", "resnet12", "timm:resnet10t", "timm:test_vit", "alexnet"]
 )
 def test_tanh_bounds_every_encoder(name):
     side = 160 if "vit" in name else 64

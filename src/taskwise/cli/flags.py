@@ -22,7 +22,8 @@ Forecast = Annotated[
 Target = Annotated[str | None, Option(metavar="COL", help="The column to predict.")]
 Text = Annotated[list[str] | None, Option(metavar="COL", help="A column of sentences; may repeat.")]
 Encoder = Annotated[
-    str | None, Option(metavar="NAME", help="identity, mlp, conv4, resnet12, alexnet, timm:NAME or hf:NAME.")
+    str | None,
+    Option(metavar="NAME", help="identity, mlp, conv4, resnet6, resnet12, alexnet, timm:NAME or hf:NAME."),
 ]
 Regularizers = Annotated[
     list[str] | None, Option(metavar="NAME", help="tanh, norm, diverse or l2sp; may repeat.")

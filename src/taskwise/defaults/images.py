@@ -24,6 +24,7 @@ _MUON: Settings = {
     "training.schedule": "linear",
     "training.steps": 2000,
 }
+_PHOTOS: Settings = {"training.augment": ["crop", "flip"], "encoder.mirror": True}
 _DRAWINGS: Settings = {
     "encoder.turns": True,
     "training.augment": ["affine", "bend", "rotations", "mirrors"],
@@ -38,7 +39,7 @@ _FINE_AND_NARROW: Settings = {"data.image_size": 48, "encoder.width": 40}  # str
 
 @final
 class ImageDefaults(Defaults):
-    """Conv-4 from scratch for few-shot learning, and a pretrained ResNet-18 for domains."""
+    """A small network from scratch for few-shot learning, and a pretrained ResNet-18 for domains."""
 
     @cached_property
     def _seen(self) -> Survey:
@@ -51,7 +52,7 @@ class ImageDefaults(Defaults):
     def _precision(self) -> Settings:
         """The built-in and the pretrained encoders do well in bfloat16. Users' own modules may not."""
         name = self.given.get("encoder.name", "conv4")
-        return {"training.mixed_precision": name in ("conv4", "resnet12") or is_pretrained(name)}
+        return {"training.mixed_precision": name in ("conv4", "resnet6", "resnet12") or is_pretrained(name)}
 
     def methods(self) -> dict[str, Settings]:
         data, given = self.data, self.given
@@ -101,16 +102,21 @@ def image_settings(seen: Survey, given: Settings) -> Settings:
     return {f"data.{key}": value for key, value in pixels.items()} | {"data.trim": seen.drawings}
 
 
+def _network(seen: Survey, given: Settings) -> Settings:
+    """ResNet-6 learns the most in a minute. A width that is set without a name is Conv-4's."""
+    if not {"encoder.name", "encoder.width"} & set(given):
+        return {"encoder.name": "resnet6", "encoder.width": 24 if seen.drawings else 32}
+    return _FINE_AND_NARROW if seen.drawings and given.get("encoder.name", "conv4") == "conv4" else {}
+
+
 def _from_scratch(seen: Survey, given: Settings) -> Settings:
     """Wide episodes in which every image is both support and query, unless the user shaped them."""
     learner = given.get("learner.name", "prototype")
     settings: Settings = {"validation.checks": 5}
     if learner == "prototype" and given.get("policy.name", "constant") == "constant":
         settings["policy.learn"] = ["temperature"]
-    if seen.drawings:
-        settings |= _DRAWINGS | (_FINE_AND_NARROW if given.get("encoder.name", "conv4") == "conv4" else {})
-    else:
-        settings |= {"training.augment": ["crop", "flip"], "encoder.mirror": True}
+    settings |= _DRAWINGS if seen.drawings else _PHOTOS
+    settings |= _network(seen, given)
     shaped = {"strategy", "episodes.shots", "episodes.queries", "episodes.ways", "training.tasks"} & set(
         given
     )

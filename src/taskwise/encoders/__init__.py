@@ -6,6 +6,7 @@ A built-in one is an `nn.Sequential` of named stages, which is what `encoder.tun
 from taskwise.encoders.conv4 import Conv4
 from taskwise.encoders.embedding import Embedding
 from taskwise.encoders.mlp import Mlp
+from taskwise.encoders.resnet6 import ResNet6
 from taskwise.encoders.resnet12 import ResNet12
 
-__all__ = ["Conv4", "Embedding", "Mlp", "ResNet12"]
+__all__ = ["Conv4", "Embedding", "Mlp", "ResNet6", "ResNet12"]

@@ -47,21 +47,25 @@ def _folded(weight: Tensor, norm: nn.BatchNorm2d, images: Tensor) -> tuple[Tenso
     return scale, norm.bias - mean * scale
 
 
-@final
-class Conv4(nn.Sequential):
-    """Four times: 3 x 3 convolution, batch normalisation, ReLU, 2 x 2 max-pooling.
+def pooling_block(inputs: int, outputs: int) -> nn.Sequential:
+    """A 3 x 3 convolution, batch normalisation, ReLU and 2 x 2 max-pooling.
 
     It pools before the activation. That is the same function, since ReLU and tanh are monotone, and
     leaves the activation a quarter of the numbers.
     """
+    kind = _FirstBlock if inputs <= 3 else nn.Sequential
+    return kind(*normalised_convolution(inputs, outputs), nn.MaxPool2d(2), nn.ReLU())
+
+
+@final
+class Conv4(nn.Sequential):
+    """Four pooling blocks of `width` channels each."""
 
     def __init__(self, shape: tuple[int, ...], width: PositiveInt = 64) -> None:
         super().__init__()
         require_images("conv4", shape)
         self.activations = []
         for number, inputs in enumerate([shape[0], width, width, width], 1):
-            kind = _FirstBlock if inputs <= 3 else nn.Sequential
-            block = kind(*normalised_convolution(inputs, width), nn.MaxPool2d(2), nn.ReLU())
-            self.add_module(f"block{number}", block)
+            self.add_module(f"block{number}", pooling_block(inputs, width))
             self.activations.append(f"block{number}.3")
         self.add_module("flatten", nn.Flatten())

@@ -1,4 +1,4 @@
-"""What Conv-4 and ResNet-12 share."""
+"""What the convolutional networks share."""
 
 from torch import nn
 

@@ -70,8 +70,7 @@ class _Gap(Study[GapOptions]):
             choose("learner", name, _REGRESSION | _CLASSIFICATION)
         specs = self._specs(options, _REGRESSION, options.family, {})
         pieces = frozen_pieces(specs, Prepared.of_family(options.family), options, request.device)
-        for_images = {name: getattr(options, f"image_{name}") for name in ("visits", "seeds", "test_tasks")}
-        options = options.model_copy(update=for_images | {"seeds": min(options.seeds, options.image_seeds)})
+        options = self._image_options()
         for path in request.data:
             images = from_path(locate(path), data_config(request.settings).max_per_class)
             if images is None:
@@ -94,6 +93,11 @@ class _Gap(Study[GapOptions]):
         if not pieces:
             raise TaskwiseError("The prototype learner only classifies. Give it images with --data.")
         return pieces
+
+    def _image_options(self) -> GapOptions:
+        options = self.options
+        sizes = {"visits": options.image_visits, "test_tasks": options.image_test_tasks}
+        return options.model_copy(update=sizes | {"seeds": min(options.seeds, options.image_seeds)})
 
     def _specs(self, options: GapOptions, methods: dict, data: str, images: Settings) -> list[Spec]:
         specs = []
@@ -161,7 +165,10 @@ class _Gap(Study[GapOptions]):
                 _slope(str(panel), group, axis, stability)
                 for panel, group in measured.groupby("panel", sort=False)
             ]
-        return Findings(f"{protocol} {self.options.budget()}", tables, figures, conclusions)
+        protocol += f" {self.options.budget()}"
+        if self.request.data:
+            protocol += f" On images: {self._image_options().budget()}"
+        return Findings(protocol, tables, figures, conclusions)
 
 
 def _trend(name: str, rows: pd.DataFrame, axis: str) -> str:

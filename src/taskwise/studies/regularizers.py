@@ -18,19 +18,20 @@ from taskwise.studies.frozen_tasks import FrozenOptions, Spec, frozen_config, fr
 from taskwise.training.workspace import Workspace
 
 Method = Literal["MAML", "ReLU", "Tanh", "Norm", "Diverse", "Tanh+Norm"]
-Solver = Literal["five-step", "exact", "zero-start", "mlp-head", "twenty-step"]
+Solver = Literal["five-step", "exact", "zero-start", "mlp-head", "ten-step", "twenty-step"]
 
 _SOLVERS: dict[str, Settings] = {
     "five-step": {},
     "exact": {"learner.name": "ridge", "learner.penalty": 0.001},  # near the least-norm solution
     "zero-start": {"learner.start": "zero"},
+    "ten-step": {"learner.steps": 10},
     "twenty-step": {"learner.steps": 20},
     "mlp-head": {"learner.head": "mlp", "learner.bias": True},
 }
 
 
 class Figure3(FrozenOptions):
-    """`sizes` are the (m, n) of shots and queries. The last three solvers vary the five-step one."""
+    """`sizes` are the (m, n) of shots and queries. The last four solvers vary the five-step one."""
 
     tasks: list[PositiveInt] = [100, 1000, 3333, 10_000]
     sizes: list[tuple[PositiveInt, PositiveInt]] = [(5, 5), (5, 1), (1, 5)]

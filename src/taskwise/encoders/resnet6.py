@@ -1,0 +1,42 @@
+"""A small residual network, shaped to learn the most in a few minutes on a CPU."""
+
+from itertools import pairwise
+from typing import final
+
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from taskwise.encoders.conv4 import pooling_block
+from taskwise.encoders.convolution import normalised_convolution, require_images
+
+
+@final
+class _Residual(nn.Sequential):
+    def forward(self, images: Tensor) -> Tensor:
+        return images + super().forward(images)
+
+
+@final
+class ResNet6(nn.Sequential):
+    """Conv-4's blocks, each twice as wide as the last, with a residual convolution after the middle two.
+
+    Its channels and its depth lie where the image has shrunk, so they cost little.
+
+    Args:
+        shape: The shape of an image.
+        width: The channels of the first block.
+    """
+
+    def __init__(self, shape: tuple[int, ...], width: PositiveInt = 32) -> None:
+        super().__init__()
+        require_images("resnet6", shape)
+        self.activations = []
+        channels = [shape[0], width, 2 * width, 4 * width, 8 * width]
+        for number, (inputs, outputs) in enumerate(pairwise(channels), 1):
+            self.add_module(f"block{number}", pooling_block(inputs, outputs))
+            self.activations.append(f"block{number}.3")
+            if number in (2, 3):
+                residual = _Residual(*normalised_convolution(outputs, outputs), nn.ReLU())
+                self.add_module(f"residual{number}", residual)
+                self.activations.append(f"residual{number}.2")
+        self.add_module("flatten", nn.Flatten())

@@ -18,7 +18,7 @@ domains = read_domains(DATA / "pacs", DataConfig(max_per_class=4))
 
 def step(method: str, **given: object) -> Callable[[], torch.Tensor]:
     """A step of the method's phase that is its own: MetaReg's first, and any other's last."""
-    config = domain_config(domains.data, {"method.name": method} | given)
+    config = domain_config(domains.data, {"method.name": method, "data.image_size": 112} | given)
     phase = DomainTrainer(domains, {}, CPU).prepared(config, domains.names[:3], ALONE)[2].phase
     jobs, steps = METHODS[method](phase), count(10)
     job = next(jobs) if method.startswith("metareg") else list(jobs)[-1]

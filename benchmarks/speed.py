@@ -1,9 +1,10 @@
-"""How long commands take, each as a process of its own: `speed.py [start] [minutes] [precision]`."""
+"""Starting, keeping to `--minutes`, and what bfloat16 saves: `speed.py [start] [minutes] [precision]`."""
 
 import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -11,18 +12,17 @@ from pathlib import Path
 import torch
 from timing import CPU, DATA, race, seconds
 
+from taskwise import evaluate, fit
 from taskwise.precision import has_bfloat16
 
 SCHOOL = DATA.resolve() / "tables" / "school.csv"
 CIFAR = DATA.resolve() / "cifar-fs"
+BRIEFLY = {"data.max_per_class": 60, "validation.checks": 1, "validation.calibration_episodes": 0}
 numbers = count()
 
 
-def python(*words: object) -> str:
-    """Each call has an empty cache, so that no features are at hand."""
-    environment = os.environ | {"TASKWISE_CACHE": f"cache{next(numbers)}"}
-    command = [sys.executable, *map(str, words)]
-    return subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+def python(*words: object) -> None:
+    subprocess.run([sys.executable, *map(str, words)], check=True, stdout=subprocess.DEVNULL)
 
 
 taskwise = partial(python, "-m", "taskwise")
@@ -42,7 +42,7 @@ def start() -> None:
 
 
 def minutes() -> None:
-    """A minute of Conv-4, while other processes take every core for one half of it."""
+    """A minute of training, while other processes take every core for one half of it."""
     for title, (begin, end) in {"starts": (30, 90), "stops": (0, 30)}.items():
         busy = f"import time; time.sleep({begin}); t = time.time() + {end - begin}\nwhile time.time() < t: 0"
         rivals = [subprocess.Popen([sys.executable, "-c", busy]) for _ in range(torch.get_num_threads())]
@@ -53,21 +53,27 @@ def minutes() -> None:
 
 
 def precision() -> None:
-    """Whole commands in bfloat16 and in float32, so their imports and decoding count too."""
+    """Whole calls in bfloat16 and in float32. Each has an empty cache, so decoding and scoring count too."""
     if not has_bfloat16(CPU):
         print("This CPU has no bfloat16, so there is nothing to compare.")
         return
-    for title, words in {
-        "ResNet-18": ("evaluate", "timm:resnet18.a1_in1k", CIFAR / "test"),
-        "DINOv2": ("evaluate", "hf:facebook/dinov2-small", CIFAR / "test", "--set", "data.max_per_class=60"),
-        "Conv-4": ("fit", CIFAR, "--steps", 400),
+
+    def score(encoder: str, images: int, settings: dict) -> None:
+        print(evaluate(encoder, CIFAR / "test", set=settings | {"data.max_per_class": images}).mean)
+
+    def train(settings: dict) -> None:
+        fit(CIFAR, encoder="conv4", steps=300, set=settings | BRIEFLY)
+
+    def afresh(work: Callable[[dict], None], mixed: bool) -> None:
+        os.environ["TASKWISE_CACHE"] = f"cache{next(numbers)}"
+        work({"training.mixed_precision": mixed})
+
+    for title, work in {
+        "Scoring ResNet-18": partial(score, "timm:resnet18.a1_in1k", 150),
+        "Scoring DINOv2": partial(score, "hf:facebook/dinov2-small", 30),
+        "Training Conv-4": train,
     }.items():
-
-        def timed(mixed: str, words: tuple = words) -> None:
-            out = ("--out", f"run{next(numbers)}") if words[0] == "fit" else ()
-            print(taskwise(*words, *out, "--set", f"training.mixed_precision={mixed}").partition("\n")[0])
-
-        race(title, {"bfloat16": partial(timed, "true"), "float32": partial(timed, "false")}, rounds=3)
+        race(title, {"bfloat16": partial(afresh, work, True), "float32": partial(afresh, work, False)}, 3)
 
 
 if __name__ == "__main__":

@@ -42,11 +42,11 @@ def start() -> None:
 
 
 def minutes() -> None:
-    """A minute of training, while other processes take every core for one half of it."""
-    for title, (begin, end) in {"starts": (30, 90), "stops": (0, 30)}.items():
+    """Three minutes of training, while other processes take every core for one half of them."""
+    for title, (begin, end) in {"starts": (90, 270), "stops": (0, 90)}.items():
         busy = f"import time; time.sleep({begin}); t = time.time() + {end - begin}\nwhile time.time() < t: 0"
         rivals = [subprocess.Popen([sys.executable, "-c", busy]) for _ in range(torch.get_num_threads())]
-        words = "fit", CIFAR, "--minutes", 1, "--set", "data.max_per_class=60", "--out", title
+        words = "fit", CIFAR, "--minutes", 3, "--set", "data.max_per_class=60", "--out", title
         print(f"The load {title} half way: {seconds(partial(taskwise, *words)):.1f} s", flush=True)
         for rival in rivals:
             rival.kill()

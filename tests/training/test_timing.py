@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from made import QUICK, make_domains, make_table
 
 import taskwise
 from taskwise.domains.job import DomainJob
+from taskwise.evaluation.episodes import Scorer
 from taskwise.training import Episodic
 
 
@@ -67,6 +69,21 @@ def test_folds_share_the_time_evenly_with_the_final_training(monkeypatch):
     options = {"task": "shop", "target": "sales", "learner": "ridge", "set": QUICK | {"data.folds": 3}}
     run = taskwise.fit(make_table(), minutes=1, **options)
     assert (clock.now, run.config.training.steps) == (60, 15)
+
+
+@pytest.mark.parametrize(("seconds", "scored"), [(0.0, 20), (1.0, 4)])
+def test_a_late_calibration_makes_do_with_a_fifth_of_its_episodes(monkeypatch, seconds, scored):
+    clock, distribution, shots = Clock(monkeypatch, lambda now: 10.0), Scorer.distribution, Counter()
+
+    def slowly(scorer, episodes):
+        clock.now += seconds
+        shots[int(episodes.support.mask.sum())] += 1
+        return distribution(scorer, episodes)
+
+    monkeypatch.setattr(Scorer, "distribution", slowly)
+    monkeypatch.setattr("taskwise.evaluation.episodes._NUMBERS", 1)  # one episode in each batch
+    taskwise.fit("sine", minutes=1, set=QUICK | {"validation.calibration_episodes": 20})
+    assert shots == dict.fromkeys((0, 1, 2, 3, 5, 10, 20), scored)
 
 
 def test_a_domain_method_shares_the_time_among_its_phases(monkeypatch):

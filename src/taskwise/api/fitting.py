@@ -151,7 +151,7 @@ def fit(
         preparation = prepare(examples, shared)
         choice = choose(trainer, configs, preparation)
         training = train_chosen(trainer, choice, preparation)
-        record = calibrate(training, choice, preparation)
+        record = calibrate(training, choice, preparation, budget)
         _conclude(record.outcome)
         run = Run(
             record, origin, {key: value for key, value in request.items() if value is not None}, examples

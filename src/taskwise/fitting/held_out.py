@@ -1,6 +1,8 @@
 """A model's errors on held-out tasks, at each size of support."""
 
 import math
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Self
@@ -18,10 +20,12 @@ from taskwise.fitting.preparing import Prepared
 from taskwise.learners.base import ABSENT
 from taskwise.trained import Trained
 from taskwise.training.meta_training import thin
+from taskwise.training.timing import Budget
 from taskwise.uncertainty.calibration import Calibration, Errors, Size
 from taskwise.uncertainty.novelty import class_centres, strangeness
 
 SHOTS, WAYS = (0, 1, 2, 3, 5, 10, 20), (2, 5, 10, 20)
+_LEAST_SHARE = 1 / 5  # of the calibration episodes, which are scored however late it is
 
 
 @dataclass(frozen=True)
@@ -67,19 +71,35 @@ def calibrated(trained: Trained, errors: list[dict[Size, Errors]]) -> Trained:
     return replace(trained, calibration=Calibration.of(errors, by_class=bool(trained.targets.classes)))
 
 
-def held_out_errors(trained: Trained, prepared: Prepared) -> dict[Size, Errors]:
-    """The errors on the split's validation part, for each size of task that it can fill."""
+def held_out_errors(trained: Trained, prepared: Prepared, budget: Budget | None = None) -> dict[Size, Errors]:
+    """The errors on the split's validation part, for each size of task that it can fill.
+
+    If a `budget` runs out, each size makes do with fewer episodes.
+    """
     shape, errors = trained.config.validation, {}
     if prepared.pools.val is None or not shape.calibration_episodes:
         return {}
     scorer = Scorer.of_run(trained, thin(prepared.pools.val))
-    for shots, ways in _sizes(scorer, shape):
+    sizes = _sizes(scorer, shape)
+    for done, (shots, ways) in enumerate(sizes):
         sized = shape.model_copy(update={"shots": shots, "ways": max(ways, 2), "fewest_shots": None})
         source = stream(scorer.pool, sized, trained.config.seed, "calibration")
-        batches = scorer.batches(source, math.ceil(shape.calibration_episodes * min(1, 5 / ways)))
+        count = math.ceil(shape.calibration_episodes * min(1, 5 / ways))
+        batches = scorer.batches(source, count)
+        if budget:
+            batches = _in_time(batches, budget.closing_time(len(sizes) - done), _LEAST_SHARE * count)
         parts = [_errors(scorer, episodes, ways, trained.targets.scale) for episodes in batches]
         errors[shots, ways] = Errors.joined(parts)
     return errors
+
+
+def _in_time(batches: Iterator[Episodes], until: float, fewest: float) -> Iterator[Episodes]:
+    """The batches, until it is too late and they have held the `fewest` episodes that will do."""
+    for episodes in batches:
+        yield episodes
+        fewest -= len(episodes.query.mask)
+        if fewest <= 0 and time.monotonic() > until:
+            return
 
 
 def _errors(scorer: Scorer, episodes: Episodes, ways: int, scale: float) -> Errors:

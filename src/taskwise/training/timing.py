@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 _LEAST_SHARE = 1 / 40  # of the whole time, which a training gets however late it starts
+_GRACE = 0.03  # of the whole time, by which the closing work may pass the deadline
 
 
 @dataclass
@@ -18,6 +19,11 @@ class Budget:
     def from_now(cls, minutes: float) -> Self:
         """A budget of this many minutes, which has just begun."""
         return cls(60 * minutes, time.monotonic() + 60 * minutes)
+
+    def closing_time(self, parts: int) -> float:
+        """When to end the next of so many equal parts of the work that closes a run."""
+        now = time.monotonic()
+        return now + (self.deadline + _GRACE * self.seconds - now) / parts
 
 
 @dataclass(frozen=True)

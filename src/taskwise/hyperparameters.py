@@ -13,9 +13,9 @@ Psi = dict[str, Tensor]
 class Hyperparameter:
     """One of a learner's hyperparameters.
 
-    >>> penalty = Hyperparameter(1.0)                        # psi["penalty"] is (tasks,)
-    >>> gates = Hyperparameter(torch.ones(40))               # (tasks, 40)
-    >>> weights = Hyperparameter(1.0, per_example=True)      # (tasks, examples)
+    >>> penalty = Hyperparameter(1.0)  # psi["penalty"] is (tasks,)
+    >>> gates = Hyperparameter(torch.ones(40))  # (tasks, 40)
+    >>> weights = Hyperparameter(1.0, per_example=True)  # (tasks, examples)
 
     Attributes:
         default: The value that meta-training starts from. Its shape is the shape for one task.

@@ -278,7 +278,7 @@ class Support:
 
 def _columns(trained: Trained, rows: np.ndarray) -> Tensor:
     explained = trained.meta.problem.outputs is not None and trained.format.variables()
-    return torch.from_numpy(rows) if explained else torch.zeros(len(rows), 0)
+    return torch.tensor(rows) if explained else torch.zeros(len(rows), 0)
 
 
 def _merged(known: list[str], added: list[str]) -> tuple[list[str], np.ndarray]:

@@ -1,4 +1,4 @@
-"""Conv-4 against the default network, by error on validation classes: `scratch_choice.py [DATA]...`.
+"""Conv-4 against ResNet-6, by error on validation classes: `scratch_choice.py [DATA]...`.
 
 Each trial has the same short time, so a cheaper network takes more steps. No test class is scored.
 """
@@ -14,6 +14,6 @@ BRIEFLY = {"validation.checks": 1, "validation.episodes": 600, "validation.calib
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or TRIALS:
-        for encoder in ("conv4", None):
+        for encoder in ("conv4", "resnet6"):
             run = taskwise.fit(DATA / name, encoder=encoder, minutes=TRIALS[name], set=BRIEFLY)
             print(name, run.config.encoder.name, run.history.tail(1).to_dict("records"), flush=True)

@@ -102,11 +102,11 @@ def image_settings(seen: Survey, given: Settings) -> Settings:
     return {f"data.{key}": value for key, value in pixels.items()} | {"data.trim": seen.drawings}
 
 
-def _network(seen: Survey, given: Settings) -> Settings:
-    """ResNet-6 learns the most in a minute. A width that is set without a name is Conv-4's."""
+def _drawings_network(given: Settings) -> Settings:
+    """ResNet-6 learns drawings best, though it overfits photos. A width without a name is Conv-4's."""
     if not {"encoder.name", "encoder.width"} & set(given):
-        return {"encoder.name": "resnet6", "encoder.width": 24 if seen.drawings else 32}
-    return _FINE_AND_NARROW if seen.drawings and given.get("encoder.name", "conv4") == "conv4" else {}
+        return {"encoder.name": "resnet6", "encoder.width": 24}
+    return _FINE_AND_NARROW if given.get("encoder.name", "conv4") == "conv4" else {}
 
 
 def _from_scratch(seen: Survey, given: Settings) -> Settings:
@@ -115,8 +115,7 @@ def _from_scratch(seen: Survey, given: Settings) -> Settings:
     settings: Settings = {"validation.checks": 5}
     if learner == "prototype" and given.get("policy.name", "constant") == "constant":
         settings["policy.learn"] = ["temperature"]
-    settings |= _DRAWINGS if seen.drawings else _PHOTOS
-    settings |= _network(seen, given)
+    settings |= (_DRAWINGS | _drawings_network(given)) if seen.drawings else _PHOTOS
     shaped = {"strategy", "episodes.shots", "episodes.queries", "episodes.ways", "training.tasks"} & set(
         given
     )

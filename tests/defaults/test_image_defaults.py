@@ -24,6 +24,9 @@ def drawings(photos, tmp_path_factory):
     ("kind", "given", "name", "options"),
     [
         ("photos", {}, "conv4", {}),
+        ("photos", {"encoder.name": "conv4"}, "conv4", {}),
+        ("photos", {"encoder.width": 8}, "conv4", {"width": 8}),
+        ("photos", {"learner.name": "maml"}, "conv4", {}),
         ("photos", {"encoder.name": "resnet6"}, "resnet6", {}),
         ("drawings", {}, "resnet6", {"width": 24}),
         ("drawings", {"encoder.name": "conv4"}, "conv4", {"width": 40}),

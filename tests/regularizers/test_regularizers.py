@@ -7,7 +7,7 @@ import taskwise
 from taskwise import Examples
 from taskwise.assembly import build_encoder
 from taskwise.config import Config, EncoderConfig
-from taskwise.learners import Problem, Ridge
+from taskwise.learners import Bilevel, Problem, Ridge
 from taskwise.policies import Constant
 from taskwise.regularizers import L2SP, Diverse, with_norm
 from taskwise.regularizers.diverse import reward
@@ -55,6 +55,24 @@ def test_diverse_raises_the_smallest_singular_value():
         return torch.linalg.svdvals(diverse.heads)[-1]
 
     assert smallest(12.0) > 2 * smallest(0.0)
+
+
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("bound", [0.05, 10.0])
+def test_a_regression_head_under_diverse_takes_autograds_steps(bias, bound):
+    torch.manual_seed(0)
+    x, y = torch.randn(3, 6, 4).double(), torch.randn(3, 6).double()
+    setting = torch.nn.functional.pad(torch.randn(3, 4).double(), (0, 1), value=bound)
+    learner = Bilevel(Problem(4, 1), bias=bias, rate=0.1)
+    support = Examples.of(x, y)
+    psi = Constant(learner.hyperparameters, Problem(4, 1)).double()(support) | {"diverse": setting}
+
+    def objective(head):
+        errors = (x @ head[:, :4, None])[..., 0] + bias * head[:, 4:] - y
+        return errors.square().mean(1).sum() - reward(head[:, :4, None], setting).sum()
+
+    expected = descend(torch.func.grad(objective), torch.zeros(3, 5).double(), psi["rate"][:, None], 5, "sgd")
+    torch.testing.assert_close(learner.fit(support, psi).tensors["weight"][..., 0], expected[:, :4])
 
 
 @pytest.mark.parametrize("learner", ["ridge", "bilevel"])

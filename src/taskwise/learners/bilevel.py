@@ -14,7 +14,7 @@ from taskwise.functional import affine
 from taskwise.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi, fixed
 from taskwise.learners.base import Learner, Predictor, Problem, linear, losses
 from taskwise.randomness import uniform
-from taskwise.regularizers.diverse import reward
+from taskwise.regularizers.diverse import reward, reward_gradient
 from taskwise.solvers.descent import as_stationary, descend, gradient_of
 
 
@@ -78,8 +78,10 @@ class Bilevel(Learner):
             return total
 
         gradient: Callable[[Tensor], Tensor] = partial(gradient_of, objective, differentiable=True)
-        if support.classes is None and not (self._hidden or diverse):
+        if support.classes is None and not self._hidden:
             gradient = _least_squares_gradient(support, shares, norm, self._bias)
+            if diverse:
+                gradient = _rewarded(gradient, psi["diverse"])
         start = torch.cat([self._initial(name, shapes, support) for name in shapes], 1)
         with torch.set_grad_enabled(torch.is_grad_enabled() and self._gradient == "unrolled"):
             flat = descend(gradient, start, psi["rate"][:, None], self._steps, self._optimizer)
@@ -115,6 +117,17 @@ def _least_squares_gradient(
         return slope if norm is None else torch.addcmul(slope, norm, head, value=2)
 
     return gradient
+
+
+def _rewarded(gradient: Callable[[Tensor], Tensor], setting: Tensor) -> Callable[[Tensor], Tensor]:
+    """`gradient` less that of Diverse's reward, in which a bias has no part."""
+    features = setting.shape[1] - 1
+
+    def rewarded(head: Tensor) -> Tensor:
+        slope = reward_gradient(head[:, :features], setting)
+        return gradient(head) - torch.nn.functional.pad(slope, (0, head.shape[1] - features))
+
+    return rewarded
 
 
 def _mlp_forward(tensors: dict[str, Tensor], features: Tensor) -> Tensor:

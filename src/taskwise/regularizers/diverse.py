@@ -21,6 +21,15 @@ def reward(heads: Tensor, setting: Tensor) -> Tensor:
     return (direction @ _clipped(heads, bound, 1)).square().sum((1, 2))
 
 
+def reward_gradient(heads: Tensor, setting: Tensor) -> Tensor:
+    """The gradient of `reward` for heads (B, d) of one output. Past the bound, only turning a head pays."""
+    direction, bound = setting[:, :-1], setting[:, -1:].square()
+    length = heads.square().sum(1, keepdim=True)
+    along, counted = (direction * heads).sum(1, keepdim=True), length.clamp_min(bound)
+    outward = (length >= bound) * along / counted
+    return 2 * bound / counted * along * (direction - outward * heads)
+
+
 @final
 class Diverse(nn.Module):
     """Rewards `weight · σ_d(PᵀP / T)`, where P holds the current head and a memory of T recent ones.

@@ -25,6 +25,16 @@ def test_tanh_bounds_every_encoder(name):
     assert features.min() < 0
 
 
+@pytest.mark.parametrize("name", ["mlp", "conv4", "timm:resnet10t"])
+def test_tanh_after_bounds_the_features_that_the_encoder_had(name):
+    def features(regularizers):
+        torch.manual_seed(0)
+        config = Config(encoder=EncoderConfig(name=name), regularizers=regularizers)
+        return build_encoder(config, (3, 32, 32), load=False).eval()(10 * torch.randn(2, 3, 32, 32))
+
+    torch.testing.assert_close(features({"tanh": {"where": "after"}}), features({}).tanh())
+
+
 def test_norm_weighs_against_the_mean_loss():
     problem, support = Problem(4, 1), Examples.of(torch.randn(1, 3, 4).double(), torch.randn(1, 3).double())
     learner = Ridge(problem, penalty=1e-12)

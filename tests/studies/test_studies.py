@@ -23,6 +23,14 @@ def test_regularizers_sine(cli, tmp_path):
     assert results["gap"].tolist() == pytest.approx((results["test_error"] - results["train_error"]).tolist())
 
 
+def test_the_time_left_is_not_guessed_from_a_small_first_piece(cli, tmp_path, monkeypatch):
+    monkeypatch.delenv("TASKWISE_QUIET", raising=False)
+    sizes = "--set", "study.tasks=[1,30,31]", "--set", "study.visits=31", "--set", "study.epochs=1"
+    one_each = "--set", 'study.methods=["ReLU"]', "--set", 'study.solvers=["exact"]'
+    said = cli("study", "regularizers-sine", "--budget", "smoke", "--out", tmp_path, *sizes, *one_each).err
+    assert ["left" in line for line in said.splitlines() if line.startswith("Piece")] == [False, False, True]
+
+
 def test_gap_vs_shots_records_the_error_at_one_shot_fewer(tmp_path):
     assert "inner stability" in str(taskwise.study("gap-vs-shots", out=tmp_path, budget="smoke"))
     results = written(tmp_path)

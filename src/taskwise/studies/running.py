@@ -100,10 +100,7 @@ def _run(pieces: list[Piece], space: Workspace) -> list[Rows]:
     left, started, spent = [n for n in range(len(pieces)) if n not in done], time.monotonic(), 0.0
     while left:
         turn, left = left[: ranks.count], left[ranks.count :]
-        remaining = (
-            (time.monotonic() - started) * sum(pieces[n].cost for n in turn + left) / spent if spent else None
-        )
-        about = "" if remaining is None else f" About {timedelta(seconds=round(remaining))} left."
+        about = _time_left(time.monotonic() - started, spent, sum(pieces[n].cost for n in turn + left))
         note(f"Piece {len(done) + 1} of {len(pieces)}: {pieces[turn[0]].name}.{about}")
         scratch = space.folder / "checkpoints" / f"piece{turn[0]}"
         ours = (
@@ -117,6 +114,13 @@ def _run(pieces: list[Piece], space: Workspace) -> list[Rows]:
                 write_json(paths[number], rows)
                 shutil.rmtree(scratch, ignore_errors=True)
     return [done[number] for number in range(len(pieces))]
+
+
+def _time_left(seconds: float, spent: float, to_come: float) -> str:
+    """Nothing until a twentieth is done, as the smallest pieces spend most of their time on fixed costs."""
+    if spent < (spent + to_come) / 20 or not spent:
+        return ""
+    return f" About {timedelta(seconds=round(seconds * to_come / spent))} left."
 
 
 def _public(table: pd.DataFrame) -> pd.DataFrame:

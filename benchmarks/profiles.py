@@ -1,9 +1,10 @@
-"""Where a training step's time goes, and what `torch.compile` saves: `profiles.py [shares] [compiled]`."""
+"""Where a training step's time goes, and what saves some: `profiles.py [shares] [compiled] [wide]`."""
 
 import sys
 from collections import Counter
 from collections.abc import Callable
 from itertools import count
+from unittest.mock import patch
 
 import torch
 from domain_steps import step as domain_step
@@ -58,7 +59,18 @@ def compiled() -> None:
     race("A step of Conv-4", steps, rounds=30)
 
 
+def wide() -> None:
+    """Domain steps with and without `WideConv2d`."""
+    for stage, side in (("layer3", 160), ("layer4", 64)):
+        settings = {"encoder.tune": stage, "data.image_size": side, "training.mixed_precision": False}
+        steps = {"matrix products": domain_step("agg", **settings)}
+        with patch("taskwise.assembly.quicken_wide_convolutions"):
+            steps["PyTorch's kernel"] = domain_step("agg", **settings)
+        torch.testing.assert_close(*(step() for step in steps.values()), rtol=1e-3, atol=0)
+        race(f"AGG from {stage} at {side} px", steps)
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (shares, compiled)}
+    parts = {part.__name__: part for part in (shares, compiled, wide)}
     for name in sys.argv[1:] or parts:
         parts[name]()

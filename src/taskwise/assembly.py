@@ -13,6 +13,7 @@ from taskwise.encoders.pretrained import is_pretrained
 from taskwise.errors import TaskwiseError, unknown
 from taskwise.learners import LEARNERS, PAIRED_LEARNERS, Maml, Problem
 from taskwise.metalearner import MetaLearner
+from taskwise.networks.small_maps import quicken_wide_convolutions
 from taskwise.networks.trial import outputs_of, trial_inputs
 from taskwise.policies import POLICIES
 from taskwise.randomness import seeded
@@ -108,6 +109,8 @@ def build_encoder(
         nn.init.zeros_(neck.bias)
     if len(shape) == 3 and not contiguous:
         encoder.to(memory_format=torch.channels_last)
+    if len(shape) == 3 and not is_users:
+        quicken_wide_convolutions(network)
     return encoder
 
 

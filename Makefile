@@ -28,7 +28,7 @@ docs: .venv/dev.stamp
 	$(BIN)/python docs/write_api.py
 
 benchmarks: .venv-peers/stamp
-	for name in stacking second_order leave_one_out svm protonet domain_steps speed scaling; do \
+	for name in stacking second_order leave_one_out svm protonet domain_steps profiles speed scaling; do \
 		.venv-peers/$(SCRIPTS)/python benchmarks/$$name.py || exit; done
 
 # The peers have a venv of their own, which borrows taskwise and PyTorch from the first.

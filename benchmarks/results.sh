@@ -49,6 +49,7 @@ gap_images() {
 }
 
 scratch_choice() { python "$here/scratch_choice.py"; }
+training_tricks() { python "$here/training_tricks.py"; }
 
 omniglot() {
     time taskwise fit "$TASKWISE_DATA/omniglot/images_background" --minutes 5 --out omniglot
@@ -92,6 +93,7 @@ recipes() { python "$here/recipes.py"; }
 shortcut() { python "$here/shortcut.py"; }
 
 pacs_choice() { python "$here/pacs_choice.py"; }
+pacs_tanh() { python "$here/pacs_tanh.py"; }
 pacs() { study pacs-table pacs --data "$TASKWISE_DATA/pacs" --set data.image_size=112; }
 pacs_stages() {
     local methods='"agg","agg+tanh","feature-critic","feature-critic+tanh","feature-critic+l2sp","feature-critic+tanh+l2sp"'

@@ -95,11 +95,16 @@ shortcut() { python "$here/shortcut.py"; }
 pacs_choice() { python "$here/pacs_choice.py"; }
 pacs_tanh() { python "$here/pacs_tanh.py"; }
 pacs() { study pacs-table pacs --data "$TASKWISE_DATA/pacs" --set data.image_size=112; }
-pacs_stages() {
-    local methods='"agg","agg+tanh","feature-critic","feature-critic+tanh","feature-critic+l2sp","feature-critic+tanh+l2sp"'
-    study pacs-stages pacs --data "$TASKWISE_DATA/pacs" --set "study.methods=[$methods]" \
-        --set encoder.tune=layer4 --set data.image_size=64 --set study.steps=100 --set protocol.checks=2
+from_layer4() {
+    study "$1" pacs --data "$TASKWISE_DATA/pacs" --set "study.methods=[$2]" --set encoder.tune=layer4 \
+        --set data.image_size=64 --set study.steps=100 --set protocol.checks=2 "${@:3}"
 }
+pacs_stages() {
+    from_layer4 pacs-stages \
+        '"agg","agg+tanh","feature-critic","feature-critic+tanh","feature-critic+l2sp","feature-critic+tanh+l2sp"'
+}
+pacs_muted() { from_layer4 pacs-muted '"feature-critic+tanh"' --set method.weight=1e-9; }
+pacs_warm_up() { from_layer4 pacs-warm-up '"agg","agg+tanh"' --set study.steps=60; }
 held_out() { taskwise domains "$TASKWISE_DATA/pacs" --holdout all --out "$1" --resume "${@:2}"; }
 pacs_resnet() { held_out pacs-resnet --method agg; }
 pacs_dino() { held_out pacs-dino --method agg --encoder $dino --set data.max_per_class=50; }

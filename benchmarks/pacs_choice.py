@@ -19,6 +19,7 @@ TRIALS = {
     "rate": (RESNET, [{"training.rate": rate, "protocol.head_gain": 1} for rate in (3e-4, 1e-3, 3e-3, 1e-2)]),
     "head": (RESNET, [{"training.rate": rate} for rate in (3e-3, 1e-2)]),
     "size": (RESNET, [{"training.rate": 1e-2, "data.image_size": 160}]),
+    "tanh": (RESNET, [{}, {"regularizers.tanh.where": "last"}]),
     "l2sp": (SMALL, [{"regularizers.l2sp.weight": weight} for weight in (0.1, 0.01, 0.001, 0.0001)]),
     "dino": (
         DINO,

@@ -104,7 +104,7 @@ pacs_stages() {
         '"agg","agg+tanh","feature-critic","feature-critic+tanh","feature-critic+l2sp","feature-critic+tanh+l2sp"'
 }
 pacs_muted() { from_layer4 pacs-muted '"feature-critic+tanh"' --set method.weight=1e-9; }
-pacs_warm_up() { from_layer4 pacs-warm-up '"agg","agg+tanh"' --set study.steps=60; }
+pacs_warm_up() { from_layer4 pacs-warm-up '"agg+tanh"' --set study.steps=60; }
 held_out() { taskwise domains "$TASKWISE_DATA/pacs" --holdout all --out "$1" --resume "${@:2}"; }
 pacs_resnet() { held_out pacs-resnet --method agg; }
 pacs_dino() { held_out pacs-dino --method agg --encoder $dino --set data.max_per_class=50; }

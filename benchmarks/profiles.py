@@ -10,12 +10,12 @@ import torch
 from domain_steps import step as domain_step
 from timing import DATA, race, seconds
 
-from taskwise.assembly import assemble
 from taskwise.config import DataConfig
 from taskwise.data.reading import read
 from taskwise.data.splits import hold_out
 from taskwise.defaults.candidates import candidates
 from taskwise.fitting.preparing import Prepared
+from taskwise.models.assembly import assemble
 from taskwise.training.meta_training import episodic_job
 
 KINDS = {"conv": "convolutions", "batch_norm": "normalisation", "pool": "pooling", "mm": "matrix products"}
@@ -64,7 +64,7 @@ def wide() -> None:
     for stage, side in (("layer3", 160), ("layer4", 64)):
         settings = {"encoder.tune": stage, "data.image_size": side, "training.mixed_precision": False}
         steps = {"matrix products": domain_step("agg", **settings)}
-        with patch("taskwise.assembly.quicken_wide_convolutions"):
+        with patch("taskwise.models.assembly.quicken_wide_convolutions"):
             steps["PyTorch's kernel"] = domain_step("agg", **settings)
         torch.testing.assert_close(*(step() for step in steps.values()), rtol=1e-3, atol=0)
         race(f"AGG from {stage} at {side} px", steps)

@@ -15,7 +15,6 @@ from torch.utils.data import DataLoader
 from torch.utils.flop_counter import FlopCounterMode
 from torchvision import datasets, transforms
 
-from taskwise.assembly import assemble
 from taskwise.config import DataConfig
 from taskwise.data.pool import Pool
 from taskwise.data.reading import read
@@ -23,6 +22,7 @@ from taskwise.data.splits import hold_out
 from taskwise.defaults.candidates import candidates
 from taskwise.evaluation.episodes import Scorer, stream
 from taskwise.fitting.preparing import Prepared
+from taskwise.models.assembly import assemble
 from taskwise.training.meta_training import episodic_job
 
 FOLDER, STEPS, EPISODES, SLOW_EPISODES = DATA / "cifar-fs", 10, 2000, 40

@@ -8,13 +8,13 @@ from itertools import product
 
 from timing import DATA, seconds
 
-from taskwise.assembly import assemble
 from taskwise.config import DataConfig
 from taskwise.data.pool import FamilyPool
 from taskwise.data.reading import read
 from taskwise.data.splits import hold_out
 from taskwise.defaults.candidates import candidates
 from taskwise.fitting.preparing import Prepared
+from taskwise.models.assembly import assemble
 from taskwise.training.meta_training import episodic_job
 
 HEADS, SETS = ("protonet", "metaoptnet-rr", "metaoptnet-svm"), ("cifar-fs", "mini-imagenet")

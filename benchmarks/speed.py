@@ -13,7 +13,7 @@ import torch
 from timing import CPU, DATA, race, seconds
 
 from taskwise import evaluate, fit
-from taskwise.precision import has_bfloat16
+from taskwise.compute.precision import has_bfloat16
 
 SCHOOL = DATA.resolve() / "tables" / "school.csv"
 CIFAR = DATA.resolve() / "cifar-fs"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from taskwise.devices import pick_device, reuse_freed_memory
+from taskwise.compute.devices import pick_device, reuse_freed_memory
 
 os.environ["TASKWISE_QUIET"] = "1"
 CPU = pick_device("cpu")

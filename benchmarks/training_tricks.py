@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional as F
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from taskwise.assembly import assemble
+from taskwise.compute.randomness import derive
 from taskwise.config import DataConfig
 from taskwise.data.reading import read
 from taskwise.data.splits import hold_out
@@ -20,7 +20,7 @@ from taskwise.defaults.candidates import candidates
 from taskwise.evaluation import estimate
 from taskwise.evaluation.episodes import Scorer, stream
 from taskwise.fitting.preparing import Prepared
-from taskwise.randomness import derive
+from taskwise.models.assembly import assemble
 from taskwise.training import Optimiser
 from taskwise.training.meta_training import thin
 from taskwise.training.views import augmented

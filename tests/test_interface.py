@@ -69,7 +69,9 @@ def test_a_library_call_leaves_the_process_as_it_found_it(tmp_path, monkeypatch)
         return generators, list(warnings.filters), torch.get_num_threads(), torch.is_grad_enabled()
 
     use(tmp_path / "first")  # other libraries add filters of their own as they are imported
-    monkeypatch.setattr("taskwise.devices.reuse_freed_memory", lambda: pytest.fail("the allocator was tuned"))
+    monkeypatch.setattr(
+        "taskwise.compute.devices.reuse_freed_memory", lambda: pytest.fail("the allocator was tuned")
+    )
     before = state()
     use(tmp_path / "second")
     assert state() == before

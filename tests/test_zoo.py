@@ -14,10 +14,10 @@ from zoo import ZOO
 
 import taskwise
 from taskwise import Episodes, Examples
-from taskwise.assembly import assemble
 from taskwise.config import Config, validated
 from taskwise.learners import LEARNERS
 from taskwise.learners.base import losses
+from taskwise.models.assembly import assemble
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*weight_norm.*:FutureWarning")
 

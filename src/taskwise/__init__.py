@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from taskwise.episodes import Episodes, Examples
     from taskwise.errors import TaskwiseError, TaskwiseWarning
     from taskwise.evaluation import Evaluation
-    from taskwise.hyperparameters import Hyperparameter
     from taskwise.inference.model import Model
-    from taskwise.metalearner import MetaLearner
+    from taskwise.learners.hyperparameters import Hyperparameter
+    from taskwise.models.metalearner import MetaLearner
     from taskwise.report.runs import write_report
     from taskwise.studies.running import study
 
@@ -29,8 +29,8 @@ _HOMES = {
     "Examples": "episodes",
     "FewShotClassifier": "api.estimators",
     "FewShotRegressor": "api.estimators",
-    "Hyperparameter": "hyperparameters",
-    "MetaLearner": "metalearner",
+    "Hyperparameter": "learners.hyperparameters",
+    "MetaLearner": "models.metalearner",
     "Model": "inference.model",
     "OptunaSampler": "api.optuna.sampler",
     "Run": "api.run",

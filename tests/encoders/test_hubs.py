@@ -11,11 +11,11 @@ from PIL import Image
 from safetensors.torch import save_file
 
 from taskwise import TaskwiseError
-from taskwise.assembly import build_encoder
 from taskwise.config import Config, DataConfig, validated
 from taskwise.data.reading import read
 from taskwise.defaults.candidates import candidates
 from taskwise.encoders.catalogue import is_resnet, pretrained_settings
+from taskwise.models.assembly import build_encoder
 
 SMALL = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
 PATCHES = SMALL | {"image_size": 32, "patch_size": 8}

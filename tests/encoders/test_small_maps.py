@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch import nn
 
-from taskwise.assembly import build_encoder
 from taskwise.config import Config, EncoderConfig
+from taskwise.models.assembly import build_encoder
 from taskwise.networks.small_maps import WideConv2d, quicken_wide_convolutions
 
 

@@ -3,8 +3,8 @@ import pytest
 import torch
 from scipy.stats import chisquare
 
+from taskwise.compute.randomness import distinct
 from taskwise.episodes import FAMILIES, ClassSampler, FamilySampler, Stream, TaskSampler
-from taskwise.randomness import distinct
 
 MEMBERS = np.split(np.arange(200), 20)
 

@@ -10,9 +10,9 @@ from made import QUICK, make_table
 
 import taskwise
 from taskwise import Examples
-from taskwise.blending import member_of
 from taskwise.errors import TaskwiseError
 from taskwise.fitting import choosing
+from taskwise.models.blending import member_of
 from taskwise.training.episodic import Episodic
 
 NAMES = {"task": "shop", "target": "sales"}

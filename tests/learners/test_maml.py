@@ -8,9 +8,9 @@ from torch import nn
 
 import taskwise
 from taskwise import Examples, MetaLearner, TaskwiseError, TaskwiseWarning
-from taskwise.assembly import assemble
 from taskwise.config import Config, validated
 from taskwise.learners import Maml, Problem
+from taskwise.models.assembly import assemble
 
 
 def meta_learner(network, features, **options):

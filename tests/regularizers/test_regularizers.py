@@ -5,13 +5,13 @@ from made import QUICK
 
 import taskwise
 from taskwise import Examples
-from taskwise.assembly import build_encoder
 from taskwise.config import Config, EncoderConfig
 from taskwise.learners import Bilevel, Problem, Ridge
+from taskwise.models.assembly import build_encoder
 from taskwise.policies import Constant
 from taskwise.regularizers import L2SP, Diverse, with_norm
-from taskwise.regularizers.diverse import reward
 from taskwise.solvers.descent import descend
+from taskwise.solvers.diversity import reward
 
 
 @pytest.mark.parametrize(

@@ -6,14 +6,14 @@ from typing import Any
 
 from taskwise.api.domain_results import DomainResults
 from taskwise.api.run import Origin, Run
+from taskwise.compute.devices import pick_device
 from taskwise.config import merge
 from taskwise.config.options import Overrides, data_config, from_flags, overrides, require_one_budget
-from taskwise.devices import pick_device
 from taskwise.domains.methods import METHODS
 from taskwise.domains.reading import read_domains
 from taskwise.errors import TaskwiseError, choose, unknown
 from taskwise.fitting.domains import DomainTrainer
-from taskwise.trained import Loading
+from taskwise.models.trained import Loading
 from taskwise.training import Ranks
 from taskwise.training.workspace import Workspace, workspace
 

@@ -10,7 +10,6 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from taskwise.api.loading import as_run
-from taskwise.assembly import assemble
 from taskwise.config import Config, EncoderConfig, Part
 from taskwise.data.arrays.format import ArrayFormat
 from taskwise.data.preprocessing import Preprocessing
@@ -18,7 +17,8 @@ from taskwise.data.targets import Targets
 from taskwise.errors import TaskwiseError
 from taskwise.inference.model import Model
 from taskwise.inference.support import Support
-from taskwise.trained import Trained
+from taskwise.models.assembly import assemble
+from taskwise.models.trained import Trained
 
 
 class _FewShot(BaseEstimator):

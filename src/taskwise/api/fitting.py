@@ -7,22 +7,22 @@ from typing import Any
 from torch import nn
 
 from taskwise.api.run import Origin, Run
-from taskwise.assembly import OWN_MODULE
+from taskwise.compute.console import note
+from taskwise.compute.devices import pick_device
 from taskwise.config import Config, Settings, from_file, merge
 from taskwise.config.options import Overrides, data_config, from_flags, overrides, require_one_budget
-from taskwise.console import note
 from taskwise.data.collection import Collection
 from taskwise.data.reading import Data, read_data
 from taskwise.data.splits import usable
 from taskwise.defaults.candidates import candidates, defaults_for
-from taskwise.devices import pick_device
 from taskwise.encoders.own_module import input_settings
 from taskwise.errors import TaskwiseError, warn
 from taskwise.fitting.calibrating import calibrate
 from taskwise.fitting.choosing import choose, train_chosen
 from taskwise.fitting.preparing import prepare
 from taskwise.fitting.training import Trainer
-from taskwise.trained import Loading
+from taskwise.models.assembly import OWN_MODULE
+from taskwise.models.trained import Loading
 from taskwise.training import Outcome, Ranks
 from taskwise.training.timing import Budget
 from taskwise.training.workspace import Workspace, workspace

@@ -9,14 +9,14 @@ from torch import nn
 
 from taskwise.api.pretrained import Pretrained
 from taskwise.api.run import Run
+from taskwise.compute.devices import pick_device
 from taskwise.config.options import Overrides
-from taskwise.devices import pick_device
 from taskwise.encoders.pretrained import is_pretrained
 from taskwise.errors import TaskwiseError
 from taskwise.evaluation import Evaluation
 from taskwise.inference.explaining.base import Explanation
 from taskwise.inference.model import Model
-from taskwise.trained import Loading
+from taskwise.models.trained import Loading
 
 
 def load(

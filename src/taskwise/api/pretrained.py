@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from torch.utils.data import Dataset
 
-from taskwise.assembly import assemble
+from taskwise.compute.devices import pick_device
 from taskwise.config import Settings
 from taskwise.config.options import Overrides, data_config, from_flags, overrides
 from taskwise.data.arrays.datasets import as_tuple
@@ -20,14 +20,14 @@ from taskwise.data.tables.frames import is_frame, plain_frame
 from taskwise.data.targets import Targets
 from taskwise.defaults.candidates import configured, defaults_for
 from taskwise.defaults.classes import bare_settings
-from taskwise.devices import pick_device
 from taskwise.diagnosis.scoring import evaluate_on
 from taskwise.errors import TaskwiseError
 from taskwise.evaluation import Evaluation
 from taskwise.evaluation.exams import Request
 from taskwise.inference.model import Model
 from taskwise.inference.support import Support
-from taskwise.trained import Trained
+from taskwise.models.assembly import assemble
+from taskwise.models.trained import Trained
 
 
 class Pretrained:

@@ -24,10 +24,10 @@ from taskwise.fitting.record import EpisodicRecord
 from taskwise.inference.adapted import Adapted
 from taskwise.inference.model import Model
 from taskwise.inference.support import Support
-from taskwise.metalearner import MetaLearner
+from taskwise.models.metalearner import MetaLearner
+from taskwise.models.trained import Loading
 from taskwise.storage import atomic_folder, read_folder, write_folder
 from taskwise.storage.folders import prefixed
-from taskwise.trained import Loading
 
 if TYPE_CHECKING:
     from taskwise.diagnosis.explanation import RunExplanation

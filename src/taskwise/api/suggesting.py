@@ -15,7 +15,7 @@ from taskwise.errors import TaskwiseError
 from taskwise.inference.model import Model
 from taskwise.inference.suggesting.candidates import Candidates, require_candidates
 from taskwise.inference.suggesting.choosing import Order, chosen
-from taskwise.trained import Trained
+from taskwise.models.trained import Trained
 
 
 def suggest(

@@ -37,7 +37,7 @@ class ComputingCommand(Command):
         # them again and again, and once more at the end. That is a quarter of a short command's time.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
-        from taskwise.devices import reuse_freed_memory
+        from taskwise.compute.devices import reuse_freed_memory
 
         reuse_freed_memory()
         return super().invoke(ctx)

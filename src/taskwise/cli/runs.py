@@ -50,7 +50,7 @@ def fit(
 ) -> None:
     """Meta-train on many small tasks."""
     run = taskwise.fit(**locals())
-    from taskwise.console import note
+    from taskwise.compute.console import note
 
     run.require_finite()
     note(f"Wrote {out}. Next: taskwise evaluate {out}")

@@ -10,13 +10,13 @@ import pandas as pd
 from pydantic import BaseModel
 from torch import Tensor
 
+from taskwise.compute.randomness import Keys
 from taskwise.config import DataConfig
 from taskwise.data.collection import Collection
 from taskwise.data.copies import warn_of_copied_rows
 from taskwise.data.splits import Split
 from taskwise.data.variables import Variable
 from taskwise.errors import TaskwiseError
-from taskwise.randomness import Keys
 
 
 @dataclass(frozen=True)

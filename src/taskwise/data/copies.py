@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from taskwise.compute.randomness import generator
 from taskwise.data.collection import Collection
 from taskwise.errors import listing, warn
-from taskwise.randomness import generator
 
 if TYPE_CHECKING:
     from taskwise.data.pool import Pool

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from taskwise.compute.devices import upload
 from taskwise.config import EpisodeConfig
 from taskwise.data.arrays.format import ArrayFormat
 from taskwise.data.base import Format
 from taskwise.data.collection import Collection, warn_if_small
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.trials import successes
-from taskwise.devices import upload
 from taskwise.episodes import FAMILIES, ClassSampler, Episodes, Sampler, TaskSampler
 from taskwise.episodes.families import Family, FamilySampler
 from taskwise.episodes.origins import OriginSampler, Window

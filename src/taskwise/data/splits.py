@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from taskwise.compute.randomness import generator
 from taskwise.data.collection import PARTS, Collection
 from taskwise.errors import TaskwiseError, listing, warn
-from taskwise.randomness import generator
 
 FEWEST_GROUPS = 7
 FEWEST_CLASSES = 6

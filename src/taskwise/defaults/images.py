@@ -3,8 +3,8 @@
 from functools import cached_property
 from typing import final
 
+from taskwise.compute.console import note
 from taskwise.config import Settings
-from taskwise.console import note
 from taskwise.data.images.survey import Survey, survey
 from taskwise.data.splits import FEWEST_CLASSES, too_few
 from taskwise.defaults.base import Defaults
@@ -15,7 +15,7 @@ from taskwise.defaults.tasks import for_tasks
 from taskwise.encoders.catalogue import pretrained_settings
 from taskwise.encoders.pretrained import is_pretrained
 from taskwise.errors import TaskwiseError
-from taskwise.sentences.card import reads_text
+from taskwise.pretrained.sentences.card import reads_text
 
 _MUON: Settings = {
     "training.optimizer": "muon",

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from taskwise.compute.console import note
 from taskwise.config import Settings
-from taskwise.console import note
 from taskwise.data.collection import Collection
 from taskwise.data.targets import KIND_NAMES, is_regression, target_kind
 

@@ -7,7 +7,7 @@ from taskwise.config.options import data_config
 from taskwise.defaults.base import Defaults
 from taskwise.defaults.classes import for_classes
 from taskwise.errors import TaskwiseError
-from taskwise.sentences.card import USUAL_MODEL, Card
+from taskwise.pretrained.sentences.card import USUAL_MODEL, Card
 
 _NECK: Settings = {"training.steps": 300, "training.rate": 1e-4, "training.head_rate": 100.0}
 _FINE_TUNING: Settings = {"training.steps": 200, "training.rate": 2e-5, "training.head_rate": 500.0}

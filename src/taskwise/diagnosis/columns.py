@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from taskwise.compute.randomness import generator
 from taskwise.config import EpisodeConfig
 from taskwise.data.pool import Pool
 from taskwise.data.variables import Variable
@@ -16,7 +17,6 @@ from taskwise.evaluation.exams import Exam
 from taskwise.evaluation.intervals import rooted
 from taskwise.inference.explaining.probe import Probe, losses_of, telling_output
 from taskwise.inference.support import Support
-from taskwise.randomness import generator
 
 _AGREED = 0.75  # the share of a column's effect that must point one way for it to have a direction
 

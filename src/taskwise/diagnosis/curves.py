@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from taskwise.data.tables.cells import header_key
-from taskwise.trained import Trained
+from taskwise.models.trained import Trained
 
 
 @dataclass(frozen=True)

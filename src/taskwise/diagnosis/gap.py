@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from taskwise.assembly import OWN_MODULE, assemble
 from taskwise.config import EpisodeConfig
 from taskwise.data.pool import AnyPool, Pool
 from taskwise.data.reading import Data
@@ -18,7 +17,8 @@ from taskwise.evaluation.exams import Exam, Request, held_out_exams, new_exam
 from taskwise.evaluation.result import shown
 from taskwise.fitting.blends import leading
 from taskwise.fitting.record import EpisodicRecord
-from taskwise.metalearner import MetaLearner, Strategy
+from taskwise.models.assembly import OWN_MODULE, assemble
+from taskwise.models.metalearner import MetaLearner, Strategy
 from taskwise.theory import chen, measures, shu
 from taskwise.theory.held_out import held_out_bound, held_out_class_bound
 from taskwise.training import Plan, train

@@ -23,7 +23,7 @@ from taskwise.evaluation.exams import Exam, Request, held_out, held_out_exams, s
 from taskwise.fitting.record import EpisodicRecord
 from taskwise.fitting.trials import ranked
 from taskwise.inference.notes import summarised
-from taskwise.trained import Trained
+from taskwise.models.trained import Trained
 from taskwise.training.meta_training import thin
 from taskwise.uncertainty.regions import Intervals, region
 

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from taskwise.console import progress
+from taskwise.compute.console import progress
+from taskwise.compute.randomness import generator
 from taskwise.data.collection import Collection
 from taskwise.data.reading import Data
 from taskwise.data.trials import SIGNS
@@ -18,8 +19,7 @@ from taskwise.evaluation.tally import OURS
 from taskwise.inference.suggesting.search import history_of, opening, search
 from taskwise.inference.suggesting.situation import Situation
 from taskwise.inference.support import Support
-from taskwise.randomness import generator
-from taskwise.trained import Trained
+from taskwise.models.trained import Trained
 
 USUAL_TRIALS = 30
 

@@ -15,7 +15,7 @@ from taskwise.evaluation.strangers import abstention_in
 from taskwise.evaluation.tally import LEVEL
 from taskwise.inference.left_out import left_out_errors
 from taskwise.inference.support import Support
-from taskwise.trained import Trained
+from taskwise.models.trained import Trained
 
 _MOST_CLASSES_AT_ONCE = 50
 

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from taskwise.compute.devices import upload
+from taskwise.compute.precision import in_precision
+from taskwise.compute.randomness import derive, distinct, integers
 from taskwise.data.pool import Pool
-from taskwise.devices import upload
 from taskwise.evaluation.features import encode_rows
 from taskwise.networks.per_task import places_of_tensors
-from taskwise.precision import in_precision
-from taskwise.randomness import derive, distinct, integers
 from taskwise.training import Ranks
 from taskwise.training.views import augmented
 

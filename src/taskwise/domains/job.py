@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
+from taskwise.compute.randomness import generator, seeded
 from taskwise.config import build_part
 from taskwise.domains.classifier import Batch, Classifier, Sources
 from taskwise.domains.config import DomainConfig
 from taskwise.errors import TaskwiseError
 from taskwise.networks.derivatives import lacking_derivative
-from taskwise.randomness import generator, seeded
 from taskwise.regularizers import L2SP
 from taskwise.training import Job, Optimiser
 

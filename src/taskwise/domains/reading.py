@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from taskwise.compute.randomness import generator
 from taskwise.config import DataConfig
 from taskwise.data.benchmarks import data_folder, locate
 from taskwise.data.collection import Collection
@@ -16,7 +17,6 @@ from taskwise.data.images.folders import read_image_folder
 from taskwise.data.images.lists import ImageList
 from taskwise.data.reading import read
 from taskwise.errors import TaskwiseError, listing, warn
-from taskwise.randomness import generator
 
 _VALIDATED = 0.2
 

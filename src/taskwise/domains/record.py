@@ -14,8 +14,8 @@ from taskwise.errors import listing
 from taskwise.evaluation import Evaluation
 from taskwise.evaluation.result import BaselineScore
 from taskwise.evaluation.tally import OURS
+from taskwise.models.trained import Loading, Trained
 from taskwise.storage.folders import prefixed, under
-from taskwise.trained import Loading, Trained
 from taskwise.training import Outcome
 from taskwise.uncertainty.calibration import Calibration
 

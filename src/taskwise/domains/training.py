@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from torch import Tensor, nn
 
-from taskwise.assembly import feature_width
+from taskwise.compute.devices import device_of
+from taskwise.compute.randomness import seeded
 from taskwise.config import build_part
 from taskwise.data.pool import Pool
-from taskwise.devices import device_of
 from taskwise.domains.classifier import Classifier, Labelled, Sources
 from taskwise.domains.config import DomainConfig
 from taskwise.domains.job import Phase
@@ -20,7 +20,7 @@ from taskwise.domains.reading import Domains
 from taskwise.encoders import Embedding
 from taskwise.errors import TaskwiseError, choose, listing, warn
 from taskwise.evaluation.features import through_frozen
-from taskwise.randomness import seeded
+from taskwise.models.assembly import feature_width
 from taskwise.training import Outcome, Plan, Ranks, train
 from taskwise.training.timing import Allowance
 from taskwise.training.workspace import Workspace

@@ -7,7 +7,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
-from taskwise.randomness import generator
+from taskwise.compute.randomness import generator
 
 _COSTS = [1, 10, 100, 1000]
 _GRID = [{"kernel": ["linear"], "C": _COSTS}, {"kernel": ["rbf"], "C": _COSTS, "gamma": [1e-3, 1e-4]}]

@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 from taskwise.encoders.pretrained import IMAGENET_MEAN, IMAGENET_STD, Expects
-from taskwise.hubs import fetching
+from taskwise.pretrained.hubs import fetching
 
 EXPECTS = Expects(224, IMAGENET_MEAN, IMAGENET_STD)
 

@@ -16,7 +16,7 @@ from taskwise.encoders.pretrained import is_pretrained
 from taskwise.encoders.resnet6 import ResNet6
 from taskwise.encoders.resnet12 import ResNet12
 from taskwise.encoders.trees import Trees
-from taskwise.sentences.network import sentence_model
+from taskwise.pretrained.sentences.network import sentence_model
 
 
 def _identity(shape: tuple[int, ...]) -> nn.Module:

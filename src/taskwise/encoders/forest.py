@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from taskwise.compute.randomness import generator
 from taskwise.encoders.grown import TrainingRows, take_stored_sizes
-from taskwise.randomness import generator
 from taskwise.solvers.boosting import Binned, Tree, grow_tree
 from taskwise.solvers.effects import less_task_means
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from taskwise.config import Settings
 from taskwise.encoders.pretrained import Expects
 from taskwise.errors import TaskwiseError
-from taskwise.hubs import fetching, quiet_transformers
+from taskwise.pretrained.hubs import fetching, quiet_transformers
 
 _COLOURS = [(0, 0, 0), (255, 0, 0), (0, 255, 0), (0, 0, 255)]
 

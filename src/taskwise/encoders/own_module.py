@@ -5,8 +5,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from taskwise.compute.devices import device_of
 from taskwise.config import Settings
-from taskwise.devices import device_of
 from taskwise.encoders.embedding import is_frozen
 from taskwise.errors import TaskwiseError, warn
 from taskwise.networks.copying import copy_of, register_every_tensor

@@ -12,8 +12,8 @@ from torch import nn
 from taskwise.config import Settings
 from taskwise.encoders.pretrained import Expects
 from taskwise.errors import TaskwiseError
-from taskwise.hubs import fetching
 from taskwise.networks.layers import first_line
+from taskwise.pretrained.hubs import fetching
 
 _HUB = "hf-hub:"
 

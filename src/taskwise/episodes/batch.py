@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from taskwise.devices import upload
+from taskwise.compute.devices import upload
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from taskwise.compute.randomness import Keys, derive, distinct, integers
 from taskwise.episodes.batch import Episodes
 from taskwise.episodes.members import Count, Members, bounds, group_rows
-from taskwise.randomness import Keys, derive, distinct, integers
 
 
 class ClassSampler:

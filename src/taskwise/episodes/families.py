@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from taskwise.compute.randomness import Keys, integers, normal, uniform
 from taskwise.episodes.batch import Episodes
-from taskwise.randomness import Keys, integers, normal, uniform
 
 
 @dataclass(frozen=True)

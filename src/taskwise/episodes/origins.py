@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import BaseModel
 
+from taskwise.compute.randomness import Keys, distinct, generator
 from taskwise.episodes.batch import Episodes
 from taskwise.episodes.members import Members
-from taskwise.randomness import Keys, distinct, generator
 
 
 class Window(BaseModel, frozen=True):

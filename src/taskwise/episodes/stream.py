@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from taskwise.compute.randomness import Keys, derive, integers, uniform
 from taskwise.episodes.batch import Episodes, Examples
-from taskwise.randomness import Keys, derive, integers, uniform
 
 Sampler = Callable[[Keys, np.ndarray], Episodes]
 """Draws one episode for each key. It is also told each episode's number, to take tasks in turn."""

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from taskwise.compute.randomness import Keys, distinct, generator, integers, uniform
 from taskwise.episodes.batch import Episodes
 from taskwise.episodes.members import Count, Members, bounds
-from taskwise.randomness import Keys, distinct, generator, integers, uniform
 
 
 class TaskSampler:

@@ -9,7 +9,7 @@ from taskwise.evaluation.features import encode_rows
 from taskwise.evaluation.tally import Baseline
 from taskwise.learners import Gaussian, Problem
 from taskwise.learners.base import ABSENT, masked
-from taskwise.metalearner import MetaLearner
+from taskwise.models.metalearner import MetaLearner
 from taskwise.solvers.ridge import held_out_residuals, solve_ridge
 from taskwise.uncertainty.novelty import class_centres
 

@@ -16,8 +16,8 @@ from taskwise.episodes import Episodes, Examples, Source, Stream
 from taskwise.evaluation.features import embedded
 from taskwise.learners import Prediction
 from taskwise.learners.base import losses
-from taskwise.metalearner import MetaLearner, Strategy
-from taskwise.trained import Trained
+from taskwise.models.metalearner import MetaLearner, Strategy
+from taskwise.models.trained import Trained
 
 _NUMBERS = 2_000_000  # input numbers in a batch of episodes
 

@@ -22,7 +22,7 @@ from taskwise.evaluation.leaks import warn_of_trained_rows
 from taskwise.evaluation.strangers import abstention
 from taskwise.evaluation.tally import LEVEL, Baseline, Tally, Trial
 from taskwise.evaluation.verdict import META_LEARNING, TRAINING, UNTRAINED, WITHOUT_POOLED, Claims
-from taskwise.trained import Trained
+from taskwise.models.trained import Trained
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from taskwise.console import progress
+from taskwise.compute.console import progress
+from taskwise.compute.devices import upload
+from taskwise.compute.precision import in_precision, is_lowered
+from taskwise.compute.prefetching import prefetched
 from taskwise.data.images.lists import digest
 from taskwise.data.pool import Pool
-from taskwise.devices import upload
 from taskwise.encoders.embedding import Embedding
 from taskwise.networks.trial import outputs_of
-from taskwise.precision import in_precision, is_lowered
-from taskwise.prefetching import prefetched
 from taskwise.storage.atomic import atomic_file, cache_entry
 
 _NUMBERS = 250_000  # input numbers in a pass on the CPU: more would fall out of its caches

@@ -5,7 +5,7 @@ from taskwise.data.copies import repeated_tasks
 from taskwise.data.pool import Pool
 from taskwise.data.task_keys import TaskKeys
 from taskwise.errors import listing, warn
-from taskwise.trained import Trained
+from taskwise.models.trained import Trained
 
 
 def warn_of_trained_names(trained: Trained, data: Collection) -> None:

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from taskwise.compute.randomness import generator
 from taskwise.config import EpisodeConfig
 from taskwise.data.pool import Pool
 from taskwise.episodes import Episodes, Examples
 from taskwise.evaluation.episodes import Scorer, stream
-from taskwise.randomness import generator
 from taskwise.uncertainty.calibration import Calibration
 from taskwise.uncertainty.novelty import CONTRAST, class_centres, held_out_strangeness, strangeness
 

@@ -9,8 +9,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from taskwise.compute.console import progress
 from taskwise.config import EpisodeConfig
-from taskwise.console import progress
 from taskwise.data.pool import Pool
 from taskwise.data.targets import Targets
 from taskwise.episodes import Episodes, Examples

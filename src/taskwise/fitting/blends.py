@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from taskwise.blending import blend, member_of
 from taskwise.config.schema import Member
-from taskwise.trained import Trained
+from taskwise.models.blending import blend, member_of
+from taskwise.models.trained import Trained
 
 Weights = Mapping[str, float]
 """The share of each candidate that counts, by name and with the largest first."""

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from taskwise.compute.console import note, progress
 from taskwise.config import Config
-from taskwise.console import note, progress
 from taskwise.fitting.blends import Weights, blended
 from taskwise.fitting.held_out import CrossValidation
 from taskwise.fitting.preparing import Preparation, Prepared
 from taskwise.fitting.training import FINAL, Trainer, Training
 from taskwise.fitting.weighing import HeldOutAnswers, blend_weights
-from taskwise.trained import Trained
+from taskwise.models.trained import Trained
 
 
 @dataclass(frozen=True)

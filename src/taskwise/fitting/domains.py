@@ -9,9 +9,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from taskwise.assembly import assemble
+from taskwise.compute.console import note
 from taskwise.config import Config, Part, Settings
-from taskwise.console import note
 from taskwise.data.pool import Pool
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.splits import Split
@@ -28,7 +27,8 @@ from taskwise.errors import warn
 from taskwise.evaluation import Evaluation
 from taskwise.evaluation.tally import OURS
 from taskwise.learners import Prediction
-from taskwise.trained import Trained
+from taskwise.models.assembly import assemble
+from taskwise.models.trained import Trained
 from taskwise.training import Ranks
 from taskwise.training.timing import Allowance, Budget
 from taskwise.training.workspace import Workspace

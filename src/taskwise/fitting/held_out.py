@@ -18,7 +18,7 @@ from taskwise.evaluation.episodes import Scorer, stream
 from taskwise.fitting.blends import Weights, blended
 from taskwise.fitting.preparing import Prepared
 from taskwise.learners.base import ABSENT
-from taskwise.trained import Trained
+from taskwise.models.trained import Trained
 from taskwise.training.meta_training import thin
 from taskwise.training.timing import Budget
 from taskwise.uncertainty.calibration import Calibration, Errors, Size

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from taskwise.compute.console import note
 from taskwise.config import Config, DataConfig
-from taskwise.console import note
 from taskwise.data.arrays.format import ArrayFormat
 from taskwise.data.calendar import FEWEST_ORIGINS, rolling_windows
 from taskwise.data.collection import Collection, warn_if_small

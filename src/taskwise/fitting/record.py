@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from torch import Tensor
 
+from taskwise.models.trained import Loading, Trained
 from taskwise.storage.folders import prefixed, under
-from taskwise.trained import Loading, Trained
 from taskwise.training import Outcome
 
 

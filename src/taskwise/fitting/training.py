@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
-from taskwise.assembly import assemble
 from taskwise.config import Config
 from taskwise.fitting.preparing import Prepared
-from taskwise.trained import Trained
+from taskwise.models.assembly import assemble
+from taskwise.models.trained import Trained
 from taskwise.training import Outcome
 from taskwise.training.meta_training import meta_train
 from taskwise.training.timing import Allowance, Budget

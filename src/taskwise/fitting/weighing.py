@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy
 
 from taskwise.evaluation.episodes import Scorer, stream
 from taskwise.fitting.preparing import Prepared
-from taskwise.trained import Trained
+from taskwise.models.trained import Trained
 from taskwise.training.meta_training import thin
 
 _VOTES = 8

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from taskwise.devices import precise
+from taskwise.compute.devices import precise
 from taskwise.episodes import Examples
 from taskwise.episodes.members import group_rows
 from taskwise.errors import TaskwiseError
@@ -14,8 +14,8 @@ from taskwise.inference.batches import NUMBERS, padded
 from taskwise.inference.heads import Choice
 from taskwise.inference.support import Support
 from taskwise.learners import Prediction, Predictor
+from taskwise.models.trained import Trained
 from taskwise.storage.folders import under
-from taskwise.trained import Trained
 from taskwise.uncertainty.novelty import strangeness
 
 

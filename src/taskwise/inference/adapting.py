@@ -14,9 +14,9 @@ from taskwise.inference.heads import choose, has_choices
 from taskwise.inference.left_out import left_out_errors
 from taskwise.inference.support import Batch, Support
 from taskwise.learners import Predictor
-from taskwise.metalearner import MetaLearner
+from taskwise.models.metalearner import MetaLearner
+from taskwise.models.trained import Trained
 from taskwise.storage.folders import prefixed
-from taskwise.trained import Trained
 from taskwise.uncertainty.calibration import Calibration
 from taskwise.uncertainty.novelty import class_centres
 

@@ -14,7 +14,7 @@ from taskwise.errors import TaskwiseError, listing, warn
 from taskwise.inference.adapted import Adapted, Answers
 from taskwise.inference.support import Support, features_of, times_of
 from taskwise.learners import Predictor
-from taskwise.trained import Trained
+from taskwise.models.trained import Trained
 from taskwise.uncertainty.regions import Intervals, Limits, Sets, region
 
 

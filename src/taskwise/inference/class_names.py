@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from taskwise.inference.support import Support, features_of
-from taskwise.trained import Trained
+from taskwise.models.trained import Trained
 
 _LEAST_AGREEMENT = 0.7  # names that mean nothing score 0.5, and those of intents and topics over 0.9
 

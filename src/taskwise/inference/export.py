@@ -10,14 +10,14 @@ from typing import Any, final
 import torch
 from torch import Tensor, nn
 
+from taskwise.compute.devices import on_the_cpu
 from taskwise.data.base import GraphInput
-from taskwise.devices import on_the_cpu
 from taskwise.errors import TaskwiseError
 from taskwise.inference.adapted import Adapted
 from taskwise.inference.answering import Answerer
 from taskwise.learners import Predictor
+from taskwise.models.trained import Trained
 from taskwise.storage import atomic_file, require_new
-from taskwise.trained import Trained
 from taskwise.uncertainty.regions import Limits, Sets, region
 
 

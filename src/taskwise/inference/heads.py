@@ -7,16 +7,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
-from taskwise.assembly import assemble
 from taskwise.config import EncoderConfig, Part
 from taskwise.defaults.classes import HEADS
 from taskwise.episodes import Examples
-from taskwise.hyperparameters import Psi
 from taskwise.inference.class_names import ClassNames
 from taskwise.inference.support import Support
 from taskwise.inference.unlabelled import Neighbourhood, new_rows
 from taskwise.learners import Prediction, Predictor
-from taskwise.trained import Trained
+from taskwise.learners.hyperparameters import Psi
+from taskwise.models.assembly import assemble
+from taskwise.models.trained import Trained
 from taskwise.uncertainty.calibration import Errors, Scale
 from taskwise.uncertainty.novelty import class_centres, held_out_strangeness
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from taskwise.compute.randomness import generator
 from taskwise.inference.support import Support
 from taskwise.learners import Prediction
 from taskwise.learners.base import masked
-from taskwise.metalearner import MetaLearner
-from taskwise.randomness import generator
+from taskwise.models.metalearner import MetaLearner
 from taskwise.uncertainty.calibration import Errors
 from taskwise.uncertainty.novelty import held_out_strangeness
 

@@ -24,9 +24,9 @@ from taskwise.inference.suggesting.choosing import Knowledge, Order, chosen
 from taskwise.inference.suggesting.situation import Pick
 from taskwise.inference.support import Support
 from taskwise.inference.table import Layout, answer_table, point_columns, region_columns
+from taskwise.models.trained import Loading, Trained
 from taskwise.storage import atomic_folder, read_folder, write_folder
 from taskwise.storage.folders import prefixed, under
-from taskwise.trained import Loading, Trained
 from taskwise.uncertainty.calibration import require_level
 from taskwise.uncertainty.regions import Intervals, Sets
 

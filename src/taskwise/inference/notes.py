@@ -13,7 +13,7 @@ from taskwise.evaluation.result import shown
 from taskwise.inference.heads import Choice
 from taskwise.inference.left_out import left_out_errors
 from taskwise.inference.support import Support
-from taskwise.metalearner import MetaLearner
+from taskwise.models.metalearner import MetaLearner
 from taskwise.uncertainty.calibration import Errors
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from taskwise.console import note
+from taskwise.compute.console import note
 from taskwise.data.base import Encoded
 from taskwise.data.collection import Collection
 from taskwise.data.lookalikes import warn_of_lookalikes
@@ -26,8 +26,8 @@ from taskwise.episodes.members import group_rows
 from taskwise.errors import TaskwiseError, listing, warn
 from taskwise.evaluation.features import encode_rows
 from taskwise.inference.batches import NUMBERS, padded
-from taskwise.metalearner import MetaLearner
-from taskwise.trained import Trained
+from taskwise.models.metalearner import MetaLearner
+from taskwise.models.trained import Trained
 
 MOST_UNLABELLED = 20_000
 """The most unlabelled examples that are used. Finding their neighbours takes time in the square of this."""

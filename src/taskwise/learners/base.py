@@ -9,9 +9,9 @@ from torch import Tensor
 
 from taskwise.episodes import Examples
 from taskwise.errors import TaskwiseError
-from taskwise.functional import affine
-from taskwise.hyperparameters import Hyperparameter, Psi
+from taskwise.learners.hyperparameters import Hyperparameter, Psi
 from taskwise.learners.prediction import Prediction
+from taskwise.networks.functional import affine
 
 ABSENT = -1e9
 """The logit of a class that a task does not have. It is finite so that 0 x ABSENT is 0."""

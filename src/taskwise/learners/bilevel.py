@@ -9,13 +9,13 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from taskwise.compute.randomness import uniform
 from taskwise.episodes import Examples
-from taskwise.functional import affine
-from taskwise.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi, fixed
 from taskwise.learners.base import Learner, Predictor, Problem, linear, losses
-from taskwise.randomness import uniform
-from taskwise.regularizers.diverse import reward, reward_gradient
+from taskwise.learners.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi, fixed
+from taskwise.networks.functional import affine
 from taskwise.solvers.descent import as_stationary, descend, gradient_of
+from taskwise.solvers.diversity import reward, reward_gradient
 
 
 @final

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from taskwise.episodes import Examples
-from taskwise.hyperparameters import Psi
 from taskwise.learners.base import ClosedFormLearner, Learner, Predictor
+from taskwise.learners.hyperparameters import Psi
 from taskwise.learners.prediction import Prediction
 
 T = TypeVar("T")

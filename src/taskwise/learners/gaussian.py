@@ -7,10 +7,10 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor
 
-from taskwise.devices import precise
+from taskwise.compute.devices import precise
 from taskwise.episodes import Examples
-from taskwise.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi
 from taskwise.learners.base import ABSENT, ClosedFormLearner, Predictor, Problem, linear
+from taskwise.learners.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi
 from taskwise.solvers.ridge import solve_ridge
 
 _LEAST_COUNT = 1e-6  # a class with less weight than this is absent

@@ -7,13 +7,13 @@ import torch
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor
 
-from taskwise.devices import precise
+from taskwise.compute.devices import precise
 from taskwise.episodes import Examples
 from taskwise.errors import TaskwiseError
-from taskwise.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi
 from taskwise.learners.base import Predictor, Problem
 from taskwise.learners.gp_prior import Points, prior_hyperparameters
 from taskwise.learners.gp_warp import WARP, unwarped, warped
+from taskwise.learners.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi
 from taskwise.learners.nested import NestedLearner
 from taskwise.learners.prediction import Prediction
 from taskwise.solvers.conditioning import (

@@ -7,8 +7,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from taskwise.devices import precise
-from taskwise.hyperparameters import Hyperparameter, Psi
+from taskwise.compute.devices import precise
+from taskwise.learners.hyperparameters import Hyperparameter, Psi
 
 _HEAD = 0.2  # a step of the optimiser should move a slope less than it moves the logarithm of a scale
 _REACH = 4.0  # the features change a row's amplitude or noise by a factor of at most exp(_REACH)

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from taskwise.hyperparameters import Hyperparameter, Psi
+from taskwise.learners.hyperparameters import Hyperparameter, Psi
 
 WARP = {"bend": Hyperparameter(1.0, reach=0.0), "ceiling": Hyperparameter(0.05, reach=0.0)}
 """The scale is a root whose degree rises from 1 to 2 with `bend`. For `ceiling`, see `unwarped`."""

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from taskwise.episodes import Examples
-from taskwise.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi, fixed
 from taskwise.learners.base import Predictor, Problem, linear
+from taskwise.learners.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi, fixed
 
 
 @dataclass(frozen=True)

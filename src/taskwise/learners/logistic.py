@@ -5,8 +5,8 @@ from typing import final
 from pydantic import PositiveFloat
 
 from taskwise.episodes import Examples
-from taskwise.hyperparameters import Hyperparameter, Psi
 from taskwise.learners.base import Learner, Predictor, Problem, masked
+from taskwise.learners.hyperparameters import Hyperparameter, Psi
 from taskwise.learners.linear_model import LinearModel
 from taskwise.solvers.logistic import solve_logistic
 

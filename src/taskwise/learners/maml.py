@@ -9,11 +9,11 @@ from torch import Tensor, nn
 
 from taskwise.episodes import Examples
 from taskwise.errors import TaskwiseError, warn
-from taskwise.functional import affine
-from taskwise.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi, fixed
 from taskwise.learners.base import Learner, Predictor, Problem, losses
+from taskwise.learners.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi, fixed
 from taskwise.networks.copying import copy_of
 from taskwise.networks.derivatives import lacking_derivative
+from taskwise.networks.functional import affine
 from taskwise.networks.layers import numbers_per_row
 from taskwise.networks.per_task import PerTask
 from taskwise.networks.task_norm import Statistics, strip_norms

@@ -5,8 +5,8 @@ from abc import abstractmethod
 from torch import Tensor
 
 from taskwise.episodes import Examples
-from taskwise.hyperparameters import Psi
 from taskwise.learners.base import ClosedFormLearner
+from taskwise.learners.hyperparameters import Psi
 from taskwise.learners.prediction import Prediction
 
 

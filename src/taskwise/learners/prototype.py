@@ -7,8 +7,8 @@ from pydantic import PositiveFloat
 from torch import Tensor
 
 from taskwise.episodes import Examples
-from taskwise.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi
 from taskwise.learners.base import ABSENT, ClosedFormLearner, Predictor, Problem, linear
+from taskwise.learners.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi
 
 
 @final

@@ -6,8 +6,8 @@ from pydantic import PositiveFloat
 from torch import Tensor
 
 from taskwise.episodes import Examples
-from taskwise.hyperparameters import Hyperparameter, Psi
 from taskwise.learners.base import ClosedFormLearner, Predictor, Problem
+from taskwise.learners.hyperparameters import Hyperparameter, Psi
 from taskwise.learners.linear_model import LinearModel
 from taskwise.solvers.ridge import held_out_residuals, solve_ridge
 

@@ -5,10 +5,10 @@ from typing import final
 import torch
 from pydantic import PositiveFloat
 
-from taskwise.devices import precise
+from taskwise.compute.devices import precise
 from taskwise.episodes import Examples
-from taskwise.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi
 from taskwise.learners.base import Learner, Predictor, Problem, linear
+from taskwise.learners.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi
 from taskwise.solvers.svm import solve_svm
 
 

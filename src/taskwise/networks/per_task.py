@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.utils._pytree import tree_map
 
-from taskwise.functional import call_perceptron, for_each_task, is_perceptron
 from taskwise.networks.derivatives import plain_kernels
+from taskwise.networks.functional import call_perceptron, for_each_task, is_perceptron
 from taskwise.networks.task_norm import Statistics, per_task_norms, task_statistics
 
 Weights = dict[str, Tensor]

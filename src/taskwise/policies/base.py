@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from torch import nn
 
 from taskwise.episodes import Examples
-from taskwise.hyperparameters import Psi
+from taskwise.learners.hyperparameters import Psi
 
 
 class Policy(nn.Module, ABC):

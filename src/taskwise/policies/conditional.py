@@ -7,8 +7,8 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from taskwise.episodes import Examples
-from taskwise.hyperparameters import Hyperparameter, Psi
 from taskwise.learners import Problem
+from taskwise.learners.hyperparameters import Hyperparameter, Psi
 from taskwise.policies.base import Policy
 from taskwise.policies.constant import Constant
 from taskwise.policies.probes import Probes

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from taskwise.episodes import Examples
 from taskwise.errors import unknown
-from taskwise.hyperparameters import Hyperparameter, Psi
 from taskwise.learners import Problem
+from taskwise.learners.hyperparameters import Hyperparameter, Psi
 from taskwise.policies.base import Policy
 
 

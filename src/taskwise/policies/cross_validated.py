@@ -5,9 +5,9 @@ from typing import final
 import torch
 
 from taskwise.episodes import Examples
-from taskwise.hyperparameters import Psi
 from taskwise.learners import ClosedFormLearner, Learner
 from taskwise.learners.base import losses
+from taskwise.learners.hyperparameters import Psi
 from taskwise.policies.base import Policy
 
 

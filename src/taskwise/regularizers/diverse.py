@@ -7,27 +7,9 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from taskwise.errors import TaskwiseError
+from taskwise.solvers.diversity import clipped
 
 _REFRESH = 8  # steps between eigendecompositions; the memory turns over far more slowly
-
-
-def _clipped(heads: Tensor, bound: Tensor | float, dim: int) -> Tensor:
-    return heads * (bound / heads.square().sum(dim, keepdim=True).clamp_min(bound**2).sqrt())
-
-
-def reward(heads: Tensor, setting: Tensor) -> Tensor:
-    """(B,) rewards for heads (B, d, K), under the (B, d + 1) `Diverse.setting`."""
-    direction, bound = setting[:, None, :-1], setting[:, -1, None, None]
-    return (direction @ _clipped(heads, bound, 1)).square().sum((1, 2))
-
-
-def reward_gradient(heads: Tensor, setting: Tensor) -> Tensor:
-    """The gradient of `reward` for heads (B, d) of one output. Past the bound, only turning a head pays."""
-    direction, bound = setting[:, :-1], setting[:, -1:].square()
-    length = heads.square().sum(1, keepdim=True)
-    along, counted = (direction * heads).sum(1, keepdim=True), length.clamp_min(bound)
-    outward = (length >= bound) * along / counted
-    return 2 * bound / counted * along * (direction - outward * heads)
 
 
 @final
@@ -78,7 +60,7 @@ class Diverse(nn.Module):
     def remember(self, heads: Tensor) -> None:
         """Add one step's (B, d, K) heads. A stacked copy takes one block of them for each run."""
         *runs, size, features = self.heads.shape
-        new = _clipped(heads.mT.reshape(*runs, -1, features), self.bound, -1)
+        new = clipped(heads.mT.reshape(*runs, -1, features), self.bound, -1)
         self.heads = torch.cat([self.heads, new], -2)[..., -size:, :].contiguous()
         self.seen += 1
         steps = int(self.seen.max())

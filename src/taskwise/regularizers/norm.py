@@ -3,7 +3,7 @@
 from pydantic import NonNegativeFloat
 
 from taskwise.errors import TaskwiseError
-from taskwise.hyperparameters import Hyperparameter, fixed
+from taskwise.learners.hyperparameters import Hyperparameter, fixed
 
 
 def with_norm(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from taskwise.devices import precise
+from taskwise.compute.devices import precise
 from taskwise.solvers.conjugate_gradients import conjugate_gradients, inner
 from taskwise.solvers.implicit import implicit
 from taskwise.solvers.line_search import backtrack

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from taskwise.devices import precise
+from taskwise.compute.devices import precise
 
 
 def _system(features: Tensor, weights: Tensor, penalty: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

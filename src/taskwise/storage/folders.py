@@ -13,9 +13,7 @@ from torch import Tensor
 
 from taskwise.errors import TaskwiseError
 from taskwise.storage.atomic import atomic_file
-
-FORMAT = 2
-"""Raise it whenever a release stores more. What an older folder lacks must default to the old behaviour."""
+from taskwise.storage.migrations import FORMAT, upgrade
 
 WEIGHTS = "weights.safetensors"
 
@@ -80,6 +78,7 @@ def read_folder(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tens
     tensors = read_tensors(folder / WEIGHTS)
     if _digest(folder / WEIGHTS) != manifest.get("weights_sha256"):
         raise _damaged(folder / WEIGHTS, "it is not the file that was saved")
+    upgrade(manifest)
     return manifest, tensors
 
 

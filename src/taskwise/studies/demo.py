@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from taskwise.api.fitting import fit
+from taskwise.compute.randomness import generator
 from taskwise.errors import quietly
-from taskwise.randomness import generator
 from taskwise.report.figures import fitted_curves, rendered
 from taskwise.report.page import write_page
 from taskwise.report.panels import Subject

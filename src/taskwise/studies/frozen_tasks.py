@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from pydantic import PositiveInt
 
-from taskwise.assembly import assemble
 from taskwise.config import Config, Settings, merge, validated
 from taskwise.data.pool import FamilyPool
 from taskwise.defaults.candidates import PARTS
 from taskwise.episodes import FamilySampler, Stream
 from taskwise.evaluation.episodes import Scorer, stream
 from taskwise.fitting.preparing import Prepared
-from taskwise.metalearner import MetaLearner
+from taskwise.models.assembly import assemble
+from taskwise.models.metalearner import MetaLearner
 from taskwise.studies.base import Options, Piece, Rows
 from taskwise.theory import measures
 from taskwise.training import Episodic, Plan, train

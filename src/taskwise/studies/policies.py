@@ -13,7 +13,7 @@ from taskwise.config import Settings
 from taskwise.config.schema import Share
 from taskwise.data.reading import is_family
 from taskwise.evaluation.exams import Request, held_out
-from taskwise.metalearner import MetaLearner
+from taskwise.models.metalearner import MetaLearner
 from taskwise.policies.cross_validated import CrossValidated
 from taskwise.report.figures import dots
 from taskwise.studies.base import Findings, Options, Piece, Rows, Study, crossed, curve_rows, over_seeds

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from taskwise.compute.console import note
+from taskwise.compute.devices import pick_device
 from taskwise.config import validated
 from taskwise.config.options import Overrides, listed, overrides
-from taskwise.console import note
 from taskwise.data.tables.output import to_csv
-from taskwise.devices import pick_device
 from taskwise.errors import choose
 from taskwise.report.figures import rendered
 from taskwise.report.page import Panel, Section, write_page

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from taskwise.compute.randomness import seeded
 from taskwise.episodes import Episodes, Examples, Source
 from taskwise.evaluation.episodes import Scorer, scores
-from taskwise.randomness import seeded
 
 
 def clipped_losses(scorer: Scorer, features: Episodes, bound: float) -> tuple[Tensor, Examples]:

@@ -8,18 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from taskwise.compute.devices import upload
+from taskwise.compute.precision import in_precision
+from taskwise.compute.randomness import derive, seeded
 from taskwise.config import Config, build_part
 from taskwise.data.pool import AnyPool, Pool
-from taskwise.devices import upload
 from taskwise.episodes import Episodes, Examples, Stream
 from taskwise.errors import TaskwiseError
 from taskwise.learners.base import losses, masked
 from taskwise.learners.prediction import Prediction, spread_score
-from taskwise.metalearner import MetaLearner
-from taskwise.precision import in_precision
-from taskwise.randomness import derive, seeded
+from taskwise.models.metalearner import MetaLearner
 from taskwise.regularizers import L2SP, Diverse
-from taskwise.regularizers.diverse import reward
+from taskwise.solvers.diversity import reward
 from taskwise.training.loop import Job
 from taskwise.training.nested import NestedLoss
 from taskwise.training.optimiser import Optimiser

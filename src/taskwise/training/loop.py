@@ -16,7 +16,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from taskwise.console import note, progress
+from taskwise.compute.console import note, progress
 from taskwise.storage import read_tensors, write_tensors
 from taskwise.storage.folders import prefixed, under
 from taskwise.training.ranks import ALONE, Ranks

@@ -16,7 +16,7 @@ from taskwise.encoders.grown import FOLDS, Grown, TrainingRows
 from taskwise.errors import TaskwiseError
 from taskwise.evaluation.episodes import Scorer, stream
 from taskwise.evaluation.features import through_frozen
-from taskwise.metalearner import MetaLearner
+from taskwise.models.metalearner import MetaLearner
 from taskwise.training.episodic import Episodic
 from taskwise.training.loop import Outcome, Plan, train
 from taskwise.training.ranks import ALONE, Ranks

@@ -10,7 +10,7 @@ from taskwise.episodes import Episodes
 from taskwise.errors import TaskwiseError
 from taskwise.learners.nested import NestedLearner, support_sizes
 from taskwise.learners.prediction import spread_score
-from taskwise.metalearner import MetaLearner
+from taskwise.models.metalearner import MetaLearner
 
 
 @final

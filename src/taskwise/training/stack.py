@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from taskwise.config import Config, flatten
-from taskwise.functional import call_per_task
-from taskwise.metalearner import MetaLearner
+from taskwise.models.metalearner import MetaLearner
+from taskwise.networks.functional import call_per_task
 
 _MANY_SHOTS = 20  # runs with more are not padded to each other's length
 

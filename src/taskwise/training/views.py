@@ -5,8 +5,8 @@ from collections.abc import Collection
 import torch
 from torch import Tensor
 
+from taskwise.compute.randomness import Keys
 from taskwise.data.pool import Pool
-from taskwise.randomness import Keys
 
 
 def augmented(

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from taskwise.compute.devices import upload
+from taskwise.compute.precision import in_precision
+from taskwise.compute.randomness import derive, generator, seeded
 from taskwise.config import Config
 from taskwise.data.pool import AnyPool, Pool
-from taskwise.devices import upload
 from taskwise.errors import TaskwiseError
-from taskwise.metalearner import MetaLearner
-from taskwise.precision import in_precision
-from taskwise.randomness import derive, generator, seeded
+from taskwise.models.metalearner import MetaLearner
 from taskwise.training.ranks import Ranks
 from taskwise.training.views import augmented
 

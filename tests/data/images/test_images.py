@@ -8,12 +8,12 @@ from PIL import Image
 
 import taskwise
 from taskwise import TaskwiseError
+from taskwise.compute.randomness import derive
 from taskwise.data.images import decode
 from taskwise.data.images import format as formats
 from taskwise.data.images.augment import augment
 from taskwise.data.images.folders import read_image_folder
 from taskwise.data.images.survey import survey
-from taskwise.randomness import derive
 
 RAMP = np.tile(np.linspace(0, 255, 16).astype(np.uint8), (16, 1))
 

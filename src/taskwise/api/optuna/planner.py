@@ -20,7 +20,7 @@ from taskwise.errors import quietly
 from taskwise.inference.suggesting.search import search
 from taskwise.inference.suggesting.situation import Situation
 from taskwise.inference.support import features_of
-from taskwise.trained import Trained
+from taskwise.models.trained import Trained
 
 _CANDIDATES = 1500
 _LEADERS = 5  # the study's best trials, around which a third of the candidates lie

@@ -17,10 +17,10 @@ from taskwise.api.loading import as_run
 from taskwise.api.optuna.planner import Planner
 from taskwise.api.optuna.space import as_table, as_value, column_of, unseen_values
 from taskwise.api.run import Run
+from taskwise.compute.randomness import generator
 from taskwise.data.tables.format import TableFormat
 from taskwise.errors import TaskwiseError, listing, warn
 from taskwise.inference.suggesting.search import history_of
-from taskwise.randomness import generator
 
 _DIRECTIONS = {"maximise": StudyDirection.MAXIMIZE, "minimise": StudyDirection.MINIMIZE}
 

@@ -7,7 +7,7 @@ import urllib.request
 from collections.abc import Sequence
 from pathlib import Path
 
-from taskwise.console import progress
+from taskwise.compute.console import progress
 from taskwise.data.benchmarks.archives import require_archive, unpack
 from taskwise.data.benchmarks.catalogue import BENCHMARKS, data_folder
 from taskwise.errors import TaskwiseError, choose

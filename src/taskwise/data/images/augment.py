@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from taskwise.devices import upload
-from taskwise.randomness import Keys, integers, uniform
+from taskwise.compute.devices import upload
+from taskwise.compute.randomness import Keys, integers, uniform
 
 
 def augment(images: Tensor, kinds: Collection[str], keys: Keys, class_keys: Keys) -> Tensor:

@@ -13,8 +13,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from taskwise.compute.console import progress
+from taskwise.compute.devices import upload
+from taskwise.compute.prefetching import prefetched
+from taskwise.compute.randomness import Keys
 from taskwise.config import DataConfig
-from taskwise.console import progress
 from taskwise.data.arrays.datasets import without_labels
 from taskwise.data.base import Encoded, Format, GraphInput, Queries
 from taskwise.data.collection import Collection
@@ -28,10 +31,7 @@ from taskwise.data.images.lists import ImageList, digest
 from taskwise.data.images.reading import from_path, from_tuple, unlabelled_images
 from taskwise.data.images.survey import shared_range
 from taskwise.data.splits import Split
-from taskwise.devices import upload
 from taskwise.errors import TaskwiseError, listing
-from taskwise.prefetching import prefetched
-from taskwise.randomness import Keys
 from taskwise.storage.atomic import atomic_file, cache_entry
 
 _WORTH_CACHING = 200  # fewer images are decoded again each time

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 import torch
-from pydantic import model_validator
 from torch import Tensor
 
 from taskwise.config import DataConfig
@@ -50,12 +49,6 @@ class TableFormat(Format, frozen=True):
     dialect: Dialect
     unused: list[str] = []
     ranges: dict[str, tuple[float, float]] = {}
-
-    @model_validator(mode="before")
-    @classmethod
-    def _with_a_dialect(cls, stored: dict[str, Any]) -> dict[str, Any]:
-        """Format 1 kept only the decimal mark and the order of dates."""
-        return {"dialect": Dialect(stored.get("decimal"), stored.get("day_first"))} | stored
 
     @classmethod
     def read(cls, given: Any, config: DataConfig, training: bool) -> Collection | None:

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
+from taskwise.compute.console import note
 from taskwise.config import DataConfig
-from taskwise.console import note
 from taskwise.data.tables.cells import Dialect, header_key, is_typed
 from taskwise.data.trials import SIGNS, failed_score
 from taskwise.data.wild import are_codes, warn_of_wild

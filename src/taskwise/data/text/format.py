@@ -18,8 +18,8 @@ from taskwise.data.tables.frames import is_frame
 from taskwise.data.text.graph import token_input
 from taskwise.data.text.reading import holds_texts, is_table, labelled_texts, unlabelled_texts
 from taskwise.errors import TaskwiseError, quietly, warn
-from taskwise.sentences.card import USUAL_MODEL, Card
-from taskwise.sentences.tokens import PADDING, Tokenizer
+from taskwise.pretrained.sentences.card import USUAL_MODEL, Card
+from taskwise.pretrained.sentences.tokens import PADDING, Tokenizer
 
 _BAG_WIDTH = 2048
 _WORD = re.compile(r"[^\W\d_]{3}|[^\x00-\u024f\W]{2}")  # three letters, or two signs of a denser script

@@ -3,7 +3,7 @@
 import torch
 
 from taskwise.data.base import GraphInput
-from taskwise.sentences.tokens import PADDING, Tokenizer
+from taskwise.pretrained.sentences.tokens import PADDING, Tokenizer
 
 
 def token_input(name: str, tokenizer: Tokenizer) -> GraphInput:

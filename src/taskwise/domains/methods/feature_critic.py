@@ -7,13 +7,13 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from taskwise.compute.randomness import seeded
 from taskwise.config.schema import Share
 from taskwise.domains.classifier import Batch, Classifier
 from taskwise.domains.job import DomainJob, Phase
 from taskwise.domains.methods.agg import Pooling
 from taskwise.errors import TaskwiseError
 from taskwise.networks.derivatives import plain_kernels
-from taskwise.randomness import seeded
 from taskwise.training import Optimiser
 
 _MOST_WEIGHTS = 300_000_000

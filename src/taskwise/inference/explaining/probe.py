@@ -15,7 +15,7 @@ from taskwise.errors import TaskwiseError
 from taskwise.inference.adapting import adapt_support
 from taskwise.inference.answering import Answerer
 from taskwise.inference.support import Support, features_of
-from taskwise.trained import Trained
+from taskwise.models.trained import Trained
 from taskwise.uncertainty.regions import Intervals, Sets
 
 MOST_VARIABLES = 500

@@ -7,11 +7,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from taskwise.compute.randomness import generator
 from taskwise.episodes.members import group_rows
 from taskwise.inference.explaining.base import Explanation, printed
 from taskwise.inference.explaining.probe import Probe
 from taskwise.inference.explaining.tasks import explain_tasks
-from taskwise.randomness import generator
 
 OTHERS = "the other examples"
 _ORDERS, _PASSED = 8, 100_000  # at most so many orders of the columns, and fewer past so many rows in all

@@ -17,7 +17,7 @@ from taskwise.errors import TaskwiseError, listing, warn
 from taskwise.evaluation.features import embedded
 from taskwise.inference.suggesting.situation import Pick
 from taskwise.inference.support import features_of
-from taskwise.trained import Trained
+from taskwise.models.trained import Trained
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from taskwise.inference.suggesting.search import search
 from taskwise.inference.suggesting.situation import Pick, Situation
 from taskwise.inference.suggesting.variance import variance
 from taskwise.inference.support import Support
-from taskwise.trained import Trained
+from taskwise.models.trained import Trained
 
 LEARN = "learn"
 

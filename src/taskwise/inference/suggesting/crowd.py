@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from taskwise.compute.randomness import generator
 from taskwise.inference.suggesting.situation import Situation
-from taskwise.randomness import generator
 
 _MOST = 4000  # candidates that are compared in pairs
 _NEAR = 0.03  # rows are copies within this share of the upper quartile of all distances

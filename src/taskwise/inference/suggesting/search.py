@@ -11,7 +11,7 @@ from taskwise.encoders.history import History
 from taskwise.inference.suggesting.improvement import improvement
 from taskwise.inference.suggesting.portfolio import portfolio
 from taskwise.inference.suggesting.situation import Pick, Situation
-from taskwise.metalearner import MetaLearner
+from taskwise.models.metalearner import MetaLearner
 
 OPENING = 3
 """How many trials the portfolio chooses. Fewer scores than this say too little about a task."""

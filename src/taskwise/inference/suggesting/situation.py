@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from taskwise.episodes import Examples
 from taskwise.inference.batches import NUMBERS
 from taskwise.learners import Problem, Process
-from taskwise.metalearner import MetaLearner
+from taskwise.models.metalearner import MetaLearner
 
 _ROUNDING = 1e-5  # features of one input differ by less than this share of their length
 

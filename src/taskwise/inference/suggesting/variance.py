@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from taskwise.compute.randomness import generator
 from taskwise.inference.batches import NUMBERS
 from taskwise.inference.suggesting.crowd import Crowd
 from taskwise.inference.suggesting.situation import Pick, Situation
-from taskwise.randomness import generator
 
 _JUDGES = 128  # rows whose variances stand for the crowd's
 _FEWEST_TRIED, _MOST_TRIED = 4, 64  # rows that are compared for one pick, fewer where a fit is large

@@ -13,18 +13,18 @@ import torch
 from pydantic import PrivateAttr
 from torch import Tensor
 
+from taskwise.compute.console import progress
+from taskwise.compute.randomness import seeded
 from taskwise.config import DataConfig
-from taskwise.console import progress
 from taskwise.data.base import GraphInput
 from taskwise.data.tables.cells import Dialect, header_key, sample
 from taskwise.data.tables.columns.base import Column
 from taskwise.data.text.cells import as_sentences
 from taskwise.data.text.graph import token_input
 from taskwise.errors import quietly, warn
-from taskwise.randomness import seeded
-from taskwise.sentences.card import Card
-from taskwise.sentences.network import SentenceNetwork
-from taskwise.sentences.tokens import PADDING, Tokenizer
+from taskwise.pretrained.sentences.card import Card
+from taskwise.pretrained.sentences.network import SentenceNetwork
+from taskwise.pretrained.sentences.tokens import PADDING, Tokenizer
 
 _MEASURED = 1000  # distinct texts that the components are measured on
 _TEXTS_AT_ONCE = 1000

@@ -3,20 +3,20 @@
 import torch
 from torch import nn
 
-from taskwise.blending import blend
+from taskwise.compute.devices import device_of
+from taskwise.compute.randomness import seeded
 from taskwise.config import Config, build_part, resolve_class
-from taskwise.devices import device_of
 from taskwise.encoders import Embedding
 from taskwise.encoders.catalogue import build_network
 from taskwise.encoders.own_module import adopt, needs_contiguous_images
 from taskwise.encoders.pretrained import is_pretrained
 from taskwise.errors import TaskwiseError, unknown
 from taskwise.learners import LEARNERS, PAIRED_LEARNERS, Maml, Problem
-from taskwise.metalearner import MetaLearner
+from taskwise.models.blending import blend
+from taskwise.models.metalearner import MetaLearner
 from taskwise.networks.small_maps import quicken_wide_convolutions
 from taskwise.networks.trial import outputs_of, trial_inputs
 from taskwise.policies import POLICIES
-from taskwise.randomness import seeded
 from taskwise.regularizers import with_norm, with_tanh
 
 REGULARIZERS = ("tanh", "norm", "diverse", "l2sp")

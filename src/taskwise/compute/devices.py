@@ -11,8 +11,8 @@ from itertools import chain
 import torch
 from torch import Tensor, nn
 
-from taskwise.console import note
-from taskwise.device_trials import lacking_operation
+from taskwise.compute.console import note
+from taskwise.compute.probes import lacking_operation
 from taskwise.errors import TaskwiseError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h

@@ -8,9 +8,9 @@ from torch import nn
 from zoo import ZOO
 
 from taskwise import Examples, TaskwiseError, TaskwiseWarning
-from taskwise.assembly import assemble
 from taskwise.config import Config, validated
-from taskwise.restoring import restore
+from taskwise.models.assembly import assemble
+from taskwise.models.restoring import restore
 
 
 def as_format_1(settings, shape, network=None):

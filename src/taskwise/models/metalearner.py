@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from taskwise.episodes import Episodes, Examples
 from taskwise.errors import TaskwiseError
-from taskwise.hyperparameters import Psi
 from taskwise.learners import ClosedFormLearner, Learner, Prediction, Predictor, Problem
 from taskwise.learners.base import masked
+from taskwise.learners.hyperparameters import Psi
 from taskwise.learners.maml import START
 from taskwise.policies import Constant, Policy
 

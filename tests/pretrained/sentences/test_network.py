@@ -8,9 +8,9 @@ from made_text import make_sentence_model, modules
 from safetensors.torch import save_file
 
 from taskwise.errors import TaskwiseError, TaskwiseWarning
-from taskwise.sentences.card import MULTILINGUAL_MODEL, USUAL_MODEL, Card, location
-from taskwise.sentences.network import SentenceNetwork
-from taskwise.sentences.tokens import Tokenizer
+from taskwise.pretrained.sentences.card import MULTILINGUAL_MODEL, USUAL_MODEL, Card, location
+from taskwise.pretrained.sentences.network import SentenceNetwork
+from taskwise.pretrained.sentences.tokens import Tokenizer
 
 TEXTS = ["my apples", "please the banks banked about the clouds", "night", "my apples", "the " * 40]
 POOLINGS = {

@@ -7,7 +7,6 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from taskwise.assembly import imported_parts
 from taskwise.config import Config, DataConfig
 from taskwise.config.options import Overrides, data_config, overrides
 from taskwise.data.base import Format
@@ -20,8 +19,9 @@ from taskwise.encoders.embedding import Embedding
 from taskwise.encoders.pretrained import is_pretrained
 from taskwise.episodes.origins import Window
 from taskwise.errors import TaskwiseError, listing
-from taskwise.metalearner import MetaLearner
-from taskwise.restoring import restore
+from taskwise.models.assembly import imported_parts
+from taskwise.models.metalearner import MetaLearner
+from taskwise.models.restoring import restore
 from taskwise.uncertainty.calibration import Calibration
 from taskwise.uncertainty.regions import Limits
 

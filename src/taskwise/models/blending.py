@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from taskwise.episodes import Examples
-from taskwise.hyperparameters import Psi
 from taskwise.learners import ClosedFormLearner
 from taskwise.learners.blend import Blend, ClosedFormBlend, Share, flattened
-from taskwise.metalearner import MetaLearner
+from taskwise.learners.hyperparameters import Psi
+from taskwise.models.metalearner import MetaLearner
 from taskwise.policies import Policy
 
 

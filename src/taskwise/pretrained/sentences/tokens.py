@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from taskwise.errors import warn
-from taskwise.hubs import fetching, quiet_transformers
-from taskwise.sentences.card import MULTILINGUAL_MODEL, Card, location
+from taskwise.pretrained.hubs import fetching, quiet_transformers
+from taskwise.pretrained.sentences.card import MULTILINGUAL_MODEL, Card, location
 
 PADDING = 2**31 - 1
 """The id that fills a row after its text. No vocabulary has it, so it needs no mask beside it."""

@@ -9,7 +9,7 @@ from pretend_device import NAME, PretendDevice
 from zoo import ZOO
 
 import taskwise
-from taskwise import device_trials, devices
+from taskwise.compute import devices, probes
 from taskwise.domains.methods import METHODS
 from taskwise.learners import LEARNERS
 from taskwise.training import Episodic
@@ -118,7 +118,7 @@ def test_a_loss_that_is_read_late_still_names_the_step_that_diverged(device, mon
 @pytest.fixture
 def apple(monkeypatch):
     """A laptop whose MPS is the CPU under another name, and lacks what a test adds to the set."""
-    lacking, result = set(), device_trials._result
+    lacking, result = set(), probes._result
 
     def on_mps(operation, name):
         if name == "mps" and operation.__name__ in lacking:
@@ -128,11 +128,11 @@ def apple(monkeypatch):
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
-    monkeypatch.setattr(device_trials, "_result", on_mps)
+    monkeypatch.setattr(probes, "_result", on_mps)
     monkeypatch.setenv("TASKWISE_QUIET", "0")
-    device_trials.lacking_operation.cache_clear()
+    probes.lacking_operation.cache_clear()
     yield lacking
-    device_trials.lacking_operation.cache_clear()
+    probes.lacking_operation.cache_clear()
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 from torch import Tensor, nn
 
-from taskwise.assembly import assemble, imported_parts
 from taskwise.config import Config
 from taskwise.encoders.pretrained import is_pretrained
 from taskwise.errors import TaskwiseError, listing, warn
 from taskwise.learners import Maml
-from taskwise.metalearner import MetaLearner
+from taskwise.models.assembly import assemble, imported_parts
+from taskwise.models.metalearner import MetaLearner
 
 
 def restore(

@@ -6,7 +6,7 @@ import torch
 from made import QUICK, make_photos
 
 import taskwise
-from taskwise import precision
+from taskwise.compute import precision
 from taskwise.config import DataConfig
 from taskwise.data.images.format import ImageFormat
 from taskwise.data.pool import Pool

@@ -8,9 +8,9 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from taskwise.errors import TaskwiseError
-from taskwise.hubs import fetching, quiet_transformers
-from taskwise.sentences.card import USUAL_MODEL, Card, Dense, Pooling, location, model_file
-from taskwise.sentences.tokens import PADDING
+from taskwise.pretrained.hubs import fetching, quiet_transformers
+from taskwise.pretrained.sentences.card import USUAL_MODEL, Card, Dense, Pooling, location, model_file
+from taskwise.pretrained.sentences.tokens import PADDING
 
 _TOKENS = 1024  # in one pass on the CPU: more would fall out of its caches
 _REMEMBERED = 50_000  # texts whose vectors a frozen network keeps

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from taskwise.config import DataConfig
 from taskwise.errors import TaskwiseError
-from taskwise.hubs import fetching, quiet_transformers
+from taskwise.pretrained.hubs import fetching, quiet_transformers
 
 USUAL_MODEL = "hf:intfloat/e5-small-v2"
 MULTILINGUAL_MODEL = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

@@ -1,0 +1,1 @@
+"""How work is carried out: devices, precision, prefetching, random draws and progress."""

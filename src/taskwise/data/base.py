@@ -27,11 +27,16 @@ class Queries:
         inputs: What `Format.encode` takes.
         tasks: Each input's task id, or None where the inputs name none.
         shown: The columns that stand for each input in a table of answers.
+        times: Each input's place in the order column, in the units of `Collection.times`, or NaN where its
+            cell is empty. It is filled even if that column is no input, and is None if the column is absent.
+        problems: By position, why an input's time cannot be used, as when it lies off the calendar.
     """
 
     inputs: Any
     tasks: Any
     shown: pd.DataFrame
+    times: np.ndarray | None = None
+    problems: dict[int, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ def from_files(
     given: Any,
     config: DataConfig,
     expected: Collection[str] = (),
-    parse: Callable[[Any], Any] = lambda inputs: inputs,
+    parse: Callable[[Queries], Queries] = lambda queries: queries,
 ) -> Queries:
     """Read a file or a list of them. A data frame or an array stands for itself.
 
@@ -30,7 +30,7 @@ def from_files(
         given: What the user gave to `predict`.
         config: The settings for reading.
         expected: The columns that hold the inputs.
-        parse: What to make of each file's inputs before they are joined, since each has its own spelling.
+        parse: Reads the cells of one file's queries. It comes before joining, as files differ in spelling.
     """
     if isinstance(given, list | tuple) and given and all(isinstance(p, str | os.PathLike) for p in given):
         return _joined([from_files(path, config, expected, parse) for path in given])
@@ -43,12 +43,12 @@ def from_files(
     if is_frame(given):
         shown = plain_frame(given)
         frame = plain_frame(shown, names)
-        return Queries(parse(frame), task_ids(frame, config.task_columns or ["task"]), shown)
+        return parse(Queries(frame, task_ids(frame, config.task_columns or ["task"]), shown))
     if not isinstance(given, Sized) or isinstance(given, dict):
         raise TaskwiseError(
             f"Cannot predict for a {type(given).__name__}. Pass a data frame, a file or an array."
         )
-    return Queries(parse(given), tasks, pd.DataFrame({"row": np.arange(len(given))}))
+    return parse(Queries(given, tasks, pd.DataFrame({"row": np.arange(len(given))})))
 
 
 def _joined(files: Sequence[Queries]) -> Queries:
@@ -58,4 +58,16 @@ def _joined(files: Sequence[Queries]) -> Queries:
         return files[0]
     join = pd.concat if isinstance(files[0].inputs, pd.DataFrame) else np.concatenate
     tasks = None if files[0].tasks is None else np.concatenate([np.asarray(f.tasks, object) for f in files])
-    return Queries(join([file.inputs for file in files]), tasks, pd.concat([file.shown for file in files]))
+    times = [file.times for file in files if file.times is not None]
+    starts = np.cumsum([0, *(len(file.shown) for file in files)]).tolist()
+    return Queries(
+        join([file.inputs for file in files]),
+        tasks,
+        pd.concat([file.shown for file in files]),
+        np.concatenate(times) if len(times) == len(files) else None,
+        {
+            start + row: why
+            for start, file in zip(starts, files, strict=False)
+            for row, why in file.problems.items()
+        },
+    )

@@ -1,6 +1,7 @@
 """Tables as a kind of input."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -15,7 +16,7 @@ from taskwise.data.base import Encoded, Format, GraphInput, Queries
 from taskwise.data.collection import Collection
 from taskwise.data.later import LaterConfig
 from taskwise.data.query_files import from_files
-from taskwise.data.tables.cells import Dialect, header_key
+from taskwise.data.tables.cells import Dialect, header_key, holds_dates
 from taskwise.data.tables.collect import from_table
 from taskwise.data.tables.columns import AnyColumn, Column, Number, kind_of
 from taskwise.data.tables.columns.quantity import Quantity
@@ -149,7 +150,17 @@ class TableFormat(Format, frozen=True):
             column.restore(tensors)
 
     def queries(self, given: Any, config: DataConfig) -> Queries:
-        return from_files(given, config, self.names, lambda inputs: self._parsed(inputs, config))
+        return from_files(given, config, self.names, lambda queries: self._read_queries(queries, config))
+
+    def _read_queries(self, queries: Queries, config: DataConfig) -> Queries:
+        inputs = self._parsed(queries.inputs, config)
+        for frame in (inputs, queries.inputs):
+            if isinstance(frame, pd.DataFrame) and (order := Headers(frame).find(config.order)) is not None:
+                cells = frame[order]
+                dialect = Dialect.of(cells.to_frame(), config.decimal, config.day_first, self.dialect)
+                times = dialect.days(cells) if holds_dates(cells) else dialect.numbers(cells)
+                return replace(queries, inputs=inputs, times=times)
+        return replace(queries, inputs=inputs)
 
     def _parsed(self, inputs: Any, config: DataConfig, dialect: Dialect | None = None) -> pd.DataFrame:
         """A later table's used columns, with its numbers and dates read."""

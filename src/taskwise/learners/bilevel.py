@@ -20,19 +20,22 @@ from taskwise.solvers.diversity import reward, reward_gradient
 
 @final
 class Bilevel(Learner):
-    """Takes a few steps on the mean support loss of a new head, plus norm · ‖head‖².
+    """Fits a new head to each task by a few gradient steps on the mean support loss plus norm · ‖head‖².
 
-    The papers' "Bilevel" is `optimizer="adam", rate=0.01, start="random", gradient="detached"`, with an
-    MLP head in Chen and a linear head without bias in Shu.
+    The method that the papers call "Bilevel" is `optimizer="adam", rate=0.01, start="random",
+    gradient="detached"`, with an MLP head in Chen and a linear head without bias in Shu.
 
     Args:
         head: `linear`, or `mlp`: one hidden layer as wide as the features, with LeakyReLU.
         bias: Whether the head's layers have biases.
-        start: Where the last layer starts: at `zero`, or at a `random` draw for each task and visit, as
-            PyTorch initialises a linear layer. A hidden layer always starts at random.
-        gradient: How the outer gradient treats the fitted head: as a constant (`detached`), as the result
-            of the steps (`unrolled`), or as a minimiser (`implicit`, exact only if the steps converge).
-        damping: Added to the Hessian of the implicit gradient.
+        start: How the last layer is initialised: at `zero`, or at `random` as PyTorch initialises a linear
+            layer, with a new draw for each episode. A hidden layer always starts at random.
+        steps: The number of inner steps.
+        optimizer: The optimiser that takes them.
+        rate: The starting value of their learning rate.
+        gradient: How the outer gradient treats the fitted head: as a constant (`detached`), as the result of
+            the steps (`unrolled`), or as a minimiser (`implicit`, exact only if the steps converge).
+        damping: The multiple of the identity that is added to the Hessian in the implicit gradient.
     """
 
     def __init__(
@@ -56,7 +59,7 @@ class Bilevel(Learner):
     def fit(self, support: Examples, psi: Psi) -> Predictor:
         shapes = self._shapes(support.inputs.shape[2], support.outputs)
         sizes = [math.prod(shape) for shape in shapes.values()]
-        shares = support.mask * psi["weights"] / support.mask.sum(1, keepdim=True).clamp_min(1)
+        loss_weights = support.mask * psi["weights"] / support.mask.sum(1, keepdim=True).clamp_min(1)
         norm = None if psi["norm"].is_cpu and not psi["norm"].any() else psi["norm"][:, None]
         diverse = "diverse" in psi and psi["diverse"].numel() > 0
 
@@ -70,7 +73,7 @@ class Bilevel(Learner):
 
         def objective(flat: Tensor) -> Tensor:
             predictor = head(flat)
-            total = (losses(predictor(support.inputs), support) * shares).sum()
+            total = (losses(predictor(support.inputs), support) * loss_weights).sum()
             if norm is not None:
                 total = total + (norm * flat.square()).sum()
             if diverse:
@@ -79,9 +82,9 @@ class Bilevel(Learner):
 
         gradient: Callable[[Tensor], Tensor] = partial(gradient_of, objective, differentiable=True)
         if support.classes is None and not self._hidden:
-            gradient = _least_squares_gradient(support, shares, norm, self._bias)
+            gradient = _least_squares_gradient(support, loss_weights, norm, self._bias)
             if diverse:
-                gradient = _rewarded(gradient, psi["diverse"])
+                gradient = _with_diverse_reward(gradient, psi["diverse"])
         start = torch.cat([self._initial(name, shapes, support) for name in shapes], 1)
         with torch.set_grad_enabled(torch.is_grad_enabled() and self._gradient == "unrolled"):
             flat = descend(gradient, start, psi["rate"][:, None], self._steps, self._optimizer)
@@ -90,13 +93,18 @@ class Bilevel(Learner):
         return head(flat)
 
     def _shapes(self, features: int, outputs: int) -> dict[str, tuple[int, ...]]:
-        """Outputs come first, so that padding a task with more classes leaves its own draws as they are."""
+        """Return the shape of each of the head's tensors for one task.
+
+        The output dimension comes first, so that padding a task with extra classes does not change the random
+        initial weights of its real classes.
+        """
         shapes: dict[str, tuple[int, ...]] = {"weight": (outputs, features), "bias": (outputs,)}
         if self._hidden:
             shapes |= {"hidden_weight": (features, features), "hidden_bias": (features,)}
         return {name: shape for name, shape in shapes.items() if self._bias or "bias" not in name}
 
     def _initial(self, name: str, shapes: dict[str, tuple[int, ...]], support: Examples) -> Tensor:
+        """Return one tensor's (B, size) flattened starting values: zeros, or uniform within ±1/√features."""
         size, x = math.prod(shapes[name]), support.inputs
         if self._start == "zero" and not name.startswith("hidden"):
             return x.new_zeros(len(x), size)
@@ -105,11 +113,14 @@ class Bilevel(Learner):
 
 
 def _least_squares_gradient(
-    support: Examples, shares: Tensor, norm: Tensor | None, bias: bool
+    support: Examples, loss_weights: Tensor, norm: Tensor | None, bias: bool
 ) -> Callable[[Tensor], Tensor]:
-    """By hand, as autograd's bookkeeping would take most of a sine study's time."""
+    """Return the gradient function of a linear head's weighted squared error plus norm · ‖head‖².
+
+    It is written by hand because autograd's overhead would take most of the time of a sine study.
+    """
     x = torch.nn.functional.pad(support.inputs, (0, 1), value=1.0) if bias else support.inputs
-    weighted = 2 * shares[..., None] * x
+    weighted = 2 * loss_weights[..., None] * x
 
     def gradient(head: Tensor) -> Tensor:
         errors = (x * head[:, None]).sum(2) - support.targets
@@ -119,8 +130,8 @@ def _least_squares_gradient(
     return gradient
 
 
-def _rewarded(gradient: Callable[[Tensor], Tensor], setting: Tensor) -> Callable[[Tensor], Tensor]:
-    """`gradient` less that of Diverse's reward, in which a bias has no part."""
+def _with_diverse_reward(gradient: Callable[[Tensor], Tensor], setting: Tensor) -> Callable[[Tensor], Tensor]:
+    """Return `gradient` minus the gradient of the Diverse regularizer's reward, which ignores the bias."""
     features = setting.shape[1] - 1
 
     def rewarded(head: Tensor) -> Tensor:

@@ -18,22 +18,25 @@ _LEAST_COUNT = 1e-6  # a class with less weight than this is absent
 
 @final
 class Gaussian(ClosedFormLearner):
-    """Scores class k by −temperature · (x − c_k)ᵀ (I + S / shrinkage)⁻¹ (x − c_k), on gated features.
+    """Scores class k by −temperature · (x − c_k)ᵀ P (x − c_k), with precision P = (I + S / shrinkage)⁻¹.
 
-    c_k is the class's weighted mean and S the weighted scatter of all examples about their own class's
-    mean. Directions in which examples of one class differ therefore count for less, the more so the more
-    examples show it. With one shot, or a large shrinkage, this is the prototype learner.
+    Features are first multiplied by learned scales (`gates`). c_k is the weighted mean of class k, and S is
+    the weighted scatter matrix of all examples about their own class's mean. Directions in which the examples
+    of a class vary therefore count for less, and more so as the support grows. With one shot, or with a large
+    shrinkage, this is the prototype learner.
 
-    Where tasks share their classes, each class also has `prior_count` copies of a meta-learned `prior`,
-    and its logit gains the logarithm of its count. `fit` also honours `offsets` in ψ, (B, K) amounts to
-    take off each class's squared distance, which is how unlabelled examples say that a class is common.
+    Where tasks share their classes, each class also has `prior_count` pseudo-examples at a meta-learned
+    point, `prior`, and the logarithm of its count is added to its logit.
+
+    If ψ holds `offsets` (B, K), `fit` subtracts them from each class's squared distance. Adapting with
+    unlabelled examples uses this to favour the classes that are common among them.
 
     Args:
         problem: The width of the features, and whether tasks share their classes.
         shrinkage: The starting weight of the identity against the summed scatter.
         temperature: The starting factor on the logits.
-        cosine: Put every mean equally far from the centre of the means, so that only its direction counts.
-            With few shots, how far out a mean lies is mostly noise.
+        cosine: Whether to rescale all class means to the same distance from their centre, so that only their
+            directions count. With few shots, that distance is mostly noise.
     """
 
     def __init__(
@@ -57,10 +60,10 @@ class Gaussian(ClosedFormLearner):
             self.hyperparameters["prior_count"] = Hyperparameter(1.0)
 
     def fit(self, support: Examples, psi: Psi) -> Predictor:
-        classes = _Classes.of(support, psi)
-        directions = classes.whitened(classes.spokes)
-        slopes, bias = self._scores(
-            (directions * classes.spokes).sum(2)[:, None], classes.counts[:, None], psi
+        classes = _ClassStatistics.of(support, psi)
+        directions = classes.times_precision(classes.centred_means)
+        slopes, bias = self._logit_coefficients(
+            (directions * classes.centred_means).sum(2)[:, None], classes.counts[:, None], psi
         )
         weight = directions.mT * slopes
         bias = (bias - classes.centre @ weight)[:, 0]
@@ -70,87 +73,100 @@ class Gaussian(ClosedFormLearner):
         return linear((weight * psi["gates"][..., None]).to(dtype), bias.to(dtype))
 
     def leave_one_out(self, support: Examples, psi: Psi) -> Tensor:
-        """Leaving an example out moves the means along its residual r, and takes a multiple of r rᵀ off S.
+        """Return (B, N, K) logits for each example from the fit to the others, by a rank-one update.
 
-        By Sherman and Morrison the metric P then gains a multiple of P r rᵀ P, so that all that is needed
-        are the products under P of the example, its residual and the means.
+        Let r be an example's residual from its class mean, w its weight, and n its class's total weight.
+        Leaving it out moves that mean by −step · r, where step = w / (n − w), and subtracts step · n · r rᵀ
+        from S. By the Sherman-Morrison formula, P then becomes P + gain · P r rᵀ P.
+
+        So only inner products under P are needed. Below, u is a centred class mean and v the centred example.
+        `p_a` stands for P a, and `a_b` for aᵀ P b.
         """
-        classes, size = _Classes.of(support, psi), support.mask.shape[1]
-        shares, residuals = classes.shares[:, :size], classes.residuals[:, :size]
-        member, weight = precise(support.dense_targets()), shares.sum(2, keepdim=True)
-        count = member @ classes.counts[..., None]
+        classes, size = _ClassStatistics.of(support, psi), support.mask.shape[1]
+        class_weights, residuals = classes.class_weights[:, :size], classes.residuals[:, :size]
+        one_hot, weight = precise(support.dense_targets()), class_weights.sum(2, keepdim=True)
+        count = one_hot @ classes.counts[..., None]
         has_others = count - weight > _LEAST_COUNT
         step = has_others * weight / (count - weight).where(has_others, 1)
 
-        # Without the example, spoke k is u_k + pull_k r, and the example lies at v + push r from the centre.
-        push = step / (classes.counts > _LEAST_COUNT).sum(1).clamp_min(1)[:, None, None]
-        pull = push - step * member
-        v = residuals + member @ classes.spokes
-        p_u, p_r = classes.whitened(classes.spokes), classes.whitened(residuals)
+        # Without the example, centred mean k is u_k + mean_shift_k r and the example is v + centre_shift r.
+        centre_shift = step / (classes.counts > _LEAST_COUNT).sum(1).clamp_min(1)[:, None, None]
+        mean_shift = centre_shift - step * one_hot
+        v = residuals + one_hot @ classes.centred_means
+        p_u, p_r = classes.times_precision(classes.centred_means), classes.times_precision(residuals)
         r_r, v_r = (residuals * p_r).sum(2, keepdim=True), (v * p_r).sum(2, keepdim=True)
-        u_r, u_u = residuals @ p_u.mT, (classes.spokes * p_u).sum(2)[:, None]
-        spoke_r, example_r = u_r + pull * r_r, v_r + push * r_r
+        u_r, u_u = residuals @ p_u.mT, (classes.centred_means * p_u).sum(2)[:, None]
+        mean_r, example_r = u_r + mean_shift * r_r, v_r + centre_shift * r_r
         gain = step * count / (classes.shrinkage[:, None, None] - step * count * r_r)
 
-        products = v @ p_u.mT + push * u_r + pull * example_r + gain * example_r * spoke_r
-        squared_lengths = u_u + pull * (u_r + spoke_r) + gain * spoke_r.square()
-        slopes, bias = self._scores(squared_lengths, classes.counts[:, None] - shares, psi)
+        products = v @ p_u.mT + centre_shift * u_r + mean_shift * example_r + gain * example_r * mean_r
+        squared_lengths = u_u + mean_shift * (u_r + mean_r) + gain * mean_r.square()
+        slopes, bias = self._logit_coefficients(squared_lengths, classes.counts[:, None] - class_weights, psi)
         return (slopes * products + bias).to(support.inputs.dtype)
 
-    def _scores(self, squared_lengths: Tensor, counts: Tensor, psi: Psi) -> tuple[Tensor, Tensor]:
-        """The factor on a query's product with each spoke, and each bias. All tensors are (B, N, K)."""
-        seen, temperature = counts > _LEAST_COUNT, psi["temperature"][:, None, None]
-        slopes, bias = 2 * temperature * seen, -temperature * squared_lengths
+    def _logit_coefficients(self, squared_lengths: Tensor, counts: Tensor, psi: Psi) -> tuple[Tensor, Tensor]:
+        """Return the slopes and biases with which logit k is slope_k · vᵀ P u_k + bias_k.
+
+        v is the centred query, u_k the centred mean of class k, and `squared_lengths` holds u_kᵀ P u_k. All
+        tensors are (B, N, K), where N is 1 unless each example has a fit of its own.
+        """
+        present, temperature = counts > _LEAST_COUNT, psi["temperature"][:, None, None]
+        slopes, bias = 2 * temperature * present, -temperature * squared_lengths
         if self._cosine:
             lengths = squared_lengths.clamp_min(1e-12).sqrt()
-            usual = (lengths * seen).sum(2, keepdim=True) / seen.sum(2, keepdim=True).clamp_min(1)
-            slopes, bias = slopes * usual / lengths, torch.zeros_like(bias)
+            mean_length = (lengths * present).sum(2, keepdim=True) / present.sum(2, keepdim=True).clamp_min(1)
+            slopes, bias = slopes * mean_length / lengths, torch.zeros_like(bias)
         if self._shared:
-            bias = bias + counts.where(seen, 1).log()
-        return slopes, bias.where(seen, ABSENT)
+            bias = bias + counts.where(present, 1).log()
+        return slopes, bias.where(present, ABSENT)
 
 
 @dataclass(frozen=True)
-class _Classes:
-    """A support's gated statistics. Any prior's copies follow the examples as K more rows.
+class _ClassStatistics:
+    """The class statistics of a support's gated features. A prior adds K pseudo-examples to the N rows.
 
     Attributes:
-        shares: (B, N, K) each row's weight in each class.
-        counts: (B, K) each class's weight.
-        centre: (B, 1, d) the mean of the means of the classes that are present.
-        spokes: (B, K, d) each mean less the centre.
-        residuals: (B, N, d) each row less its class's mean.
-        shrinkage: (B,) the weight of the identity.
+        class_weights: (B, N, K) each row's weight in each class.
+        counts: (B, K) each class's total weight.
+        centre: (B, 1, d) the average of the means of the classes that are present.
+        centred_means: (B, K, d) each class mean minus the centre.
+        residuals: (B, N, d) each row minus its class's mean.
+        shrinkage: (B,) the weight of the identity against the scatter.
     """
 
-    shares: Tensor
+    class_weights: Tensor
     counts: Tensor
     centre: Tensor
-    spokes: Tensor
+    centred_means: Tensor
     residuals: Tensor
     shrinkage: Tensor
 
     @classmethod
     def of(cls, support: Examples, psi: Psi) -> Self:
-        rows, member = precise(support.inputs), precise(support.dense_targets())
+        rows, one_hot = precise(support.inputs), precise(support.dense_targets())
         weights = support.mask * psi["weights"]
         if "prior" in psi:
             ways = support.outputs
             identity = torch.eye(ways, dtype=rows.dtype, device=rows.device).expand(len(rows), -1, -1)
-            rows, member = torch.cat([rows, precise(psi["prior"])], 1), torch.cat([member, identity], 1)
+            rows, one_hot = torch.cat([rows, precise(psi["prior"])], 1), torch.cat([one_hot, identity], 1)
             weights = torch.cat([weights, psi["prior_count"][:, None].expand(-1, ways)], 1)
-        rows, shares = rows * psi["gates"][:, None], member * weights[..., None]
-        counts = shares.sum(1)
-        seen = counts[..., None] > _LEAST_COUNT
-        means = shares.mT @ rows / counts[..., None].where(seen, 1)
-        centre = means.sum(1, keepdim=True) / seen.sum(1, keepdim=True).clamp_min(1)
-        return cls(shares, counts, centre, means - centre, rows - member @ means, precise(psi["shrinkage"]))
+        rows, class_weights = rows * psi["gates"][:, None], one_hot * weights[..., None]
+        counts = class_weights.sum(1)
+        present = counts[..., None] > _LEAST_COUNT
+        means = class_weights.mT @ rows / counts[..., None].where(present, 1)
+        centre = means.sum(1, keepdim=True) / present.sum(1, keepdim=True).clamp_min(1)
+        return cls(
+            class_weights, counts, centre, means - centre, rows - one_hot @ means, precise(psi["shrinkage"])
+        )
 
-    def whitened(self, vectors: Tensor) -> Tensor:
-        """(B, M, d) vectors times (I + S / shrinkage)⁻¹, which is what a ridge fit to them leaves over."""
+    def times_precision(self, vectors: Tensor) -> Tensor:
+        """Multiply (B, M, d) vectors by P = (I + S / shrinkage)⁻¹.
+
+        With the residuals as rows of R, P v = v − β, where β is the weighted ridge fit of R v on R.
+        """
         count, width = vectors.shape[1:]
-        if count > width:  # the matrix itself is then the smaller thing to solve for
+        if count > width:  # solving for P itself then takes fewer right-hand sides
             identity = torch.eye(width, dtype=vectors.dtype, device=vectors.device)
-            return vectors @ self.whitened(identity.expand(len(vectors), -1, -1))
+            return vectors @ self.times_precision(identity.expand(len(vectors), -1, -1))
         targets = self.residuals @ vectors.mT
-        return vectors - solve_ridge(self.residuals, targets, self.shares.sum(2), self.shrinkage).mT
+        return vectors - solve_ridge(self.residuals, targets, self.class_weights.sum(2), self.shrinkage).mT

@@ -11,7 +11,7 @@ Psi = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class Hyperparameter:
-    """One of a learner's hyperparameters.
+    """The declaration of one hyperparameter: its starting value, and how a policy may change it.
 
     >>> penalty = Hyperparameter(1.0)  # psi["penalty"] is (tasks,)
     >>> gates = Hyperparameter(torch.ones(40))  # (tasks, 40)
@@ -33,19 +33,22 @@ class Hyperparameter:
     per_example: bool = False
 
     def initial(self) -> Tensor:
-        """The default, as a new floating-point tensor."""
+        """Return the default as a new floating-point tensor."""
         value = torch.as_tensor(self.default).detach().clone()
         return value if value.is_floating_point() else value.float()
 
     def moved(self, value: Tensor, change: Tensor) -> Tensor:
-        """`value` after a `change`, which is on the logarithmic scale if the value must stay positive."""
+        """Return `value · exp(change)` for a positive hyperparameter, and `value + change` for any other."""
         return value * change.exp() if self.positive else value + change
 
 
 def fixed(value: float | Tensor) -> Hyperparameter:
-    """A hyperparameter that no policy changes; a regularizer may."""
+    """Declare a hyperparameter that no policy changes. A regularizer may replace the declaration."""
     return Hyperparameter(value, positive=False, learned=False, reach=0.0)
 
 
 EXAMPLE_WEIGHTS = Hyperparameter(1.0, per_example=True, reach=4.0)
-"""How much each support example counts. Declared as `weights`, it is what `adapt` reads distrust from."""
+"""The weight of each support example in the inner loss, which learners declare as `weights`.
+
+`adapt` reads these weights to report which examples the policy distrusts.
+"""

@@ -12,10 +12,18 @@ from taskwise.learners.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, P
 
 @dataclass(frozen=True)
 class LinearModel:
-    """The weights `prior + gates · V`, of which only V is fitted to a task, and penalised.
+    """A linear model with weights W = prior + gates · V, where only V is fitted to a task and penalised.
 
-    Read as a mixed model, the prior holds the fixed effects, and gate j is the spread over tasks of
-    feature j's slope. The prior exists only where an output means the same in every task.
+    The *gates* are one positive scale for each feature: the larger a gate, the less that feature's weight is
+    penalised. The *prior* is the meta-learned W that a task's weights shrink towards. In the terms of a mixed
+    model, the prior holds the fixed effects, and gate j is the standard deviation of feature j's slope across
+    tasks.
+
+    Attributes:
+        problem: The width of the features, and what is predicted.
+        intercept: Whether to append a constant feature.
+        prior: Whether to learn a prior. It is ignored where each task brings its own classes, because an
+            output then has no fixed meaning.
     """
 
     problem: Problem
@@ -23,7 +31,7 @@ class LinearModel:
     prior: bool
 
     def hyperparameters(self, penalty: float, gate: float) -> dict[str, Hyperparameter]:
-        """What such a model declares, with these starting values."""
+        """Declare the model's hyperparameters, with these starting values for the penalty and the gates."""
         gates = torch.tensor([gate] * self.problem.features + [1.0] * self.intercept)
         declared = {
             "weights": EXAMPLE_WEIGHTS,
@@ -37,17 +45,17 @@ class LinearModel:
         return declared
 
     def design(self, support: Examples, psi: Psi) -> tuple[Tensor, Tensor]:
-        """The gated features, and what the prior alone predicts for them."""
+        """Return the gated features (B, N, d) and the prior's own predictions (B, N, outputs)."""
         x = support.inputs
         if self.intercept:
             x = torch.nn.functional.pad(x, (0, 1), value=1.0)
-        expected = x @ psi["prior"] if "prior" in psi else x.new_zeros(*x.shape[:2], support.outputs)
-        return x * psi["gates"][:, None], expected
+        prior_outputs = x @ psi["prior"] if "prior" in psi else x.new_zeros(*x.shape[:2], support.outputs)
+        return x * psi["gates"][:, None], prior_outputs
 
     def predictor(
         self, fitted: Tensor, psi: Psi, scale: Tensor, converged: Tensor | None = None
     ) -> Predictor:
-        """The predictor of the weights `fitted` to gated features, plus the prior's, times `scale`."""
+        """Return the linear predictor with weights (prior + gates · V) · scale, where V is `fitted`."""
         weight = (fitted * psi["gates"][..., None] + psi.get("prior", 0)) * scale
         if self.intercept:
             return linear(weight[:, :-1], weight[:, -1], converged)

@@ -15,11 +15,16 @@ from taskwise.solvers.logistic import solve_logistic
 class Logistic(Learner):
     """Minimises Σ_i weights_i CE(Wᵀx_i, y_i) + (penalty + m · norm) ‖(W − prior) / gates‖².
 
-    This is Shu's equation 20. The paper bounds ‖W‖ where this penalises it: a few examples are nearly
-    always separable, and cross-entropy alone then has no minimiser. The gradient is implicit.
+    CE is the cross-entropy and m the number of support examples. `LinearModel` defines the gates and the
+    prior, and the Norm regularizer sets `norm`.
+
+    This is Shu's equation 20, except that the paper bounds ‖W‖ and this penalises it. One or the other is
+    needed, because a few examples are nearly always separable and cross-entropy alone then has no minimiser.
+    The outer gradient comes from implicit differentiation at the solution.
 
     Args:
-        tolerance: Stop when the gradient is this share of the first. The rest are as for `Ridge`.
+        tolerance: The solver stops when the gradient has shrunk to this fraction of its initial size. The
+            other arguments are those of `Ridge`.
     """
 
     def __init__(
@@ -38,11 +43,11 @@ class Logistic(Learner):
         self.hyperparameters["temperature"] = Hyperparameter(temperature)
 
     def fit(self, support: Examples, psi: Psi) -> Predictor:
-        x, expected = self._model.design(support, psi)
+        x, prior_logits = self._model.design(support, psi)
         fitted, converged = solve_logistic(
             x,
             support.dense_targets(),
-            masked(expected, support.classes),
+            masked(prior_logits, support.classes),
             support.mask * psi["weights"],
             psi["penalty"] + support.mask.sum(1) * psi["norm"],
             self._tolerance,

@@ -20,32 +20,34 @@ from taskwise.networks.task_norm import Statistics, strip_norms
 from taskwise.solvers.descent import descend, gradient_of
 
 START = "start."
-"""The prefix, in ψ, of the initialisation's tensors."""
+"""The prefix of the names under which ψ holds the meta-learned initial weights."""
 
-_BYTES_PER_NUMBER = 8  # adapting holds each number that a layer puts out, and its gradient
-_NOTABLE_BYTES = 1e9
+_BYTES_PER_NUMBER = 8  # adaptation keeps each activation and its gradient, at four bytes each
+_NOTABLE_BYTES = 1e9  # the user is told when one task's support needs more memory than this
 
 
 @final
 class Maml(Learner, nn.Module):
-    """Takes plain gradient steps on `network` and a linear head, from an initialisation that is part of ψ.
+    """Takes plain gradient steps on `network` and a linear head, from initial weights that are part of ψ.
 
-    The network is called functionally, for all tasks at once if its layers allow, and in evaluation mode:
-    dropout is off. This learner is a module because it holds the network's frozen weights and buffers.
+    The network is called functionally, for all tasks at once if its layers allow that. It runs in evaluation
+    mode, so dropout is off. This learner is a module because it holds the network's frozen weights and
+    buffers.
 
     Args:
         problem: The width of the network's output, and what is predicted.
-        network: Any module from a batch of inputs to `problem.features` features. It is copied.
-        steps: How many gradient steps a task takes.
-        rate: The size of those steps.
-        order: 2 differentiates through the steps' gradients; 1 treats them as constants.
-        ways: Give each of this many classes its own starting head, as the paper does. By default, new
-            classes all start from one shared vector, so that any number of them works.
-        statistics: What batch normalisation uses for a query: those of the `support`, those of the query
-            `batch`, or the layer's `running` ones, which a frozen layer always keeps. The paper's code uses
-            the batch, which lets queries see each other.
-        bare_norms: Reduce each batch normalisation layer to a `BareNorm`. Opening a folder of format 1
-            sets this.
+        network: Any module that maps a batch of inputs to `problem.features` features. It is copied.
+        steps: The number of inner gradient steps.
+        rate: The inner learning rate.
+        order: 2 differentiates through the inner gradients. 1 treats them as constants (first-order MAML).
+        ways: If given, the head has separate initial weights for this many classes, as in the paper. By
+            default all new classes start from one shared vector, so that any number of classes works.
+        statistics: The statistics that batch normalisation applies to a query: those of the `support`, those
+            of the query `batch`, or the layer's `running` ones. A frozen layer always uses its running ones.
+            The paper's code uses the batch, which lets queries influence each other.
+        bare_norms: Whether to replace each batch normalisation layer by a `BareNorm`, which computes weight ·
+            (x − mean) / √(variance + eps) + bias and nothing else. It has no running statistics and no fused
+            activation, and a layer that is called twice reuses its first call's statistics.
     """
 
     largest_support = 20_000
@@ -74,7 +76,7 @@ class Maml(Learner, nn.Module):
             nn.init.zeros_(head.bias)
         start: Psi = {f"body.{name}": weight for name, weight in self.body.start.items()}
         start |= {"head.weight": head.weight, "head.bias": head.bias}
-        self._names, self._weights = list(start), sum(weight.numel() for weight in start.values())
+        self._names, self._weight_count = list(start), sum(weight.numel() for weight in start.values())
         self.hyperparameters = {
             "weights": EXAMPLE_WEIGHTS,
             "rate": Hyperparameter(rate, learned=False, reach=1.0),
@@ -85,14 +87,17 @@ class Maml(Learner, nn.Module):
             self.hyperparameters[START + name] = Hyperparameter(value.detach(), positive=False, reach=reach)
 
     def measure(self, inputs: Tensor) -> None:
-        """Note how much the network holds for each such input, from which batches of tasks are sized."""
+        """Record how many activations the network computes for each row of inputs like these.
+
+        `footprint` uses the count to decide how many tasks fit in a batch.
+        """
         self._numbers_per_row = numbers_per_row(self.body.network, inputs)
 
     def footprint(self, examples: int, width: int) -> int:
-        return examples * max(width, self._numbers_per_row) + self._weights
+        return examples * max(width, self._numbers_per_row) + self._weight_count
 
     def require_derivatives(self, inputs: Tensor) -> None:
-        """Refuse a network that cannot be differentiated, on such inputs, as often as training needs."""
+        """Raise an error if, on inputs like these, the network lacks a derivative that training needs."""
         if (lacking := lacking_derivative(self.body.network, inputs, self._order)) is None:
             return
         if self._order == 2 and lacking_derivative(self.body.network, inputs, 1) is None:
@@ -105,17 +110,17 @@ class Maml(Learner, nn.Module):
         )
 
     def fit(self, support: Examples, psi: Psi) -> Predictor:
-        if (need := support.mask.shape[1] * self._numbers_per_row * _BYTES_PER_NUMBER) > _NOTABLE_BYTES:
+        if (needed := support.mask.shape[1] * self._numbers_per_row * _BYTES_PER_NUMBER) > _NOTABLE_BYTES:
             warn(
-                f"With this network MAML needs about {need / 1e9:.0f} GB for the support of one task. "
+                f"With this network MAML needs about {needed / 1e9:.0f} GB for the support of one task. "
                 "If memory runs out, use fewer examples or another learner."
             )
         start = {name: psi[START + name] for name in self._names}
         for name in ("head.weight", "head.bias"):
-            start[name] = _for_outputs(start[name], support.outputs)
+            start[name] = _sized_for_outputs(start[name], support.outputs)
         sizes = [value[0].numel() for value in start.values()]
-        shares = support.mask * psi["weights"] / support.mask.sum(1, keepdim=True).clamp_min(1)
-        # Only on the CPU is asking whether the penalty is zero cheaper than computing it.
+        loss_weights = support.mask * psi["weights"] / support.mask.sum(1, keepdim=True).clamp_min(1)
+        # Skip a zero penalty on the CPU only. On a GPU the test would cost more than the penalty does.
         norm = None if psi["norm"].is_cpu and not psi["norm"].any() else psi["norm"][:, None, None]
 
         def unpack(flat: Tensor) -> dict[str, Tensor]:
@@ -124,7 +129,9 @@ class Maml(Learner, nn.Module):
 
         def objective(flat: Tensor) -> Tensor:
             tensors = unpack(flat)
-            total = (losses(self._run(tensors, support.inputs, support.mask)[0], support) * shares).sum()
+            total = (
+                losses(self._run(tensors, support.inputs, support.mask)[0], support) * loss_weights
+            ).sum()
             return total if norm is None else total + (norm * tensors["head.weight"].square()).sum()
 
         flat = torch.cat([value.flatten(1) for value in start.values()], 1)
@@ -140,13 +147,18 @@ class Maml(Learner, nn.Module):
     def _run(
         self, tensors: dict[str, Tensor], inputs: Tensor, valid: Tensor | None
     ) -> tuple[Tensor, Statistics]:
+        """Return the outputs under `tensors`, and the batch normalisation statistics that were used.
+
+        Statistics that `tensors` does not hold are measured on the `valid` rows.
+        """
         weights = {name: tensors[f"body.{name}"] for name in self.body.start}
-        given = {name: value for name, value in tensors.items() if name.startswith("statistics.")}
-        features, statistics = self.body.forward(weights, inputs, valid, given)
+        known_statistics = {name: value for name, value in tensors.items() if name.startswith("statistics.")}
+        features, statistics = self.body.forward(weights, inputs, valid, known_statistics)
         return affine(features, tensors["head.weight"].mT, tensors["head.bias"]), statistics
 
 
-def _for_outputs(head: Tensor, outputs: int) -> Tensor:
+def _sized_for_outputs(head: Tensor, outputs: int) -> Tensor:
+    """Return the head's initial weight or bias with `outputs` rows, by repeating a shared row or slicing."""
     if head.shape[1] == 1:
         return head.expand(-1, outputs, *head.shape[2:])
     if head.shape[1] < outputs:

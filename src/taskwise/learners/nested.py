@@ -1,4 +1,4 @@
-"""Learners that predict from every beginning of a support for the price of one fit."""
+"""Learners that predict from several prefixes of a support set for the cost of one fit."""
 
 from abc import abstractmethod
 
@@ -11,22 +11,25 @@ from taskwise.learners.prediction import Prediction
 
 
 class NestedLearner(ClosedFormLearner):
-    """One episode can train such a learner for supports of every size, from none to many."""
+    """A learner that fits nested supports together, so one episode trains it for every support size."""
 
     @abstractmethod
     def nested(self, examples: Examples, psi: Psi, given: Tensor) -> Prediction:
-        """(B, N, S) predictions: of every example, from each of S supports.
+        """Predict each of N examples from each of S supports, giving means and spreads for (B, N, S).
 
         Args:
             examples: N examples of each of B tasks.
             psi: The hyperparameters, which must not depend on the examples.
-            given: (N, S) true where an example is in that support. Each support is the first so many
-                examples, and what is predicted for those themselves means nothing.
+            given: An (N, S) mask, true where example n is in support s. Each support is a prefix of the
+                examples. Predictions for the examples inside a support are meaningless.
         """
 
 
 def support_sizes(most: int) -> list[int]:
-    """0, 1, 2, 3, 5, 8 and so on up to `most`: each further example matters less than the last."""
+    """Return the sizes 0, 1, 2, 3, 5, 8, ... that are below `most`, followed by `most`.
+
+    The gaps widen because each further example changes the predictions less than the one before.
+    """
     sizes = [0, 1, 2]
     while sizes[-1] < most:
         sizes.append(sizes[-1] + sizes[-2])

@@ -16,15 +16,17 @@ from taskwise.solvers.ridge import held_out_residuals, solve_ridge
 class Ridge(ClosedFormLearner):
     """Minimises Σ_i weights_i ‖y_i − Wᵀx_i‖² + (penalty + m · norm) ‖(W − prior) / gates‖².
 
-    This is Shu's equation 11 solved exactly; the penalty makes the minimiser unique when there are fewer
-    shots than features. `norm` is set by that regularizer and weighs against the mean of the m losses.
+    This is Shu's equation 11, solved exactly. The penalty makes the minimiser unique when there are fewer
+    shots than features. `LinearModel` defines the gates and the prior. The Norm regularizer sets `norm`,
+    which is multiplied by the number of examples m because it is defined against the mean loss.
 
     Args:
-        penalty: The starting λ, against the summed squared error. MetaOptNet uses 50.
+        penalty: The starting value of λ, which is weighed against the summed squared error. MetaOptNet uses
+            50.
         gate: The starting scale of every feature.
-        intercept: Add a constant feature.
-        prior: Shrink towards a meta-learned mean, and not towards zero.
-        temperature: The starting factor on the logits. MetaOptNet's formulation amounts to 2.
+        intercept: Whether to append a constant feature.
+        prior: Whether to shrink the weights towards a meta-learned mean instead of zero.
+        temperature: The starting factor on the logits. MetaOptNet's formulation is equivalent to 2.
     """
 
     def __init__(
@@ -42,17 +44,20 @@ class Ridge(ClosedFormLearner):
             self.hyperparameters["temperature"] = Hyperparameter(temperature)
 
     def fit(self, support: Examples, psi: Psi) -> Predictor:
-        x, expected = self._model.design(support, psi)
+        x, from_prior = self._model.design(support, psi)
         penalty = psi["penalty"] + support.mask.sum(1) * psi["norm"]
-        fitted = solve_ridge(x, support.dense_targets() - expected, support.mask * psi["weights"], penalty)
-        return self._model.predictor(fitted, psi, _scale(psi))
+        fitted = solve_ridge(x, support.dense_targets() - from_prior, support.mask * psi["weights"], penalty)
+        return self._model.predictor(fitted, psi, _temperature(psi))
 
     def leave_one_out(self, support: Examples, psi: Psi) -> Tensor:
-        x, expected = self._model.design(support, psi)
+        x, from_prior = self._model.design(support, psi)
         y = support.dense_targets()
         penalty = psi["penalty"] + (support.mask.sum(1) - 1).clamp_min(0) * psi["norm"]
-        return (y - held_out_residuals(x, y - expected, support.mask * psi["weights"], penalty)) * _scale(psi)
+        return (
+            y - held_out_residuals(x, y - from_prior, support.mask * psi["weights"], penalty)
+        ) * _temperature(psi)
 
 
-def _scale(psi: Psi) -> Tensor:
+def _temperature(psi: Psi) -> Tensor:
+    """Return the factor on the logits, which is 1 in regression."""
     return psi["temperature"][:, None, None] if "temperature" in psi else psi["penalty"].new_ones(())

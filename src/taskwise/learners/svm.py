@@ -16,12 +16,12 @@ from taskwise.solvers.svm import solve_svm
 class Svm(Learner):
     """The Crammer-Singer SVM, with the identity added to its Gram matrix as in MetaOptNet.
 
-    MetaOptNet stops an interior-point method after 15 iterations in training and 3 at test. This solves
-    the same problem to convergence.
+    MetaOptNet stops an interior-point method after 15 iterations in training and 3 at test time. This learner
+    solves the same problem to convergence, on features multiplied by learned scales (`gates`).
 
     Args:
         problem: The width of the features, and the classes.
-        cost: The starting C. Example i's dual variables are bounded by C · weights_i.
+        cost: The starting value of C. The dual variables of example i are bounded by C · weights_i.
         temperature: The starting factor on the logits.
         tolerance: The largest violation of the optimality conditions that counts as converged.
     """

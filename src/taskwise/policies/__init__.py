@@ -1,4 +1,4 @@
-"""Policies h(D; θ): from a task's support set to its learner's hyperparameters."""
+"""Policies h(D; θ), which map a task's support set D to its learner's hyperparameters ψ."""
 
 from taskwise.policies.base import Policy
 from taskwise.policies.conditional import Conditional

@@ -1,4 +1,4 @@
-"""What a policy is."""
+"""The interface of a policy."""
 
 from abc import ABC, abstractmethod
 
@@ -9,15 +9,18 @@ from taskwise.learners.hyperparameters import Psi
 
 
 class Policy(nn.Module, ABC):
-    """Built as `Policy(declared, problem, **options)`, where `declared` is the learner's hyperparameters.
+    """Maps each task's support set to the hyperparameters ψ that its learner is fitted with.
+
+    A policy is built as `Policy(declared, problem, **options)`, where `declared` is the learner's
+    `hyperparameters`.
 
     Attributes:
-        reads_support: Whether ψ depends on the support. If it does, leave-one-out runs the policy once
-            for each fold, so that a held-out label cannot reach its own prediction.
+        reads_support: Whether ψ depends on the support. If it does, leave-one-out runs the policy once for
+            each fold, so that a held-out label cannot influence its own prediction.
     """
 
     reads_support: bool = True
 
     @abstractmethod
     def forward(self, support: Examples) -> Psi:
-        """Every declared hyperparameter, for every task of the batch."""
+        """Return the value of every declared hyperparameter for every task of the batch."""

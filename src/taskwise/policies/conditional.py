@@ -20,19 +20,23 @@ def _perceptron(inputs: int, width: int) -> nn.Sequential:
 
 @final
 class Conditional(Policy):
-    """The constant policy, moved for each task by a set network that reads a few trial fits.
+    """Adjusts the constant policy's hyperparameters for each task, with a permutation-invariant network.
 
-    Each support example is described by how well ridge fits to the *other* examples predict it. The mean
-    of those descriptions summarises the task. The summary moves each hyperparameter, by at most its
-    declared reach; a per-example one also sees its example's description. So the policy ignores the
-    order of examples and of classes, and takes any number of shots. Its last layers start at zero, where
-    it equals the constant policy.
+    1. `probes` fits a few ridge regressions to the support, and computes statistics of how well each example
+       is predicted from the *other* examples.
+    2. `describe` embeds each example's statistics, and `summarise` maps their mean to a task summary.
+    3. A linear head for each hyperparameter maps the summary to a number z, and the shared value changes by
+       reach · tanh(z / reach). For a per-example hyperparameter, such as the example weights, `judge` first
+       combines the summary with that example's embedding.
+
+    The policy therefore ignores the order of examples and of classes, and takes any number of shots. The
+    heads start at zero, where it equals the constant policy.
 
     Args:
         width: The width of the hidden layers.
-        probes: How many trial fits, each with its own learned feature scales and penalty.
+        probes: The number of ridge fits, each with its own learned feature scales and penalty.
         learn: As for `Constant`.
-        predict: The names to set for each task. By default, all with a reach.
+        predict: The hyperparameters to adjust for each task. By default, all whose `reach` is above 0.
     """
 
     def __init__(
@@ -60,16 +64,17 @@ class Conditional(Policy):
             nn.init.zeros_(parameter)
 
     def forward(self, support: Examples) -> Psi:
-        of_examples, of_task = self.probes(support)
-        described = self.describe(of_examples) * support.mask[..., None]
+        example_statistics, task_statistics = self.probes(support)
+        embeddings = self.describe(example_statistics) * support.mask[..., None]
         count = support.mask.sum(1, keepdim=True)
-        summary = self.summarise(torch.cat([described.sum(1) / count.clamp_min(1), of_task], 1))
+        summary = self.summarise(torch.cat([embeddings.sum(1) / count.clamp_min(1), task_statistics], 1))
         psi = self.shared(support)
         for (name, spec), head in zip(self.moved.items(), self.heads, strict=True):
-            seen = self._judged(described, summary) if spec.per_example else summary
-            change = spec.reach * torch.tanh(head(seen) / spec.reach)
+            head_input = self._with_summary(embeddings, summary) if spec.per_example else summary
+            change = spec.reach * torch.tanh(head(head_input) / spec.reach)
             psi[name] = spec.moved(psi[name], (change.flatten(1) * (count > 0)).view(psi[name].shape))
         return psi
 
-    def _judged(self, described: Tensor, summary: Tensor) -> Tensor:
-        return self.judge(torch.cat([described, summary[:, None].expand_as(described)], 2))
+    def _with_summary(self, embeddings: Tensor, summary: Tensor) -> Tensor:
+        """Combine each example's embedding (B, N, width) with its task's summary (B, width)."""
+        return self.judge(torch.cat([embeddings, summary[:, None].expand_as(embeddings)], 2))

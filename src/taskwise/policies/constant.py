@@ -14,11 +14,11 @@ from taskwise.policies.base import Policy
 
 @final
 class Constant(Policy):
-    """Meta-learns one value of each hyperparameter. Positive ones are learned as logarithms.
+    """Meta-learns one value of each hyperparameter for all tasks. Positive ones are learned as logarithms.
 
     Args:
-        learn: The names to meta-learn; the others stay at their defaults. By default, all that are
-            declared as learned. `start` stands for every name that begins with `start.`.
+        learn: The hyperparameters to meta-learn, while the others keep their defaults. By default, all that
+            are declared as learned. A name such as `start` covers every name that begins `start.`.
     """
 
     reads_support = False
@@ -28,20 +28,24 @@ class Constant(Policy):
     ) -> None:
         super().__init__()
         self.declared = declared
-        families = dict.fromkeys(name.split(".")[0] for name in declared)
+        groups = dict.fromkeys(name.split(".")[0] for name in declared)
         for name in learn or ():
-            if name not in families:
-                raise unknown("hyperparameter", name, families)
+            if name not in groups:
+                raise unknown("hyperparameter", name, groups)
         for name, spec in declared.items():
             value = spec.initial().log() if spec.positive else spec.initial()
             learned = spec.learned if learn is None else name.split(".")[0] in learn
             if learned and not spec.per_example:
-                self.register_parameter(_slot(name), nn.Parameter(value))
+                self.register_parameter(_attribute_name(name), nn.Parameter(value))
             else:
-                self.register_buffer(_slot(name), value)
+                self.register_buffer(_attribute_name(name), value)
 
     def forward(self, support: Examples) -> Psi:
-        """A stacked copy, whose tensors lead with R runs, serves R equal blocks of tasks."""
+        """Return the shared values, repeated for each task.
+
+        In a stack of R runs (see `training.stack`), each tensor has a leading run dimension, and run r's
+        value goes to the r-th of R equal blocks of tasks.
+        """
         psi = {}
         for name, spec in self.declared.items():
             value = self.stored(name).exp() if spec.positive else self.stored(name)
@@ -53,10 +57,10 @@ class Constant(Policy):
         return psi
 
     def stored(self, name: str) -> Tensor:
-        """The tensor that holds the hyperparameter `name`."""
-        return getattr(self, _slot(name))
+        """Return the tensor that holds the hyperparameter `name`, or its logarithm if it is positive."""
+        return getattr(self, _attribute_name(name))
 
 
-def _slot(name: str) -> str:
-    """Module attributes cannot hold dots, and must not collide with a module's own."""
+def _attribute_name(name: str) -> str:
+    """Return an attribute name for a hyperparameter that has no dot and cannot clash with a module's own."""
     return "psi/" + name.replace(".", "/")

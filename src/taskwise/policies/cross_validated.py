@@ -1,4 +1,4 @@
-"""The classical way to set a task's hyperparameter, as a baseline for learned policies."""
+"""Per-task cross-validation of the penalty, as a classical baseline for learned policies."""
 
 from typing import final
 
@@ -13,7 +13,10 @@ from taskwise.policies.base import Policy
 
 @final
 class CrossValidated(Policy):
-    """Another policy's ψ, with the penalty scaled by the factor of each task's lowest leave-one-out loss."""
+    """Takes ψ from the policy `shared`, and tunes each task's penalty by leave-one-out.
+
+    It tries nine factors on the penalty, from 0.01 to 100, and keeps the one with the lowest mean loss.
+    """
 
     def __init__(self, shared: Policy, learner: Learner) -> None:
         super().__init__()

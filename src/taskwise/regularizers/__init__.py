@@ -1,7 +1,7 @@
-"""Shu's regularizers, each read off a term of the transfer bound.
+"""Shu's regularizers. Each is designed to shrink one term of that paper's transfer bound.
 
-`tanh` edits the network, `norm` the learner's declarations, `l2sp` the outer loss, and `diverse`
-whichever objective its gradient can reach.
+`tanh` changes the network, `norm` adds to the learner's inner objective, and `l2sp` adds to the outer loss.
+`diverse` adds to the inner objective or to the outer loss, depending on the learner.
 """
 
 from taskwise.regularizers.diverse import Diverse

@@ -1,4 +1,4 @@
-"""L2-SP: stay near the starting weights (Shu, section 6.3 (ii))."""
+"""L2-SP: penalise the distance of the weights from their starting point (Shu, section 6.3 (ii))."""
 
 from collections.abc import Mapping
 from typing import Literal, final
@@ -12,11 +12,13 @@ from taskwise.errors import TaskwiseError
 
 @final
 class L2SP(nn.Module):
-    """The outer penalty `weight · Σ_j ‖W_j − W_j⁰‖²`, anchored at the weights that it is built with.
+    """The outer penalty `weight · Σ_j ‖W_j − W_j⁰‖²`, where W⁰ is a copy of the `weights` it is built with.
 
     Args:
-        weight: λ, without a factor ½. The paper's is 0.1.
-        scope: The weight `matrices`, as in the paper, or `all` weights, as in the code that it points to.
+        weights: The trainable weights, by name.
+        weight: The coefficient λ, without a factor ½. The paper uses 0.1.
+        scope: Which weights are penalised: only `matrices`, as in the paper, or `all`, as in the code that
+            the paper cites.
     """
 
     def __init__(

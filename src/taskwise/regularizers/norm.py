@@ -9,7 +9,10 @@ from taskwise.learners.hyperparameters import Hyperparameter, fixed
 def with_norm(
     declared: dict[str, Hyperparameter], weight: NonNegativeFloat = 1.0
 ) -> dict[str, Hyperparameter]:
-    """A learner's hyperparameters with `weight · ‖head‖²` added to its mean support loss, at test too."""
+    """Return a learner's declarations with `norm` set to `weight`.
+
+    The learner then adds `weight · ‖head‖²` to its mean support loss, in training and at test time.
+    """
     if "norm" not in declared:
         raise TaskwiseError(
             "The norm regularizer adds to a learner's inner objective, and this learner has no such term. "

@@ -6,12 +6,16 @@ from torch import nn
 
 
 def with_tanh(network: nn.Module, where: Literal["last", "all", "after"] = "last") -> nn.Module:
-    """Make the network's last activation tanh, so that ‖h(x)‖ ≤ √d.
+    """Return the network with tanh as its last activation, so that its d features have ‖h(x)‖ ≤ √d.
 
-    A network that lists its activations by name in an `activations` attribute, or a Sequential that ends
-    in one, is edited in place. Any other gets a tanh after its output. `all` replaces every listed
-    activation, as the one file that Shu released does; the paper says the last. `after` replaces none, so
-    what a pretrained ReLU was taught to hide stays hidden.
+    An activation is replaced in place if the network names its activations in an `activations` attribute, or
+    is a Sequential that ends in a ReLU or LeakyReLU. Any other network gets a tanh after its output.
+
+    Args:
+        network: The encoder, or MAML's network.
+        where: `last` replaces the last activation, as the paper says. `all` replaces every one, as the file
+            that Shu released does. `after` only appends a tanh, so a pretrained ReLU still zeroes the values
+            that it was trained to zero.
     """
     names = [] if where == "after" else _activations(network)
     if not names:
@@ -24,6 +28,7 @@ def with_tanh(network: nn.Module, where: Literal["last", "all", "after"] = "last
 
 
 def _activations(network: nn.Module) -> list[str]:
+    """Return the names of the network's replaceable activations in order, or none if they are unknown."""
     listed = getattr(network, "activations", ())  # a user's network may mean something else by the word
     names = [name for name in listed if isinstance(name, str)] if isinstance(listed, list | tuple) else []
     if not names and isinstance(network, nn.Sequential):

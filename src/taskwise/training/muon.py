@@ -1,4 +1,7 @@
-"""Muon (Jordan et al., 2024). PyTorch's own takes no convolutions, and needs fast bfloat16."""
+"""The Muon optimiser (Jordan et al., 2024).
+
+PyTorch's own Muon is not used because it rejects convolution kernels and needs fast bfloat16.
+"""
 
 from typing import final
 
@@ -7,7 +10,11 @@ from torch import Tensor
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """The matrix with its singular values pushed towards 1, by four Newton-Schulz steps."""
+    """Return the matrix with its singular values moved towards 1 by four Newton-Schulz steps.
+
+    After scaling X to unit norm, each step is X ← aX + (bG + cG²)X with G = XXᵀ. A tall matrix is transposed
+    first, so that G is the smaller Gram matrix.
+    """
     x = matrix.mT if len(matrix) > matrix.shape[1] else matrix
     x = x / (x.norm() + 1e-12)
     for _ in range(4):

@@ -1,4 +1,4 @@
-"""The loss of an episode under supports of every size at once."""
+"""A training loss that scores each episode at several support sizes at once."""
 
 from typing import final
 
@@ -15,14 +15,15 @@ from taskwise.models.metalearner import MetaLearner
 
 @final
 class NestedLoss(nn.Module):
-    """Scores several beginnings of each support, each on all of the episode's other examples.
+    """Uses several prefixes of each support set as supports, and scores each on all the other examples.
 
-    Errors without a support can be fifty times those with one, and would then rule a plain sum. So each
-    size's score is divided by a learned unit whose logarithm is added. The best unit is the mean score, which
-    makes the loss the logarithm of that mean: a like relative gain counts the same at every size.
+    Errors with an empty support can be fifty times those with a full one, and would dominate a plain sum. So
+    size s contributes score_s / u_s + log u_s, where the scale u_s is learned (`log_units`). The best u_s is
+    the mean score, at which the term is 1 + log(mean score). The same relative improvement therefore counts
+    equally at every size.
 
     Args:
-        meta: The metalearner that is trained, whose learner must be able to do this.
+        meta: The metalearner that is trained. Its learner must be a `NestedLearner`.
         config: The run's settings.
     """
 
@@ -37,16 +38,17 @@ class NestedLoss(nn.Module):
         self.log_units = nn.Parameter(torch.zeros(len(self._sizes)))
 
     def forward(self, meta: MetaLearner, episodes: Episodes) -> Tensor:
-        """(B,) the loss of each episode, which holds features."""
+        """Return the (B,) losses of episodes whose inputs have already been encoded as features."""
         assert isinstance(meta.learner, NestedLearner)
         examples = episodes.joined()
-        places = torch.arange(examples.mask.shape[1], device=examples.mask.device)
-        given = places[:, None] < places.new_tensor(self._sizes).clamp_max(episodes.support.mask.shape[1])
-        prediction = meta.learner.nested(examples, meta.policy(examples), given)
+        positions = torch.arange(examples.mask.shape[1], device=examples.mask.device)
+        in_support = positions[:, None] < positions.new_tensor(self._sizes).clamp_max(
+            episodes.support.mask.shape[1]
+        )
+        prediction = meta.learner.nested(examples, meta.policy(examples), in_support)
         assert prediction.spread is not None
         errors = prediction.mean[..., 0] - examples.targets[..., None]
-        asked = examples.mask[..., None] & ~given
-        scores = spread_score(errors.square(), prediction.spread).where(asked, 0).sum(1) / asked.sum(
-            1
-        ).clamp_min(1)
+        is_query = examples.mask[..., None] & ~in_support
+        totals = spread_score(errors.square(), prediction.spread).where(is_query, 0).sum(1)
+        scores = totals / is_query.sum(1).clamp_min(1)
         return (scores * (-self.log_units).exp() + self.log_units).mean(1)

@@ -1,4 +1,4 @@
-"""The processes that torchrun starts. With one process, all of this does nothing."""
+"""Communication between the processes (*ranks*) that torchrun starts. With one process it is a no-op."""
 
 import atexit
 import os
@@ -23,20 +23,20 @@ _apart: ContextVar[bool] = ContextVar("apart", default=False)
 
 @dataclass(frozen=True)
 class Ranks:
-    """This process's `rank` among the `count` that work together."""
+    """The processes that train one run together: there are `count` of them, and this one is `rank`."""
 
     rank: int = 0
     count: int = 1
 
     @classmethod
     def join(cls, device: torch.device) -> Self:
-        """Meet the other ranks, if torchrun started this process."""
+        """Join the process group if torchrun started this process, and otherwise return a group of one."""
         if int(os.environ.get("WORLD_SIZE", "1")) == 1 or _apart.get():
             return cls()
         if not dist.is_initialized():
             if device.type == "cuda":
                 torch.cuda.set_device(device)
-            # A dead rank closes its sockets and is noticed at once; a slow one may be waited for long.
+            # The timeout can be long: a rank that dies closes its sockets, which is noticed at once.
             backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
             dist.init_process_group(backend, timeout=timedelta(hours=24))
             atexit.register(dist.destroy_process_group)
@@ -48,31 +48,33 @@ class Ranks:
         return self.rank == 0
 
     def share(self, items: np.ndarray) -> np.ndarray:
-        """This rank's consecutive share, which may be empty."""
+        """Return this rank's contiguous slice of the items, which may be empty."""
         return items if self.count == 1 else np.array_split(items, self.count)[self.rank]
 
     def sum(self, tensors: Sequence[Tensor]) -> None:
-        """Replace each tensor by its sum over the ranks, in one message."""
+        """Replace each tensor in place by its sum over the ranks, using a single all-reduce."""
         if self.count == 1 or not tensors:
             return
         first = tensors[0]
-        place = "cpu" if first.device.type == "mps" else first.device  # gloo cannot reach MPS
-        kind = first.dtype if first.is_floating_point() else torch.long
-        flat = torch.cat([tensor.reshape(-1).to(place, kind) for tensor in tensors])
-        with _contact():
+        device = "cpu" if first.device.type == "mps" else first.device  # gloo cannot reach MPS
+        dtype = first.dtype if first.is_floating_point() else torch.long
+        flat = torch.cat([tensor.reshape(-1).to(device, dtype) for tensor in tensors])
+        with _reporting_lost_ranks():
             dist.all_reduce(flat)
         for tensor, total in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
             tensor.copy_(total.view(tensor.shape))
 
     def average(self, buffers: Iterable[Tensor]) -> None:
-        """Running statistics are averaged; counters are rank 0's."""
+        """Make buffers equal on all ranks, in place: floats are averaged, and integers are rank 0's."""
         if self.count > 1:
-            kept = [b.mul_(1 / self.count if b.is_floating_point() else self.writes) for b in buffers]
+            contributions = [
+                b.mul_(1 / self.count if b.is_floating_point() else self.writes) for b in buffers
+            ]
             for floating in (True, False):
-                self.sum([buffer for buffer in kept if buffer.is_floating_point() == floating])
+                self.sum([buffer for buffer in contributions if buffer.is_floating_point() == floating])
 
     def any(self, *flags: bool) -> list[bool]:
-        """For each flag, whether any rank has raised it."""
+        """Return, for each flag, whether it is true on any rank."""
         if self.count == 1:
             return list(flags)
         votes = torch.tensor(flags, dtype=torch.float32)
@@ -80,15 +82,15 @@ class Ranks:
         return votes.bool().tolist()
 
     def gather(self, value: T) -> list[T]:
-        """Every rank's value, in the order of the ranks."""
+        """Return every rank's value, in the order of the ranks."""
         values: list[Any] = [value] * self.count
         if self.count > 1:
-            with _contact():
+            with _reporting_lost_ranks():
                 dist.all_gather_object(values, value)
         return values
 
     def first(self, value: T) -> T:
-        """Rank 0's value, on every rank."""
+        """Return rank 0's value on every rank."""
         return self.gather(value if self.writes else None)[0]  # type: ignore[return-value]
 
 
@@ -97,7 +99,7 @@ ALONE = Ranks()
 
 @contextmanager
 def apart() -> Iterator[None]:
-    """Within this, `Ranks.join` meets no one: each rank trains a run of its own."""
+    """Make `Ranks.join` return a group of one inside this block, so that each rank trains its own run."""
     token = _apart.set(True)
     try:
         yield
@@ -106,7 +108,8 @@ def apart() -> Iterator[None]:
 
 
 @contextmanager
-def _contact() -> Iterator[None]:
+def _reporting_lost_ranks() -> Iterator[None]:
+    """Turn the failure of a collective operation into an error that says another rank has stopped."""
     try:
         yield
     except RuntimeError as error:

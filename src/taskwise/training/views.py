@@ -1,4 +1,4 @@
-"""Inputs as a training step sees them."""
+"""Loading a training step's inputs, with data augmentation."""
 
 from collections.abc import Collection
 
@@ -12,7 +12,11 @@ from taskwise.data.pool import Pool
 def augmented(
     pool: Pool, rows: Tensor, kinds: Collection[str], keys: Keys, class_keys: Keys, device: torch.device
 ) -> Tensor:
-    """These rows on the device, with those kinds of augmentation drawn from each one's keys."""
+    """Load `rows` onto the device and apply the augmentations named in `kinds`.
+
+    `keys` seeds each row's own random draws. `class_keys` seeds those that must be the same for all rows of a
+    class, such as a rotation that defines a new class.
+    """
     if not kinds:
         return pool.load(rows, device)
     return pool.format.augmented(pool.raw(rows, device), kinds, keys, class_keys)

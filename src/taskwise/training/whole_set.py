@@ -1,4 +1,4 @@
-"""Pretraining: a cosine classifier over all training classes at once."""
+"""Pretraining of an encoder with a cosine classifier over all training classes at once."""
 
 from typing import final
 
@@ -16,12 +16,15 @@ from taskwise.models.metalearner import MetaLearner
 from taskwise.training.ranks import Ranks
 from taskwise.training.views import augmented
 
-_SCALE = 10.0
+_SCALE = 10.0  # the factor that turns cosine similarities into logits
 
 
 @final
 class WholeSet(nn.Module):
-    """Every image is compared with every class, where an episode compares it with a few."""
+    """The pretraining loss: ordinary cross-entropy over all training classes, on batches of images.
+
+    Each image is compared with a learned centre of every class, where an episode has only a few classes.
+    """
 
     def __init__(self, pool: AnyPool, meta: MetaLearner, config: Config) -> None:
         super().__init__()
@@ -38,12 +41,12 @@ class WholeSet(nn.Module):
             self.centres = nn.Linear(meta.problem.features, len(pool.members), bias=False).weight
 
     def forward(self, encoder: nn.Module, index: int, ranks: Ranks) -> Tensor:
-        """This rank's share of step `index`'s loss."""
+        """Return this rank's part of the loss of step `index`. The parts sum to the batch's mean loss."""
         training, device = self._config.training, self.centres.device
-        numbers = ranks.share(np.arange(training.pretrain_batch)) + index * training.pretrain_batch
-        picks = self._shuffled(numbers)
-        keys = derive(self._config.seed, "augment whole set", numbers)
-        kinds = set(training.augment) - {"rotations", "mirrors"}  # these would make classes that it lacks
+        positions = ranks.share(np.arange(training.pretrain_batch)) + index * training.pretrain_batch
+        picks = self._shuffled(positions)
+        keys = derive(self._config.seed, "augment whole set", positions)
+        kinds = set(training.augment) - {"rotations", "mirrors"}  # these make new classes, with no centre
         images = augmented(self._pool, torch.from_numpy(self._rows[picks]), kinds, keys, keys, device)
         with in_precision(training.mixed_precision, images.shape[1:], device):
             features = encoder(images)
@@ -51,12 +54,15 @@ class WholeSet(nn.Module):
         classes = upload(torch.from_numpy(self._classes[picks]), device)
         return nn.functional.cross_entropy(logits, classes, reduction="sum") / training.pretrain_batch
 
-    def _shuffled(self, numbers: np.ndarray) -> np.ndarray:
-        """Each epoch visits every image once, in an order of its own."""
-        epochs, places = np.divmod(numbers, len(self._rows))
-        seed, count, known = self._config.seed, len(self._rows), self._orders
+    def _shuffled(self, positions: np.ndarray) -> np.ndarray:
+        """Map positions in the endless stream of training images to indices into `_rows`.
+
+        Each epoch visits every image once, in its own random order. Only the orders in use are cached.
+        """
+        epochs, offsets = np.divmod(positions, len(self._rows))
+        seed, count, cached = self._config.seed, len(self._rows), self._orders
         self._orders = {
-            epoch: known[epoch] if epoch in known else generator(seed, "epoch", epoch).permutation(count)
+            epoch: cached[epoch] if epoch in cached else generator(seed, "epoch", epoch).permutation(count)
             for epoch in np.unique(epochs).tolist()
         }
-        return np.array([self._orders[epoch][place] for epoch, place in zip(epochs, places, strict=True)])
+        return np.array([self._orders[epoch][place] for epoch, place in zip(epochs, offsets, strict=True)])

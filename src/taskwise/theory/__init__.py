@@ -1,4 +1,4 @@
-"""The papers' bounds as functions, a bound from held-out tasks, and their ingredients measured on a run."""
+"""Generalisation bounds: those of the two papers, one from held-out tasks, and their measured inputs."""
 
 from taskwise.theory import chen, shu
 from taskwise.theory.held_out import held_out_bound

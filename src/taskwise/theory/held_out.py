@@ -1,4 +1,4 @@
-"""A bound that is not vacuous, because it uses tasks that training never saw."""
+"""Bounds on the expected loss from tasks that training never saw. These are tight enough to be useful."""
 
 import math
 
@@ -11,37 +11,42 @@ from scipy.special import rel_entr
 def held_out_bound(
     losses: ArrayLike, bound: float, tasks: ArrayLike | None = None, delta: float = 0.05
 ) -> float:
-    """With probability 1 − δ, the expected loss on a new task, clipped at `bound`, is at most this.
+    """Return a bound that the expected clipped loss on a new task stays below with probability 1 − δ.
 
-    Episodes of one task count once, as their mean. This is Hoeffding's (1963) Theorem 1 in its
-    relative-entropy form, which is never wider than mean + M √(ln(1/δ) / 2n).
+    Episodes of one task are not independent, so they are averaged and count once. The bound is Hoeffding's
+    (1963) Theorem 1 in its relative-entropy form. For n tasks it is never above mean + M √(ln(1/δ) / 2n).
 
     Args:
-        losses: One for each held-out episode.
-        tasks: The task that each was drawn from. By default each is a task of its own.
+        losses: The loss of each held-out episode.
+        bound: M, the value at which losses are clipped.
+        tasks: The task that each episode was drawn from. By default each episode is a separate task.
+        delta: δ, the probability that the bound fails.
     """
-    shares = np.clip(np.asarray(losses, float) / bound, 0, 1)
+    scaled = np.clip(np.asarray(losses, float) / bound, 0, 1)
     if tasks is not None:
-        which = np.unique_inverse(np.asarray(tasks)).inverse_indices
-        shares = np.bincount(which, shares) / np.bincount(which)
-    return bound * _upper(float(shares.mean()), len(shares), delta)
+        task_index = np.unique_inverse(np.asarray(tasks)).inverse_indices
+        scaled = np.bincount(task_index, scaled) / np.bincount(task_index)
+    return bound * _kl_upper_bound(float(scaled.mean()), len(scaled), delta)
 
 
 def held_out_class_bound(errors: ArrayLike, classes: int, ways: int, delta: float = 0.05) -> float:
-    """The same for error rates on episodes that share a few held-out classes.
+    """Return such a bound on the error rate, from episodes that all draw on a few held-out classes.
 
-    The mean over all sets of `ways` classes is a U-statistic, worth ⌊classes / ways⌋ independent tasks
-    (Hoeffding, section 5). Half of δ goes to having scored only some of those episodes.
+    The mean error over all sets of `ways` classes is a U-statistic, which concentrates like a mean of
+    ⌊classes / ways⌋ independent tasks (Hoeffding, section 5). Only a sample of those sets was scored, so the
+    bound is applied twice, with δ / 2 each: from the sample to all sets, and from there to new classes.
     """
     rates = np.asarray(errors, float)
-    return _upper(_upper(float(rates.mean()), len(rates), delta / 2), max(classes // ways, 1), delta / 2)
+    return _kl_upper_bound(
+        _kl_upper_bound(float(rates.mean()), len(rates), delta / 2), max(classes // ways, 1), delta / 2
+    )
 
 
-def _upper(mean: float, count: int, delta: float) -> float:
-    """The largest p with count · KL(mean ‖ p) ≤ ln(1/δ)."""
+def _kl_upper_bound(mean: float, count: int, delta: float) -> float:
+    """Return the largest p with count · KL(mean ‖ p) ≤ ln(1/δ), where KL is between Bernoulli variables."""
 
     def excess(p: float) -> float:
         return float(rel_entr(mean, p) + rel_entr(1 - mean, 1 - p)) - math.log(1 / delta) / count
 
-    top = 1 - 1e-12
-    return 1.0 if not mean < top or excess(top) < 0 else float(brentq(excess, mean, top))
+    almost_one = 1 - 1e-12
+    return 1.0 if not mean < almost_one or excess(almost_one) < 0 else float(brentq(excess, mean, almost_one))

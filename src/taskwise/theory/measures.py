@@ -1,4 +1,8 @@
-"""The bounds' ingredients, measured. Maxima are over the episodes drawn, so are estimates from below."""
+"""Measurements of the quantities that appear in the bounds.
+
+A supremum is measured as a maximum over the episodes drawn, so it is an estimate from below. In the shapes, R
+is the number of stacked runs, which is 1 for an ordinary run.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -13,39 +17,46 @@ from taskwise.evaluation.episodes import Scorer, scores
 
 
 def clipped_losses(scorer: Scorer, features: Episodes, bound: float) -> tuple[Tensor, Examples]:
-    """Each query's loss, cut off at `bound`, and the queries."""
-    outputs, asked = scorer.predict(features)
-    return scores(outputs, asked)["loss"].clamp_max(bound), asked
+    """Return each query's loss, clipped at `bound`, and the queries themselves."""
+    outputs, queries = scorer.predict(features)
+    return scores(outputs, queries)["loss"].clamp_max(bound), queries
 
 
 def episode_losses(scorer: Scorer, source: Source, count: int, bound: float) -> np.ndarray:
-    """(R, count) mean query losses. Their differences between two trainings measure outer stability."""
+    """Return the (R, count) mean clipped query losses of `count` episodes.
+
+    Outer stability is measured as their change when one training task is left out.
+    """
     means = []
     for episodes in scorer.batches(source, count):
-        losses, asked = clipped_losses(scorer, scorer.features(episodes), bound)
-        means.append(asked.mean(losses).view(scorer.meta.runs or 1, -1))
+        losses, queries = clipped_losses(scorer, scorer.features(episodes), bound)
+        means.append(queries.mean(losses).view(scorer.meta.runs or 1, -1))
     return torch.cat(means, 1).cpu().double().numpy()
 
 
 def inner_changes(scorer: Scorer, source: Source, count: int, bound: float) -> np.ndarray:
-    """(R, count): the most that a query's loss changes when the first support example is left out."""
+    """Measure inner stability, as (R, count) values.
+
+    Each is the largest change in a query's clipped loss when the episode's first support example is left out.
+    """
     changes = []
     for episodes in scorer.batches(source, count):
         features = scorer.features(episodes)
         mask = features.support.mask.clone()
         mask[:, 0] = False
-        fewer = replace(features, support=replace(features.support, mask=mask))
-        (before, asked), (after, _) = (
-            clipped_losses(scorer, episodes, bound) for episodes in (features, fewer)
+        without_first = replace(features, support=replace(features.support, mask=mask))
+        (before, queries), (after, _) = (
+            clipped_losses(scorer, episodes, bound) for episodes in (features, without_first)
         )
-        changes.append(((before - after).abs() * asked.mask).amax(1).view(scorer.meta.runs or 1, -1))
+        changes.append(((before - after).abs() * queries.mask).amax(1).view(scorer.meta.runs or 1, -1))
     return torch.cat(changes, 1).cpu().double().numpy()
 
 
 def gaussian_complexity(support: Examples, head_norm: float, draws: int = 200) -> float:
-    """E sup (1/m) Σ_ik g_ik w_kᵀh(x_i) over ‖w_k‖ ≤ M, by Monte Carlo, averaged over the tasks.
+    """Estimate the heads' Gaussian complexity, E sup (1/m) Σ_ik g_ik w_kᵀh(x_i) over ‖w_k‖ ≤ M.
 
-    The supremum has the closed form M Σ_k ‖Σ_i g_ik h(x_i)‖ / m, so only the expectation is sampled.
+    M is `head_norm` and the g_ik are standard normal. The supremum is M Σ_k ‖Σ_i g_ik h(x_i)‖ / m, so only
+    the expectation is sampled. The result is averaged over the tasks.
     """
     features = (support.inputs * support.mask[..., None]).cpu()
     with seeded("gaussian complexity"):
@@ -55,9 +66,9 @@ def gaussian_complexity(support: Examples, head_norm: float, draws: int = 200) -
 
 
 def layer_sizes(trained: nn.Module, initial: nn.Module) -> dict[str, Any]:
-    """Each weight matrix's Frobenius norm, distance from its start, and number of columns.
+    """Return each weight matrix's Frobenius norm, distance from its initial value, and number of columns.
 
-    One that is all zeros, such as an unused mask token, is no layer, and would zero a product of norms.
+    A matrix of zeros, such as an unused mask token, is skipped: it would make the product of the norms 0.
     """
     start = dict(initial.named_parameters())
     matrices = {name: w for name, w in trained.named_parameters() if w.ndim > 1 and w.any()}
@@ -70,18 +81,19 @@ def layer_sizes(trained: nn.Module, initial: nn.Module) -> dict[str, Any]:
 
 
 def discrepancy(first: tuple[Tensor, Tensor], second: tuple[Tensor, Tensor], head_norm: float) -> float:
-    """Shu's d_F = sup over heads of |R_first(f) − R_second(f)|, for the loss 1 − p(true class).
+    """Estimate Shu's d_F = sup over heads f of |R_first(f) − R_second(f)|, for the loss 1 − p(true class).
 
-    Each domain is (features, classes). A linear head of at most that norm is fitted to widen the
-    difference on half of the examples and scored on the other half, so this is an estimate from below.
+    Each domain is a pair of features and classes. A linear head of norm at most `head_norm` is fitted to
+    maximise the difference on half of the examples, and is scored on the other half. The result is an
+    estimate from below.
     """
     classes = int(max(first[1].max(), second[1].max())) + 1
 
     def difference(head: Tensor, half: int) -> Tensor:
-        chances = [
+        true_class_probabilities = [
             (x[half::2] @ head).softmax(1).gather(1, y[half::2, None]).mean() for x, y in (first, second)
         ]
-        return chances[0] - chances[1]
+        return true_class_probabilities[0] - true_class_probabilities[1]
 
     largest = 0.0
     for sign in (1, -1):

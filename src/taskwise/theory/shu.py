@@ -1,7 +1,8 @@
-"""Shu, Meng and Xu (2023): the excess transfer risk, by Gaussian complexity.
+"""Bounds of Shu, Meng and Xu (2023) on the excess risk on a new task, in terms of Gaussian complexity.
 
-H is the class of encoders and F that of heads. The networks of Theorems 4 and 5 have no biases, batch
-normalisation or shortcuts, so for real ones these numbers are diagnostics and not certificates.
+H is the class of encoders, F the class of heads, and G(·) the Gaussian complexity of a class. Theorems 4 and
+5 assume networks without biases, batch normalisation or shortcuts. For real networks their values are
+therefore diagnostics, not guarantees.
 """
 
 import math
@@ -23,7 +24,7 @@ class Loss:
     delta: float = 0.05
 
     def deviation(self, examples: float) -> float:
-        """6B √(ln(2/δ) / examples)."""
+        """Return the concentration term 6B √(ln(2/δ) / examples)."""
         return 6 * self.bound * math.sqrt(math.log(2 / self.delta) / examples)
 
 
@@ -43,12 +44,13 @@ def task_average_excess(
     loss: Loss,
     discrepancy: float = 0.0,
 ) -> float:
-    """Theorem 2: on the T training tasks, with m_t `shots` and n_t `queries`, N = Σ n_t, the excess is ≤
+    """Theorem 2: the excess risk averaged over the T training tasks is at most
 
         768L ln(4N) L(F) G(H) + 6L G(F) + 4d + (6B/T) √(Σ 1/n_t) √(ln(2/δ)/2)
         + (6B/T) Σ √(ln(2/δ)/m_t) + (12L Dis / N²) √(Σ 1/(β_t T)),   β_t = n_t T / N.
 
-    G(F) and the support/query `discrepancy` d are means over the tasks; Dis is the `diameter`.
+    Task t has m_t `shots` and n_t `queries`, and N = Σ n_t. L(F) is the heads' Lipschitz constant and Dis the
+    `diameter` of the predictions. G(F) and the support/query `discrepancy` d are means over the tasks.
     """
     tasks, total, inverse = len(queries), sum(queries), sum(1 / n for n in queries)
     return (
@@ -70,13 +72,20 @@ def transfer_excess(
     beta: float = 0.0,
     discrepancy: float = 0.0,
 ) -> float:
-    """Theorem 3: on a new task, α · (Theorem 2's excess) + β + 6L G(F) + 2d + 6B √(ln(2/δ) / m)."""
+    """Theorem 3: a new task's excess risk is at most α E + β + 6L G(F) + 2d + 6B √(ln(2/δ) / m).
+
+    E is `task_average`, from Theorem 2. α and β say how diverse the training tasks are (see
+    `diversity_factor`), and d is the `discrepancy` between the new task's support and queries.
+    """
     of_new_task = 6 * loss.lipschitz * head_complexity + 2 * discrepancy + loss.deviation(shots)
     return alpha * task_average + beta + of_new_task
 
 
 def diversity(heads: np.ndarray) -> float:
-    """Σ_k σ_d(P_kᵀP_k / T) for heads (T, d, K): how well the tasks cover the weakest direction."""
+    """Return Σ_k σ_d(P_kᵀP_k / T), which says how well T tasks' heads cover their weakest direction.
+
+    `heads` is (T, d, K), P_k is its slice for output k, and σ_d is the smallest singular value.
+    """
     tasks, features, _ = heads.shape
     if tasks < features:
         return 0.0
@@ -85,7 +94,7 @@ def diversity(heads: np.ndarray) -> float:
 
 
 def diversity_factor(head_norm: float, spread: float) -> float:
-    """Propositions 1 and 3: α = M² / `diversity`, and β = 0.
+    """Propositions 1 and 3: Theorem 3 holds with β = 0 and α = M² / `spread`, the result of `diversity`.
 
     The paper has M, but the supremum of wᵀΛw over ‖w‖ ≤ M is M² σ₁(Λ).
     """
@@ -93,7 +102,10 @@ def diversity_factor(head_norm: float, spread: float) -> float:
 
 
 def norm_rademacher(radius: float, norms: Sequence[float], examples: int) -> float:
-    """Theorem 4 (Golowich et al.): R (√(2 ln2 · depth) + 1) Π B_i / √N, for Frobenius `norms` B_i."""
+    """Theorem 4 (Golowich et al.): the Rademacher complexity is at most R (√(2 ln2 · depth) + 1) Π B_i / √N.
+
+    R is the largest input norm, B_i the Frobenius norm of layer i, and N the number of examples.
+    """
     return radius * (math.sqrt(2 * math.log(2) * len(norms)) + 1) * math.prod(norms) / math.sqrt(examples)
 
 
@@ -107,7 +119,8 @@ def distance_rademacher(
 ) -> float:
     """Theorem 5 (Gouk et al.): 2√2 d R Σ_j D_j / (2B_j Π_{i≤j} √c_i) · Π_j 2B_j √c_j / √N.
 
-    D_j is layer j's distance from its initial weights, which is what L2-SP keeps small.
+    This bounds the Rademacher complexity of a network with d features. Layer j has norm B_j, c_j columns, and
+    distance D_j from its initial weights. L2-SP keeps that distance small.
     """
     roots, doubled = np.sqrt(columns), 2 * np.array(norms)
     total = (distances / (doubled * np.cumprod(roots))).sum() * (doubled * roots).prod()
@@ -115,13 +128,16 @@ def distance_rademacher(
 
 
 def head_gaussian(head_norm: float, feature_norm: float, shots: int, ways: int = 1) -> float:
-    """Equation 14: G(F) ≤ K M max‖h(x)‖ / √m. Norm lowers M, and Tanh caps ‖h(x)‖ at √d."""
+    """Equation 14: G(F) ≤ K M max‖h(x)‖ / √m, for K ways, m shots and heads of norm at most M.
+
+    The Norm regularizer lowers M, and the Tanh regularizer caps ‖h(x)‖ at √d.
+    """
     return ways * head_norm * feature_norm / math.sqrt(shots)
 
 
 @dataclass(frozen=True)
 class Ingredients:
-    """What the transfer bounds are made of. Each of T `tasks` has m `shots` and n `queries` in all.
+    """The inputs of the transfer bounds, for T `tasks` that each have m `shots` and n `queries`.
 
     Attributes:
         radius: R, the largest input norm.
@@ -164,11 +180,13 @@ def classification_transfer(
     return _transfer(parts, loss, rademacher, source_discrepancy, target_discrepancy)
 
 
-def _transfer(parts: Ingredients, loss: Loss, rademacher: float, sources: float, target: float) -> float:
+def _transfer(
+    parts: Ingredients, loss: Loss, rademacher: float, source_discrepancy: float, target_discrepancy: float
+) -> float:
     encoder = 2 * math.sqrt(math.log(parts.tasks * parts.queries)) * rademacher
     head = head_gaussian(parts.head_norm, parts.feature_norm, parts.shots, parts.ways)
     sizes = [parts.shots] * parts.tasks, [parts.queries] * parts.tasks
     diameter = 4 * parts.head_norm * parts.feature_norm
-    average = task_average_excess(encoder, head, parts.head_norm, *sizes, diameter, loss, sources)
+    average = task_average_excess(encoder, head, parts.head_norm, *sizes, diameter, loss, source_discrepancy)
     alpha = diversity_factor(parts.head_norm, parts.diversity)
-    return transfer_excess(alpha, average, head, parts.shots, loss, discrepancy=target)
+    return transfer_excess(alpha, average, head, parts.shots, loss, discrepancy=target_discrepancy)

@@ -155,9 +155,8 @@ class _ClassStatistics:
         present = counts[..., None] > _LEAST_COUNT
         means = class_weights.mT @ rows / counts[..., None].where(present, 1)
         centre = means.sum(1, keepdim=True) / present.sum(1, keepdim=True).clamp_min(1)
-        return cls(
-            class_weights, counts, centre, means - centre, rows - one_hot @ means, precise(psi["shrinkage"])
-        )
+        residuals = rows - one_hot @ means
+        return cls(class_weights, counts, centre, means - centre, residuals, precise(psi["shrinkage"]))
 
     def times_precision(self, vectors: Tensor) -> Tensor:
         """Multiply (B, M, d) vectors by P = (I + S / shrinkage)⁻¹.

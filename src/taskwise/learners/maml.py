@@ -129,9 +129,8 @@ class Maml(Learner, nn.Module):
 
         def objective(flat: Tensor) -> Tensor:
             tensors = unpack(flat)
-            total = (
-                losses(self._run(tensors, support.inputs, support.mask)[0], support) * loss_weights
-            ).sum()
+            outputs, _ = self._run(tensors, support.inputs, support.mask)
+            total = (losses(outputs, support) * loss_weights).sum()
             return total if norm is None else total + (norm * tensors["head.weight"].square()).sum()
 
         flat = torch.cat([value.flatten(1) for value in start.values()], 1)

@@ -44,17 +44,17 @@ class Ridge(ClosedFormLearner):
             self.hyperparameters["temperature"] = Hyperparameter(temperature)
 
     def fit(self, support: Examples, psi: Psi) -> Predictor:
-        x, from_prior = self._model.design(support, psi)
+        x, expected = self._model.design(support, psi)
         penalty = psi["penalty"] + support.mask.sum(1) * psi["norm"]
-        fitted = solve_ridge(x, support.dense_targets() - from_prior, support.mask * psi["weights"], penalty)
+        fitted = solve_ridge(x, support.dense_targets() - expected, support.mask * psi["weights"], penalty)
         return self._model.predictor(fitted, psi, _temperature(psi))
 
     def leave_one_out(self, support: Examples, psi: Psi) -> Tensor:
-        x, from_prior = self._model.design(support, psi)
+        x, expected = self._model.design(support, psi)
         y = support.dense_targets()
         penalty = psi["penalty"] + (support.mask.sum(1) - 1).clamp_min(0) * psi["norm"]
         return (
-            y - held_out_residuals(x, y - from_prior, support.mask * psi["weights"], penalty)
+            y - held_out_residuals(x, y - expected, support.mask * psi["weights"], penalty)
         ) * _temperature(psi)
 
 

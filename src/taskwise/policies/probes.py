@@ -51,9 +51,8 @@ class Probes(nn.Module):
         residuals = residuals.unflatten(0, (tasks, probes)).transpose(1, 2)  # (B, N, P, outputs)
         squared_errors = residuals.square().sum(3) * support.mask[..., None]
         count = support.mask.sum(1, keepdim=True).to(x.dtype)
-        task_statistics = torch.cat(
-            [(squared_errors.sum(1) / count.clamp_min(1) + 1e-3).log() / 2, count.log1p()], 1
-        )
+        log_rmse = (squared_errors.sum(1) / count.clamp_min(1) + 1e-3).log() / 2
+        task_statistics = torch.cat([log_rmse, count.log1p()], 1)
         if support.classes is None:
             penalty = self.log_penalties[0].exp().expand(tasks)
             slopes = solve_ridge(x, y, support.mask.to(x.dtype), penalty)[..., 0]
@@ -69,18 +68,12 @@ def _class_statistics(scores: Tensor, labels: Tensor, classes: Tensor) -> list[T
     """Return each example's statistics in classification, from its leave-one-out `scores` (B, N, P, K).
 
     For each probe they are the score of the example's own class, the best other class's score, the margin
-    between them, and the own score minus its mean over the class. The last is the log of the class's size.
+    between them, and the own score minus its mean over the class. One more is the log of the class's size.
     None depends on the order of the classes. The factors 4 and 8 only scale the inputs of the network.
     """
-    own_score = (scores * labels[:, :, None]).sum(3)
+    own = (scores * labels[:, :, None]).sum(3)
     rivals = classes[:, None, None] & (labels[:, :, None] == 0)
-    rival_score = scores.masked_fill(~rivals, -1.0).amax(3)
+    rival = scores.masked_fill(~rivals, -1.0).amax(3)
     class_sizes = (labels @ labels.sum(1)[..., None]).clamp_min(1)
-    class_mean_score = labels @ (labels.mT @ own_score) / class_sizes
-    return [
-        4 * own_score,
-        4 * rival_score,
-        8 * (own_score - rival_score),
-        8 * (own_score - class_mean_score),
-        class_sizes.log(),
-    ]
+    class_mean = labels @ (labels.mT @ own) / class_sizes
+    return [4 * own, 4 * rival, 8 * (own - rival), 8 * (own - class_mean), class_sizes.log()]

@@ -26,7 +26,7 @@ def held_out_bound(
     if tasks is not None:
         task_index = np.unique_inverse(np.asarray(tasks)).inverse_indices
         scaled = np.bincount(task_index, scaled) / np.bincount(task_index)
-    return bound * _kl_upper_bound(float(scaled.mean()), len(scaled), delta)
+    return bound * _kl_bound(float(scaled.mean()), len(scaled), delta)
 
 
 def held_out_class_bound(errors: ArrayLike, classes: int, ways: int, delta: float = 0.05) -> float:
@@ -37,12 +37,12 @@ def held_out_class_bound(errors: ArrayLike, classes: int, ways: int, delta: floa
     bound is applied twice, with δ / 2 each: from the sample to all sets, and from there to new classes.
     """
     rates = np.asarray(errors, float)
-    return _kl_upper_bound(
-        _kl_upper_bound(float(rates.mean()), len(rates), delta / 2), max(classes // ways, 1), delta / 2
+    return _kl_bound(
+        _kl_bound(float(rates.mean()), len(rates), delta / 2), max(classes // ways, 1), delta / 2
     )
 
 
-def _kl_upper_bound(mean: float, count: int, delta: float) -> float:
+def _kl_bound(mean: float, count: int, delta: float) -> float:
     """Return the largest p with count · KL(mean ‖ p) ≤ ln(1/δ), where KL is between Bernoulli variables."""
 
     def excess(p: float) -> float:

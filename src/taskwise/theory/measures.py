@@ -90,10 +90,10 @@ def discrepancy(first: tuple[Tensor, Tensor], second: tuple[Tensor, Tensor], hea
     classes = int(max(first[1].max(), second[1].max())) + 1
 
     def difference(head: Tensor, half: int) -> Tensor:
-        true_class_probabilities = [
+        p_true = [
             (x[half::2] @ head).softmax(1).gather(1, y[half::2, None]).mean() for x, y in (first, second)
         ]
-        return true_class_probabilities[0] - true_class_probabilities[1]
+        return p_true[0] - p_true[1]
 
     largest = 0.0
     for sign in (1, -1):

@@ -180,13 +180,12 @@ def classification_transfer(
     return _transfer(parts, loss, rademacher, source_discrepancy, target_discrepancy)
 
 
-def _transfer(
-    parts: Ingredients, loss: Loss, rademacher: float, source_discrepancy: float, target_discrepancy: float
-) -> float:
+def _transfer(parts: Ingredients, loss: Loss, rademacher: float, d_sources: float, d_target: float) -> float:
+    """Chain Theorems 2 and 3, given the encoder's Rademacher complexity and the two discrepancies d."""
     encoder = 2 * math.sqrt(math.log(parts.tasks * parts.queries)) * rademacher
     head = head_gaussian(parts.head_norm, parts.feature_norm, parts.shots, parts.ways)
     sizes = [parts.shots] * parts.tasks, [parts.queries] * parts.tasks
     diameter = 4 * parts.head_norm * parts.feature_norm
-    average = task_average_excess(encoder, head, parts.head_norm, *sizes, diameter, loss, source_discrepancy)
+    average = task_average_excess(encoder, head, parts.head_norm, *sizes, diameter, loss, d_sources)
     alpha = diversity_factor(parts.head_norm, parts.diversity)
-    return transfer_excess(alpha, average, head, parts.shots, loss, discrepancy=target_discrepancy)
+    return transfer_excess(alpha, average, head, parts.shots, loss, discrepancy=d_target)

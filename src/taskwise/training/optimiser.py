@@ -20,13 +20,11 @@ def rate_factor(config: TrainingConfig, position: float) -> float:
     It is the factor of the last milestone passed, times the warm-up and the linear or cosine decay unless the
     schedule is constant. `position` can be fractional, because timed training follows the clock.
     """
-    progress = position / max(config.steps, 1)
-    factor = next(
-        (factor for share, factor in sorted(config.milestones, reverse=True) if progress >= share), 1.0
-    )
+    done = position / max(config.steps, 1)
+    factor = next((factor for share, factor in sorted(config.milestones, reverse=True) if done >= share), 1.0)
     if config.schedule == "constant":
         return factor
-    decay = 1 - progress if config.schedule == "linear" else (1 + math.cos(math.pi * progress)) / 2
+    decay = 1 - done if config.schedule == "linear" else (1 + math.cos(math.pi * done)) / 2
     return factor * min(1.0, (position + 1) / max(_WARM_UP * config.steps, 1)) * decay
 
 

@@ -67,11 +67,9 @@ class Ranks:
     def average(self, buffers: Iterable[Tensor]) -> None:
         """Make buffers equal on all ranks, in place: floats are averaged, and integers are rank 0's."""
         if self.count > 1:
-            contributions = [
-                b.mul_(1 / self.count if b.is_floating_point() else self.writes) for b in buffers
-            ]
+            parts = [b.mul_(1 / self.count if b.is_floating_point() else self.writes) for b in buffers]
             for floating in (True, False):
-                self.sum([buffer for buffer in contributions if buffer.is_floating_point() == floating])
+                self.sum([buffer for buffer in parts if buffer.is_floating_point() == floating])
 
     def any(self, *flags: bool) -> list[bool]:
         """Return, for each flag, whether it is true on any rank."""

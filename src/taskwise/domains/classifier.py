@@ -1,4 +1,4 @@
-"""An extractor with its heads, and the labelled inputs that it trains on."""
+"""The network that domain methods train, and the source domains' examples that it trains on."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,15 @@ from taskwise.training.views import augmented
 
 @dataclass(frozen=True)
 class Batch:
-    """`share` is this rank's part of the whole batch, by which its mean loss is scaled."""
+    """This rank's part of a batch of examples from one source domain.
+
+    Attributes:
+        inputs: The extractor's inputs.
+        classes: Each example's class, as an index into the outputs of its domain's head.
+        domain: The index of the source domain.
+        share: The fraction of the whole batch that this rank holds. Its mean loss is multiplied by this, so
+            that the sum over ranks is the whole batch's mean.
+    """
 
     inputs: Tensor
     classes: Tensor
@@ -31,14 +39,14 @@ class Batch:
 
 @final
 class Classifier(nn.Module):
-    """One linear head for all domains, or one for each.
+    """A feature extractor with one linear head for all domains, or one for each.
 
     Args:
-        extractor: Maps inputs to features.
-        features: How many features it makes.
+        extractor: The network that maps inputs to features.
+        features: The number of features.
         classes: The number of classes of each head.
-        gain: Scales the heads' random start.
-        mixed: As `training.mixed_precision`.
+        gain: The scale of the heads' random initial weights.
+        mixed: Whether the extractor runs in mixed precision.
     """
 
     def __init__(
@@ -58,39 +66,43 @@ class Classifier(nn.Module):
         self.heads = nn.ModuleList(heads)
 
     def head(self, domain: int) -> nn.Module:
-        """The head that this domain's examples go to."""
+        """Return the head that classifies this source domain's examples."""
         return self.heads[domain % len(self.heads)]
 
     def trainable(self) -> dict[str, Tensor]:
-        """The extractor's weights that training changes, by name."""
+        """Return the extractor's trainable weights by name."""
         return {name: weight for name, weight in self.extractor.named_parameters() if weight.requires_grad}
 
     def extract(self, batches: Sequence[Batch], weights: Mapping[str, Tensor] | None = None) -> list[Tensor]:
-        """Each batch's features, from one pass. With `weights` it is virtual, and changes no statistics."""
+        """Return each batch's features, from one forward pass over all of them.
+
+        If `weights` is given, the pass is *virtual*: those tensors stand in for the extractor's own of the
+        same names, and its running statistics are left unchanged.
+        """
         inputs = torch.cat([batch.inputs for batch in batches])
         with in_precision(self.mixed, inputs.shape[1:], inputs.device):
-            features = self.extractor(inputs) if weights is None else self._virtual(inputs, weights)
+            features = self.extractor(inputs) if weights is None else self._virtual_forward(inputs, weights)
         return list(features.split([len(batch.inputs) for batch in batches]))
 
-    def _virtual(self, inputs: Tensor, weights: Mapping[str, Tensor]) -> Tensor:
+    def _virtual_forward(self, inputs: Tensor, weights: Mapping[str, Tensor]) -> Tensor:
         tensors = {name: buffer.clone() for name, buffer in self.extractor.named_buffers()} | dict(weights)
         places = places_of_tensors(self.extractor).items()
         placed = {place: tensors[name] for place, name in places if name in tensors}
         return functional_call(self.extractor, placed, (inputs,), tie_weights=False)
 
     def losses(self, batches: Sequence[Batch], features: Sequence[Tensor]) -> Tensor:
-        """Each batch's mean cross-entropy."""
+        """Return each batch's mean cross-entropy under its domain's head."""
         pairs = zip(batches, features, strict=True)
         return torch.stack([nn.functional.cross_entropy(self.head(b.domain)(f), b.classes) for b, f in pairs])
 
     def loss(self, batches: Sequence[Batch], weights: Mapping[str, Tensor] | None = None) -> Tensor:
-        """This rank's share of the batches' summed losses. `weights` is as for `extract`."""
+        """Return this rank's share of the sum of the batches' mean losses. `weights` is as for `extract`."""
         return self.losses(batches, self.extract(batches, weights)).sum() * batches[0].share
 
 
 @dataclass(frozen=True)
-class Labelled:
-    """Some rows of a pool, and their class positions."""
+class LabelledRows:
+    """Row numbers in a pool, and each row's class as an index into the outputs of its domain's head."""
 
     rows: np.ndarray
     classes: np.ndarray
@@ -98,38 +110,42 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Sources:
-    """All that training may see. No target's row or label is in here.
+    """The source domains' examples, which are all that training uses. No target label is in here.
 
     Attributes:
-        views: The extractor's inputs: the plain view first, then any other fixed views of the same rows.
-        mixed: As `training.mixed_precision`.
+        views: The extractor's inputs: the original images first, then any fixed transformations of them.
+        train: The training split of each source domain.
+        val: The validation split of each source domain.
+        augment: The kinds of random augmentation to apply to training batches.
+        mixed: Whether the extractor runs in mixed precision.
     """
 
     views: Sequence[Pool]
-    train: Sequence[Labelled]
-    val: Sequence[Labelled]
+    train: Sequence[LabelledRows]
+    val: Sequence[LabelledRows]
     augment: Sequence[str]
     device: torch.device
     ranks: Ranks
     mixed: bool = False
 
     def features(self, rows: np.ndarray, extractor: nn.Module) -> Tensor:
-        """The extractor's features of these rows of the plain view, in their order."""
+        """Return the extractor's features of these rows of the first view, in the order of `rows`."""
         ascending = encode_rows(
             replace(self.views[0], members={"": rows}), extractor, self.device, self.mixed
         )
         return torch.from_numpy(ascending[np.argsort(np.argsort(rows))])
 
     def batch(self, domain: int, size: int, *key: int | str) -> Batch:
-        """This rank's share of `size` training examples of one domain, drawn by `key`."""
+        """Draw `size` training examples of one domain from one random view, and return this rank's part.
+
+        The draw depends only on `key` and `domain`. Examples repeat only if the domain has fewer than `size`.
+        """
         examples, keys = self.train[domain], derive(*key, domain)
         drawn = distinct(keys, "rows", len(examples.rows), size)[0]
-        places = self.ranks.share(np.arange(size))
-        picks = np.resize(drawn[drawn >= 0], size)[places]
-        pool, each = self.views[int(integers(keys, "view", 0, len(self.views) - 1)[0])], derive(keys, places)
-        inputs = augmented(
-            pool, torch.from_numpy(examples.rows[picks]), self.augment, each, each, self.device
-        )
-        return Batch(
-            inputs, upload(torch.from_numpy(examples.classes[picks]), self.device), domain, len(picks) / size
-        )
+        positions = self.ranks.share(np.arange(size))
+        picks = np.resize(drawn[drawn >= 0], size)[positions]
+        pool = self.views[int(integers(keys, "view", 0, len(self.views) - 1)[0])]
+        row_keys = derive(keys, positions)
+        rows, classes = torch.from_numpy(examples.rows[picks]), torch.from_numpy(examples.classes[picks])
+        inputs = augmented(pool, rows, self.augment, row_keys, row_keys, self.device)
+        return Batch(inputs, upload(classes, self.device), domain, len(picks) / size)

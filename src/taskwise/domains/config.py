@@ -8,17 +8,21 @@ from taskwise.config import DataConfig, EncoderConfig, Part, Section, TrainingCo
 
 
 class ProtocolConfig(Section):
-    """How domain training is set up, checked and scored.
+    """How domain training is set up, validated and scored.
 
     Attributes:
-        heads: One `shared` head, one head for each `domain`, or `auto`: shared if the sources share classes.
-        head_gain: Scales the heads' random start. At 0, a random head cannot disturb pretrained features.
-        checks: How many times each phase is validated on the sources.
-        cache: Compute a frozen prefix once. Augmentation turns this off.
-        views: Fixed extra views of each image to cache and train on.
-        classifier: What is fitted to the features of a target whose classes are new.
-        shots: For such a target, the numbers of examples a class to try besides its whole training split.
-        probe: Whether to fit the baseline, a linear probe on the untrained encoder.
+        heads: One `shared` head, one head for each `domain`, or `auto`, which shares the head if the average
+            source domain has more than half of all classes.
+        head_gain: The scale of the heads' random initial weights. At 0, the first gradients from an untrained
+            head cannot disturb pretrained features.
+        checks: How many times each phase is validated on the source domains.
+        cache: Whether to compute the output of the encoder's frozen first layers once, and reuse it.
+            Augmentation turns this off.
+        views: Fixed transformations of each image, to cache and train on beside the original.
+        classifier: The classifier that is fitted to the features of a target domain whose classes are new.
+        shots: For such a target, the numbers of examples per class to try besides its whole training split.
+        draws: How many random sets of examples are scored at each of those sizes.
+        probe: Whether to score the baseline of a linear probe on the untrained encoder.
     """
 
     heads: Literal["auto", "shared", "domain"] = "auto"
@@ -33,7 +37,7 @@ class ProtocolConfig(Section):
 
 
 class DomainConfig(Section):
-    """`training.batch` counts the examples of each source domain in a step."""
+    """All settings of a domain run. `training.batch` counts the examples per source domain in a step."""
 
     seed: NonNegativeInt = 0
     method: Part = Part(name="agg")
@@ -44,5 +48,5 @@ class DomainConfig(Section):
     protocol: ProtocolConfig = ProtocolConfig()
 
     def with_steps(self, steps: int) -> Self:
-        """The same settings, for that many steps."""
+        """Return a copy with `training.steps` set to `steps`."""
         return self.model_copy(update={"training": self.training.model_copy(update={"steps": steps})})

@@ -1,4 +1,4 @@
-"""What the steps of all domain methods share."""
+"""The training step, batches and validation that all domain methods share."""
 
 from abc import abstractmethod
 from collections.abc import Iterable
@@ -19,7 +19,10 @@ from taskwise.training import Job, Optimiser
 
 @dataclass(frozen=True)
 class Phase:
-    """What a method works on, and the share of the run's steps that this phase of it takes."""
+    """One stage of a domain method: the classifier, its data and settings, and how long it trains.
+
+    `share` is the fraction of the run's steps that this phase takes. Methods such as AGG have one phase.
+    """
 
     classifier: Classifier
     sources: Sources
@@ -28,15 +31,15 @@ class Phase:
 
     @property
     def steps(self) -> int:
-        """The length of this phase's schedule."""
+        """The number of steps in this phase's schedule."""
         return round(self.share * self.config.training.steps)
 
     def part(self, share: float) -> "Phase":
-        """The same work, for that share of the run's steps."""
+        """Return a copy of this phase that takes the fraction `share` of the run's steps."""
         return replace(self, share=share)
 
     def require_two_sources(self) -> None:
-        """Refuse a method that compares source domains where there is one."""
+        """Raise an error if there is only one source domain, for methods that compare source domains."""
         if len(self.sources.train) < 2:
             raise TaskwiseError(
                 f"{self.config.method.name} learns from how source domains differ, and one is left once the "
@@ -44,7 +47,7 @@ class Phase:
             )
 
     def require_second_derivatives(self) -> None:
-        """Refuse, before any training, an extractor that cannot be differentiated twice."""
+        """Raise an error, before any training, if the extractor cannot be differentiated twice."""
         inputs = self.sources.batch(0, 2 * self.sources.ranks.count, "trial").inputs
         if lacking := lacking_derivative(self.classifier.extractor, inputs, order=2):
             raise TaskwiseError(
@@ -54,7 +57,11 @@ class Phase:
 
 
 class DomainJob(Job):
-    """A phase on the one loop. L2-SP is anchored at the weights that the phase starts from."""
+    """Runs one phase in the training loop. A method subclasses it and implements `learn`.
+
+    L2-SP, if it is on, is anchored at the weights that the phase starts from. A subclass's name is part of
+    the key of its random batches, so renaming it changes the results of seeded and resumed runs.
+    """
 
     def __init__(self, phase: Phase) -> None:
         self.phase, self.classifier, self.ranks = phase, phase.classifier, phase.sources.ranks
@@ -67,13 +74,13 @@ class DomainJob(Job):
             self.ranks,
         )
         self.parts = {"optimiser": self.optimiser}
-        self._anchor = None
+        self._l2sp = None
         if (options := phase.config.regularizers.get("l2sp")) is not None:
-            self._anchor = build_part("regularizers.l2sp", L2SP, options, self.classifier.trainable())
+            self._l2sp = build_part("regularizers.l2sp", L2SP, options, self.classifier.trainable())
 
     @abstractmethod
     def learn(self, index: int) -> Tensor:
-        """Take the step, and return this rank's share of the classification loss."""
+        """Take training step `index`, and return this rank's share of the classification loss."""
 
     def step(self, index: int) -> Tensor:
         device = self.phase.sources.device
@@ -85,15 +92,19 @@ class DomainJob(Job):
         return loss.detach()
 
     def update(self, index: int) -> None:
-        """Apply the classifier's gradients, with L2-SP's."""
-        if self._anchor is not None:
-            (self._anchor(self.classifier.trainable()) / self.ranks.count).backward()
+        """Add L2-SP's gradient, if it is on, to the classifier's gradients, and take an optimiser step."""
+        if self._l2sp is not None:
+            (self._l2sp(self.classifier.trainable()) / self.ranks.count).backward()
         self.optimiser.step(self.position(index))
 
     def batches(
         self, index: int, domains: Iterable[int] | None = None, purpose: str = "train"
     ) -> list[Batch]:
-        """Meta-test batches are half as large, as in the Feature-Critic code."""
+        """Draw step `index`'s batch from each of `domains`, which by default are all source domains.
+
+        Batches for another purpose than `train` are meta-test batches. They are half as large, as in the
+        Feature-Critic code.
+        """
         size = (
             self.training.batch if purpose == "train" else max(self.training.batch // 2, 2, self.ranks.count)
         )
@@ -104,16 +115,16 @@ class DomainJob(Job):
         ]
 
     def shuffled(self, index: int) -> list[int]:
-        """The source domains in the order of step `index`."""
+        """Return the indices of the source domains in a random order that depends on the step."""
         return generator(self.phase.config.seed, "domains", index).permutation(self.domains).tolist()
 
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
-        """The mean over source domains of the error rate on their validation splits."""
+        """Return the error rate on the validation splits, averaged over the source domains."""
         sources, errors = self.phase.sources, []
         for domain, part in enumerate(sources.val):
             if len(part.rows):
                 features = sources.features(part.rows, self.classifier.extractor)
-                answers = self.classifier.head(domain)(features.to(sources.device)).argmax(1).cpu().numpy()
-                errors.append((answers != part.classes).mean())
+                predicted = self.classifier.head(domain)(features.to(sources.device)).argmax(1).cpu().numpy()
+                errors.append((predicted != part.classes).mean())
         return {"validation_error": float(sum(errors) / len(errors))} if errors else {}

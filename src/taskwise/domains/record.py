@@ -1,4 +1,4 @@
-"""What domain training found, and its stored form."""
+"""The results of domain training, and how they are stored in a run's folder."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from taskwise.uncertainty.calibration import Calibration
 
 
 class SharedHead(BaseModel, frozen=True):
-    """The classes of a head that all domains share, and its calibration on the sources."""
+    """The class labels of the head that all domains share, and its calibration on the source domains."""
 
     classes: list[Label]
     calibration: Calibration | None
@@ -31,13 +31,13 @@ class DomainFindings(BaseModel, frozen=True):
     """A domain run's settings and results.
 
     Attributes:
-        config: Every setting.
-        steps: The steps of all phases together.
+        config: All of the run's settings.
+        steps: The total number of steps over all phases.
         validation_accuracy: The mean accuracy on the sources' validation splits.
         targets: Each target's `Evaluation.to_dict()`, with its accuracy at a few shots under `few_shot`.
-        discrepancy: Each pair of domains, with an estimate from below of how far apart they are.
+        discrepancy: Each pair of domains, with its `theory.measures.discrepancy`.
         bound: Shu's bound of section 7.1, or None if it is infinite.
-        head: The shared head, unless each domain has its own.
+        head: The shared head, or None if each domain has its own.
     """
 
     config: DomainConfig
@@ -51,14 +51,14 @@ class DomainFindings(BaseModel, frozen=True):
 
 @dataclass(frozen=True)
 class DomainRecord:
-    """The result of training on source domains.
+    """Everything that a domain run holds: the trained model, its history and its scores.
 
     Attributes:
-        trained: The trained encoder under the prototype learner, which is what adapts.
-        outcome: How training went.
+        trained: The trained encoder with the prototype learner, which `adapt` uses for new classes.
+        outcome: The training history.
         findings: The settings and the scores.
-        right: Whether each scored example of the targets was right, for paired comparisons of runs.
-        head: The shared head as the tensors of an adapted model. It is empty without one.
+        right: Whether each scored target example was classified correctly, for paired comparisons of runs.
+        head: The shared head as the tensors of an adapted model. It is empty if there is no shared head.
     """
 
     trained: Trained
@@ -68,7 +68,7 @@ class DomainRecord:
     head: dict[str, Tensor]
 
     def evaluation(self) -> Evaluation:
-        """The score on the targets, which was measured after training. Several targets are pooled."""
+        """Return the score on the targets that was measured after training. Several targets are pooled."""
         targets, right = self.findings.targets, self.right.cpu().numpy()
         domains = np.repeat(list(targets), [score["episodes"] for score in targets.values()])
         pooled = Evaluation.of_examples(
@@ -87,16 +87,16 @@ class DomainRecord:
         )
 
     def manifest(self) -> dict[str, Any]:
-        """The entries of `run.json` that only this kind of run has."""
+        """Return the entries of `run.json` that only a domain run has."""
         return {"domains": self.findings.model_dump()}
 
     def tensors(self) -> dict[str, Tensor]:
-        """The tensors to store beside those of the metalearner."""
+        """Return the tensors to store beside those of the metalearner."""
         return {"head.right": self.right} | prefixed("head.tasks", self.head)
 
     @classmethod
     def restored(cls, manifest: Mapping[str, Any], tensors: Mapping[str, Tensor], loading: Loading) -> Self:
-        """The record in a run's folder."""
+        """Rebuild the record from the manifest and the tensors of a run's folder."""
         return cls(
             trained=Trained.restored(manifest, under("meta", tensors), loading),
             outcome=Outcome(**manifest["outcome"]),

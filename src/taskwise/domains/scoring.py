@@ -1,4 +1,4 @@
-"""Scoring a trained classifier on its target domains, which happens only after it has been chosen."""
+"""Scoring a trained classifier on its target domains. This happens only after model selection."""
 
 import itertools
 import warnings
@@ -21,12 +21,18 @@ from taskwise.evaluation import estimate
 from taskwise.evaluation.plain_logistic import PlainLogistic
 from taskwise.theory import measures, shu
 
-_SAMPLE = 400  # examples of a domain that the probe and the discrepancy use
+_SAMPLE = 400  # the most examples of a domain that the linear probe and the discrepancy use
 
 
 @dataclass(frozen=True)
 class Scored:
-    """One target: whether each method got each of its `rows` right, and the accuracy at a few shots."""
+    """The results on one target domain.
+
+    Attributes:
+        rows: The examples that were scored.
+        right: For taskwise and for each baseline, whether each of those was classified correctly.
+        few_shot: If the target's classes are new, the accuracy's `mean` and `ci95` at each number of shots.
+    """
 
     rows: np.ndarray
     right: dict[str, np.ndarray]
@@ -35,7 +41,14 @@ class Scored:
 
 @dataclass(frozen=True)
 class Examiner:
-    """`initial` is a copy of the extractor from before training."""
+    """Scores a trained classifier and its baselines on target domains, and measures the transfer bound.
+
+    Attributes:
+        domains: The examples of all domains, sources and targets alike.
+        sources: The names of the source domains.
+        setup: The classifier and its inputs.
+        initial: A copy of the extractor from before training, for the untrained baseline and the bound.
+    """
 
     domains: Domains
     sources: list[str]
@@ -43,23 +56,26 @@ class Examiner:
     initial: nn.Module
 
     def features(self, rows: np.ndarray, extractor: nn.Module | None = None) -> Tensor:
-        """These examples' features under an extractor, by default the trained one."""
+        """Return these examples' features under `extractor`, which by default is the trained one."""
         phase = self.setup.phase
         extractor = phase.classifier.extractor if extractor is None else extractor
         return phase.sources.features(self.setup.places[rows], extractor)
 
     @torch.no_grad()
     def logits(self, features: Tensor) -> Tensor:
-        """The shared head's logits, on the CPU."""
+        """Return the shared head's logits for these features, on the CPU."""
         return self.setup.phase.classifier.head(0)(features.to(self.setup.phase.sources.device)).cpu()
 
-    def knows(self, target: str) -> bool:
-        """Whether the shared head is for this target's classes."""
+    def head_covers(self, target: str) -> bool:
+        """Return whether a shared head's classes cover at least half of the target's examples."""
         labels, classes = self.domains.data.labels[self.domains.rows(target)], self.setup.classes
         return len(classes) == 1 and np.isin(labels, classes[0]).mean() >= 0.5
 
     def cost(self, targets: list[str]) -> float:
-        """About how many validation checks it takes to score these targets, by the examples encoded."""
+        """Estimate the time that scoring these targets takes, as a multiple of one validation check.
+
+        The estimate compares the numbers of examples that the two encode.
+        """
         phase = self.setup.phase
         passes = 2 if phase.config.protocol.probe else 1
         samples = sum(len(self._sample(name)) for name in [*self.sources * passes, *targets])
@@ -68,25 +84,27 @@ class Examiner:
 
     def score(self, target: str) -> Scored:
         """Score a target with the shared head or, if its classes are new, with one fitted to its features."""
-        return self._with_the_head(target) if self.knows(target) else self._on_features(target)
+        return self._score_with_head(target) if self.head_covers(target) else self._score_by_refit(target)
 
-    def _with_the_head(self, target: str) -> Scored:
+    def _score_with_head(self, target: str) -> Scored:
+        """Score the target's test examples. The baselines are fitted to a sample of the source domains."""
         labels, classes = self.domains.data.labels, self.setup.classes[0]
         rows = self.domains.rows(target, "test")
-        if len(strangers := np.setdiff1d(labels[rows], classes)):
-            warn(f"No source has {listing(strangers)}, so those examples of {target} count as wrong.")
+        if len(unknown := np.setdiff1d(labels[rows], classes)):
+            warn(f"No source has {listing(unknown)}, so those examples of {target} count as wrong.")
         seen = np.concatenate([self._sample(name, "train") for name in self.sources])
         answers = {"majority class": np.full(len(rows), pd.Series(labels[seen]).mode()[0])}
         if self.setup.phase.config.protocol.probe:
             with warnings.catch_warnings():
-                warnings.simplefilter("ignore", UserWarning)  # of stopping before the last digits converge
+                warnings.simplefilter("ignore", UserWarning)  # the solver may stop just short of converging
                 probe = make_pipeline(StandardScaler(), PlainLogistic(100.0))
                 probe.fit(self.features(seen, self.initial).numpy(), labels[seen])
             answers["untrained probe"] = probe.predict(self.features(rows, self.initial).numpy())
         answers["taskwise"] = classes[self.logits(self.features(rows)).argmax(1).numpy()]
-        return Scored(rows, {name: said == labels[rows] for name, said in answers.items()}, {})
+        return Scored(rows, {name: answer == labels[rows] for name, answer in answers.items()}, {})
 
-    def _on_features(self, target: str) -> Scored:
+    def _score_by_refit(self, target: str) -> Scored:
+        """Fit a classifier to the features of the target's training split, and score its validation split."""
         protocol, labels = self.setup.phase.config.protocol, self.domains.data.labels
         train, rows = (self.domains.rows(target, part) for part in ("train", "val"))
         if len(np.unique(labels[train])) < 2 or not len(rows):
@@ -96,23 +114,23 @@ class Examiner:
         right, few_shot = {"majority class": labels[rows] == pd.Series(labels[train]).mode()[0]}, {}
         extractors = {"untrained probe": self.initial} if protocol.probe else {}
         for name, extractor in {**extractors, "taskwise": None}.items():
-            known, asked = (self.features(part, extractor).numpy() for part in (train, rows))
-            right[name] = classify(protocol.classifier, known, labels[train], asked) == labels[rows]
+            support, queries = (self.features(part, extractor).numpy() for part in (train, rows))
+            right[name] = classify(protocol.classifier, support, labels[train], queries) == labels[rows]
         for shots in protocol.shots:
             draws = (few_of_each(labels[train], shots, draw) for draw in range(protocol.draws))
-            answers = (classify(protocol.classifier, known[few], labels[train][few], asked) for few in draws)
-            score = estimate(np.array([(said == labels[rows]).mean() for said in answers]))
+            answers = (classify(protocol.classifier, support[i], labels[train][i], queries) for i in draws)
+            score = estimate(np.array([(answer == labels[rows]).mean() for answer in answers]))
             few_shot[shots] = {"mean": score.mean, "ci95": score.ci95}
         return Scored(rows, right, few_shot)
 
     def theory(self, targets: list[str]) -> dict[str, Any]:
-        """The discrepancy of each pair of domains on the learned features, and the bound of section 7.1.
+        """Return each pair of domains' discrepancy on the learned features, and Shu's bound (section 7.1).
 
-        Where classes are not shared, every example counts as of one class among two, so the discrepancy
-        is how well a head tells the domains apart.
+        If the domains do not share their classes, every example is given the same one of two labels. The
+        discrepancy then measures how well a linear head can tell two domains apart.
         """
         classifier, labels = self.setup.phase.classifier, self.domains.data.labels
-        shared, samples = all(map(self.knows, targets)), {}
+        shared, samples = all(map(self.head_covers, targets)), {}
         for name in [*self.sources, *targets]:
             rows = self._sample(name)
             positions = (
@@ -125,20 +143,17 @@ class Examiner:
             pair: measures.discrepancy(samples[pair[0]], samples[pair[1]], norm)
             for pair in itertools.combinations(samples, 2)
         }
-        among, across = (
-            [d for pair, d in pairs.items() if (pair[1] in targets) == to and pair[0] in self.sources]
-            for to in (False, True)
-        )
+        among = [d for (first, second), d in pairs.items() if first in self.sources and second not in targets]
+        across = [d for (first, second), d in pairs.items() if first in self.sources and second in targets]
         size = int(np.mean([len(part.rows) for part in self.setup.phase.sources.train]))
         pool = self.setup.phase.sources.views[0]
+        inputs = pool.load(torch.from_numpy(pool.used[:100]), torch.device("cpu"))
         parts = shu.Ingredients(
             tasks=len(self.sources),
             shots=size,
             queries=size,
             ways=max(map(len, heads)),
-            radius=float(
-                pool.load(torch.from_numpy(pool.used[:100]), torch.device("cpu")).flatten(1).norm(dim=1).max()
-            ),
+            radius=float(inputs.flatten(1).norm(dim=1).max()),
             features=classifier.features,
             feature_norm=max(float(features.norm(dim=1).max()) for features, _ in samples.values()),
             head_norm=norm,
@@ -152,5 +167,6 @@ class Examiner:
         }
 
     def _sample(self, domain: str, part: str | None = None) -> np.ndarray:
+        """Return up to `_SAMPLE` evenly spaced examples of a domain, or of one of its splits."""
         rows = self.domains.rows(domain, part)
         return rows[np.unique(np.linspace(0, len(rows) - 1, _SAMPLE).astype(int))]

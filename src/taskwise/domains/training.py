@@ -1,4 +1,4 @@
-"""From domains and an encoder to a trained classifier, chosen on the source domains alone."""
+"""Setting up and training a domain classifier. Model selection uses the source domains alone."""
 
 import itertools
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from taskwise.compute.devices import device_of
 from taskwise.compute.randomness import seeded
 from taskwise.config import build_part
 from taskwise.data.pool import Pool
-from taskwise.domains.classifier import Classifier, Labelled, Sources
+from taskwise.domains.classifier import Classifier, LabelledRows, Sources
 from taskwise.domains.config import DomainConfig
 from taskwise.domains.job import Phase
 from taskwise.domains.methods import METHODS
@@ -28,6 +28,8 @@ from taskwise.training.workspace import Workspace
 
 @final
 class _View(nn.Module):
+    """A fixed transformation of images: a horizontal `flip`, or conversion to `grey`."""
+
     def __init__(self, kind: str) -> None:
         super().__init__()
         self.kind = kind
@@ -41,11 +43,12 @@ class _View(nn.Module):
 
 @dataclass(frozen=True)
 class Setup:
-    """A phase that is ready to train.
+    """A phase that is ready to train, with what is needed to map examples and labels into it.
 
     Attributes:
-        places: Each example's row in the views.
-        classes: The labels of each head.
+        phase: The classifier, the source data and the settings, for all of the run's steps.
+        places: For each example of the `Domains`, its row in the pools of `phase.sources.views`.
+        classes: The class labels of each head, in the order of its outputs.
     """
 
     phase: Phase
@@ -62,7 +65,11 @@ class Setup:
         config: DomainConfig,
         ranks: Ranks,
     ) -> Self:
-        """`pool` has one member: each of the examples of `domains`. `names` are the sources."""
+        """Build the classifier and its training data, caching the output of the encoder's frozen layers.
+
+        `names` are the source domains. `pool` has a single group of rows, which lists every example of
+        `domains` in order.
+        """
         device, protocol, mixed = device_of(encoder), config.protocol, config.training.mixed_precision
         if config.training.batch < max(2, ranks.count):
             raise TaskwiseError(
@@ -75,13 +82,14 @@ class Setup:
             networks = [prefix, *(nn.Sequential(_View(kind), prefix) for kind in protocol.views)]
             views = [through_frozen(pool, network, device, mixed) for network in networks]
         places, labels = views[0].members[""], domains.data.labels
-        classes = _classes({name: np.unique(labels[domains.rows(name)]) for name in names}, protocol.heads)
+        present = {name: np.unique(labels[domains.rows(name)]) for name in names}
+        classes = _classes_of_heads(present, protocol.heads)
 
-        def labelled(part: str) -> list[Labelled]:
+        def labelled(part: str) -> list[LabelledRows]:
             by_domain = [domains.rows(name, part) for name in names]
             indices = [pd.Index(classes[number % len(classes)]) for number in range(len(names))]
             return [
-                Labelled(places[rows], index.get_indexer(labels[rows]))
+                LabelledRows(places[rows], index.get_indexer(labels[rows]))
                 for rows, index in zip(by_domain, indices, strict=True)
             ]
 
@@ -103,7 +111,8 @@ class Setup:
         return cls(Phase(classifier.to(device), sources, config), places, classes)
 
 
-def _classes(present: dict[str, np.ndarray], heads: str) -> list[np.ndarray]:
+def _classes_of_heads(present: dict[str, np.ndarray], heads: str) -> list[np.ndarray]:
+    """Return the class labels of each head, given the classes that are `present` in each source domain."""
     every = np.unique(np.concatenate(list(present.values())))
     if heads == "domain" or (
         heads == "auto" and np.mean([len(classes) for classes in present.values()]) <= len(every) / 2
@@ -116,13 +125,16 @@ def _classes(present: dict[str, np.ndarray], heads: str) -> list[np.ndarray]:
 
 
 def train_method(phase: Phase, space: Workspace, allowance: Allowance | None = None) -> Outcome:
-    """Train each of the method's phases, and return their joined history. They share any `allowance`."""
-    config, whole, left = phase.config, Outcome([0], [float("inf")], [0]), 1.0
+    """Train each of the method's phases in turn, and return their joined history.
+
+    In a timed run, the phases divide the `allowance` in proportion to their shares.
+    """
+    config, outcome, share_left = phase.config, Outcome([0], [float("inf")], [0]), 1.0
     jobs = build_part("method", choose("method", config.method.name, METHODS), config.method.options, phase)
     for number in itertools.count(1):
         with seeded(config.seed, "phase", number):
             job = next(jobs, None)
-        if job is None or whole.diverged[0]:
+        if job is None or outcome.diverged[0]:
             break
         plan = Plan(
             job.phase.steps,
@@ -130,9 +142,9 @@ def train_method(phase: Phase, space: Workspace, allowance: Allowance | None = N
             checkpoint=space.checkpoint(f"phase{number}"),
             checkpoint_seconds=config.training.checkpoint_seconds,
             label=type(job).__name__,
-            watch=space.watcher(config.training.tensorboard, after=whole),
-            allowance=allowance and replace(allowance, share=job.phase.share / max(left, 1e-9)),
+            watch=space.watcher(config.training.tensorboard, after=outcome),
+            allowance=allowance and replace(allowance, share=job.phase.share / max(share_left, 1e-9)),
         )
-        whole, left = whole.followed_by(train(job, plan)), left - job.phase.share
+        outcome, share_left = outcome.followed_by(train(job, plan)), share_left - job.phase.share
     phase.classifier.eval()
-    return whole
+    return outcome

@@ -1,4 +1,8 @@
-"""A method yields its phases' jobs in turn. Each is trained, and its best weights kept, before the next."""
+"""The domain generalisation methods, by name.
+
+A method is a function of a `Phase` and its own options that yields one job for each of its phases. Each job
+is trained, and its best weights are restored, before the next one is requested.
+"""
 
 from collections.abc import Callable, Iterator
 

@@ -1,4 +1,4 @@
-"""AGG: plain pooling."""
+"""AGG: ordinary training on the pooled examples of all source domains."""
 
 from collections.abc import Iterator
 from typing import final
@@ -9,13 +9,13 @@ from taskwise.domains.job import DomainJob, Phase
 
 
 def agg(phase: Phase) -> Iterator[DomainJob]:
-    """The summed cross-entropy of one batch from each source domain."""
+    """Minimise the summed cross-entropy of one batch from each source domain."""
     yield Pooling(phase)
 
 
 @final
 class Pooling(DomainJob):
-    """One step on a batch from each source."""
+    """Takes one gradient step on the summed loss of a batch from each source domain."""
 
     def learn(self, index: int) -> Tensor:
         loss = self.classifier.loss(self.batches(index))

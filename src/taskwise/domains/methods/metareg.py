@@ -1,4 +1,4 @@
-"""MetaReg (Balaji et al., 2018), as we read its paper: learn a weighted L1 penalty, then train under it."""
+"""MetaReg (Balaji et al., 2018), as we read its paper: learn a weighted L1 penalty, then train with it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -28,12 +28,14 @@ def metareg(
     inner_rate: PositiveFloat = 0.01,
     rate: PositiveFloat = 1e-4,
 ) -> Iterator[DomainJob]:
-    """Regularises the shared head; where each domain has its own, all of the extractor's matrices.
+    """Learn a penalty on the shared head or, if each domain has its own head, on the extractor's matrices.
 
     Args:
-        share: The share of steps that learn the penalty. The rest train the initial network under it.
-        steps: How many differentiable steps at `inner_rate` are taken on one domain before another is scored.
-        rate: Adam's rate for the penalty's weights ρ.
+        share: The fraction of the steps that learn the penalty, on a copy of the network. The other steps
+            train the original network, from its initial weights, with that penalty.
+        steps: How many differentiable inner steps are taken on one domain before another is scored.
+        inner_rate: The learning rate of those steps.
+        rate: Adam's learning rate for the penalty's coefficients ρ.
     """
     names = [HEAD] if len(phase.classifier.heads) == 1 else _matrices(phase.classifier)
     return _phases(phase, names, share, steps, inner_rate, rate)
@@ -46,11 +48,12 @@ def metareg_final_layer(
     inner_rate: PositiveFloat = 0.01,
     rate: PositiveFloat = 1e-4,
 ) -> Iterator[DomainJob]:
-    """As `metareg`, on the extractor's last matrix only."""
+    """Run `metareg` with the penalty on the extractor's last trainable matrix only."""
     return _phases(phase, _matrices(phase.classifier)[-1:], share, steps, inner_rate, rate)
 
 
 def _matrices(classifier: Classifier) -> list[str]:
+    """Return the names of the extractor's trainable matrices, or raise an error if it has none."""
     if names := [name for name, weight in classifier.trainable().items() if weight.ndim > 1]:
         return names
     raise TaskwiseError(
@@ -61,6 +64,7 @@ def _matrices(classifier: Classifier) -> list[str]:
 def _phases(
     phase: Phase, names: list[str], share: float, steps: int, inner_rate: float, rate: float
 ) -> Iterator[DomainJob]:
+    """Yield the two phases that learn and then apply a penalty on the weights called `names`."""
     phase.require_two_sources()
     if names != [HEAD]:
         phase.require_second_derivatives()
@@ -75,6 +79,7 @@ def _phases(
 
 
 def _regularised(classifier: Classifier, names: Sequence[str], domain: int) -> dict[str, Tensor]:
+    """Return the penalised weights by name. `HEAD` stands for the weight matrix of this domain's head."""
     weights = {HEAD: classifier.head(domain).get_parameter("weight"), **classifier.trainable()}
     return {name: weights[name] for name in names}
 
@@ -89,17 +94,16 @@ class Penalty(nn.Module):
         self.rho = nn.ParameterList(torch.zeros_like(weight) for weight in weights.values())
 
     def forward(self, weights: Mapping[str, Tensor]) -> Tensor:
-        return torch.stack(
-            [(rho * weights[n].abs()).sum() for n, rho in zip(self.names, self.rho, strict=True)]
-        ).sum()
+        terms = [(rho * weights[name].abs()).sum() for name, rho in zip(self.names, self.rho, strict=True)]
+        return torch.stack(terms).sum()
 
 
 def meta_loss(
     classifier: Classifier, penalty: Penalty, first: Batch, second: Batch, steps: int, rate: float
 ) -> Tensor:
-    """The loss on `second` after virtual steps on `first`'s penalised loss, as a function of ρ."""
+    """Return the loss on `second` after virtual steps on `first`'s penalised loss, differentiable in ρ."""
     on_first, on_second = (
-        _loss_of(classifier, penalty.names, batch, first.domain) for batch in (first, second)
+        _loss_function(classifier, penalty.names, batch, first.domain) for batch in (first, second)
     )
     weights = {
         n: w.detach().requires_grad_()
@@ -113,18 +117,22 @@ def meta_loss(
     return on_second(weights)
 
 
-def _loss_of(classifier: Classifier, names: list[str], batch: Batch, adapted: int) -> Loss:
+def _loss_function(classifier: Classifier, names: list[str], batch: Batch, head_domain: int) -> Loss:
+    """Return the batch's loss as a function of the penalised weights.
+
+    If only the head is penalised, the features are computed once and the bias is that of `head_domain`.
+    """
     if names != [HEAD]:
         return lambda weights: classifier.loss([replace(batch, share=1.0)], weights)
     with torch.no_grad():
         features = classifier.extract([batch], {})[0]
-        bias = classifier.head(adapted).get_parameter("bias").clone()
+        bias = classifier.head(head_domain).get_parameter("bias").clone()
     return lambda weights: nn.functional.cross_entropy(features @ weights[HEAD].T + bias, batch.classes)
 
 
 @final
 class LearningThePenalty(DomainJob):
-    """An ordinary step with a head for each domain, and then one on ρ from a pair of domains."""
+    """The first phase: an ordinary step with a head for each domain, then a step on ρ from two domains."""
 
     def __init__(self, phase: Phase, penalty: Penalty, steps: int, inner_rate: float, rate: float) -> None:
         super().__init__(phase)
@@ -146,7 +154,7 @@ class LearningThePenalty(DomainJob):
 
 @final
 class UnderThePenalty(DomainJob):
-    """An ordinary step, with the learned penalty added."""
+    """The second phase: ordinary steps on the classification loss plus the learned, fixed penalty."""
 
     def __init__(self, phase: Phase, penalty: Penalty) -> None:
         super().__init__(phase)

@@ -1,1 +1,1 @@
-"""The papers' experiments. A study is a list of pieces of work, and a way to present their rows."""
+"""The papers' experiments. A study lists its pieces of work, and turns their results into findings."""

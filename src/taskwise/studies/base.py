@@ -1,4 +1,4 @@
-"""What a study is given, and what it gives back."""
+"""The interface of a study, and helpers that summarise its results."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -18,11 +18,14 @@ from taskwise.evaluation.result import shown
 from taskwise.training.workspace import Workspace
 
 Rows = dict[str, list[dict[str, Any]]]
-"""A piece's rows of `results` and of `curves`. Columns that start with `_` stay out of the CSV files."""
+"""What a piece returns: lists of table rows under the keys `results` and `curves`.
+
+Columns of `results` whose names start with `_` are left out of the CSV file.
+"""
 
 
 class Options(Section):
-    """A study's own settings. A budget sets them, and `--set study.KEY=VALUE` changes them."""
+    """A study's own settings. The budget gives their values, and `--set study.KEY=VALUE` overrides them."""
 
     seeds: PositiveInt
 
@@ -32,7 +35,14 @@ StudyOptions = TypeVar("StudyOptions", bound=Options)
 
 @dataclass(frozen=True)
 class Request(Generic[StudyOptions]):
-    """`settings` go to every run."""
+    """What the user asked of a study.
+
+    Attributes:
+        options: The study's own settings.
+        budget: The name of the budget: `smoke`, `laptop` or `paper`.
+        settings: Overrides that apply to every run of the study.
+        data: The data sets to train on. This and the following fields hold the flags of the same names.
+    """
 
     options: StudyOptions
     budget: str
@@ -46,7 +56,10 @@ class Request(Generic[StudyOptions]):
 
 @dataclass(frozen=True)
 class Piece:
-    """Work that is done, and kept, as a whole. `cost` is its size against the study's other pieces."""
+    """A unit of a study's work. Its rows are saved when it ends, so a resumed study does not repeat it.
+
+    `cost` is its expected duration relative to the other pieces, from which the time left is estimated.
+    """
 
     name: str
     run: Callable[[Workspace], Rows]
@@ -55,7 +68,16 @@ class Piece:
 
 @dataclass(frozen=True)
 class Findings:
-    """What a study found: its protocol in words, tables and figures by title, and its conclusions."""
+    """The result of a study.
+
+    Attributes:
+        protocol: A description of what was run and at which budget.
+        tables: The summary tables, by title.
+        figures: The figures, by title.
+        conclusions: The main results, as sentences.
+        results: The rows of `results.csv`.
+        writes: Whether this process wrote the files. Under torchrun only rank 0 does.
+    """
 
     protocol: str
     tables: dict[str, pd.DataFrame]
@@ -70,7 +92,12 @@ class Findings:
 
 
 class Study(ABC, Generic[StudyOptions]):
-    """One experiment: its options by budget, its pieces of work, and what their results mean."""
+    """One experiment: its pieces of work, and how their results are summarised.
+
+    Attributes:
+        schema: The class of its options.
+        budgets: The values of those options under each named budget.
+    """
 
     schema: ClassVar[type[Options]]
     budgets: ClassVar[Mapping[str, Settings]]
@@ -79,26 +106,32 @@ class Study(ABC, Generic[StudyOptions]):
         self.request, self.options = request, request.options
 
     def fingerprint(self) -> list[str]:
-        """That of each data set, for resuming to check."""
+        """Return each data set's fingerprint, so that resuming can check that the data has not changed."""
         paths = [*self.request.data, *filter(None, [self.request.test_data])]
         return [read(path, data_config(self.request.settings)).fingerprint for path in paths]
 
     @abstractmethod
     def pieces(self, space: Workspace) -> list[Piece]:
-        """The work to do. Whatever must be decided first is kept in `space`."""
+        """Return the work to do. Choices that the pieces depend on are saved in `space` for resuming."""
 
     @abstractmethod
     def findings(self, results: pd.DataFrame, curves: pd.DataFrame) -> Findings:
-        """The tables, figures and conclusions from all the pieces' rows."""
+        """Return the tables, figures and conclusions from the rows of all pieces."""
 
 
 def curve_rows(labels: dict[str, Any], history: pd.DataFrame, steps_in_epoch: int) -> list[dict[str, Any]]:
-    """Fresh episodes have no epochs of their own, so a number of steps is called one."""
+    """Return a run's history as labelled rows of `curves`.
+
+    Training on freshly drawn episodes has no natural epoch, so `steps_in_epoch` steps count as one.
+    """
     return [labels | {"epoch": row["step"] / steps_in_epoch} | row for row in history.to_dict("records")]
 
 
 def over_seeds(rows: pd.DataFrame, by: Sequence[str], column: str) -> pd.DataFrame:
-    """The mean of a column and its 95% half-width, in each group. A run that diverged makes both NaN."""
+    """Return the mean of `column` and the half-width `ci95` of its 95% interval, for each group of `by`.
+
+    Both are NaN for a group in which a run diverged.
+    """
     summary = []
     for key, group in rows.groupby(list(by), sort=False, dropna=False):
         score = estimate(group[column].to_numpy(float))
@@ -106,17 +139,16 @@ def over_seeds(rows: pd.DataFrame, by: Sequence[str], column: str) -> pd.DataFra
     return pd.DataFrame(summary)
 
 
-def crossed(
+def pivot_summary(
     summary: pd.DataFrame, rows: Sequence[str], columns: str, value: str, metric: str = ""
 ) -> pd.DataFrame:
-    """A table of `mean ± half-width`, in the order of appearance."""
+    """Pivot a result of `over_seeds` into a table of `mean ± half-width` cells, in order of appearance."""
     cells = [
-        "a run diverged" if pd.isna(mean) else shown(metric, mean, None if pd.isna(half) else half)
-        for mean, half in summary[[value, "ci95"]].to_numpy()
+        "a run diverged"
+        if pd.isna(mean)
+        else shown(metric, mean, None if pd.isna(half_width) else half_width)
+        for mean, half_width in summary[[value, "ci95"]].to_numpy()
     ]
-    table = (
-        summary.assign(cell=cells).pivot_table("cell", list(rows), columns, "first", sort=False).fillna("")
-    )
-    return table.rename(
-        columns=lambda name: name if isinstance(name, str) else f"{columns} {name}"
-    ).reset_index()
+    table = summary.assign(cell=cells).pivot_table("cell", list(rows), columns, "first", sort=False)
+    table = table.rename(columns=lambda name: name if isinstance(name, str) else f"{columns} {name}")
+    return table.fillna("").reset_index()

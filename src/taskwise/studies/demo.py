@@ -1,4 +1,4 @@
-"""`taskwise demo`: sine waves, the World Bank's fertility series, and a search that past ones shorten."""
+"""`taskwise demo`: sine waves, the World Bank's fertility series, and tuning with past searches."""
 
 import itertools
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from taskwise.storage import atomic_file, require_free
 
 
 def run_demo(out: Path | None = None) -> Iterator[str]:
-    """Work in the folder `out`, and yield what to print as it goes."""
+    """Run the demo, writing into the folder `out`, and yield each text to print as it becomes ready."""
     names = (Path("taskwise-demo" + f"-{number}" * (number > 1)) for number in itertools.count(1))
     out = out or next(path for path in names if not path.exists())
     require_free(out)
@@ -32,7 +32,7 @@ def run_demo(out: Path | None = None) -> Iterator[str]:
         yield 'The fertility table needs the demo extra, pip install ".[demo]", so it is left out.'
     else:
         path, settings = _saved(table, out / "fertility.csv"), {"data.folds": 0, "data.target_kind": "number"}
-        with quietly():  # of the year, as filling gaps is what is meant here
+        with quietly():  # `fit` would note that the year looks like time, but the aim here is to fill gaps
             run = fit(
                 path, out=out / "fertility", task="country", target="births", learner="gp", set=settings
             )
@@ -53,7 +53,7 @@ def run_demo(out: Path | None = None) -> Iterator[str]:
 
 
 def fertility() -> pd.DataFrame | None:
-    """A row for each country and year from 1960 on, as statsmodels ships it. None without statsmodels."""
+    """Return statsmodels' fertility data as one row per country and year, or None without statsmodels."""
     try:
         from statsmodels.datasets import fertility as dataset
     except ImportError:
@@ -65,7 +65,10 @@ def fertility() -> pd.DataFrame | None:
 
 
 def past_searches(problems: int = 12, trials: int = 80) -> pd.DataFrame:
-    """Random searches for an SVM's settings. A problem is four of scikit-learn's digits, under noise."""
+    """Return the trials of random searches for an SVM's C and gamma, on several made-up problems.
+
+    Each problem is to classify four of scikit-learn's digits, with its own level of noise and scale.
+    """
     from sklearn.datasets import load_digits
     from sklearn.svm import SVC
 

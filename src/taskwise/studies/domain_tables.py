@@ -17,7 +17,7 @@ from taskwise.encoders.pretrained import is_pretrained
 from taskwise.evaluation import estimate
 from taskwise.fitting.domains import DomainTrainer
 from taskwise.report.figures import dots, lines
-from taskwise.studies.base import Findings, Options, Piece, Rows, Study, crossed, curve_rows, over_seeds
+from taskwise.studies.base import Findings, Options, Piece, Rows, Study, curve_rows, over_seeds, pivot_summary
 from taskwise.training.workspace import Workspace
 
 _CRITICS = ["feature-critic", "feature-critic+tanh", "feature-critic+l2sp", "feature-critic+tanh+l2sp"]
@@ -25,7 +25,13 @@ _PAPER: Settings = {"training.schedule": "constant", "training.head_rate": 1.0}
 
 
 class DomainOptions(Options):
-    """A method is written with its regularizers, as in `agg+tanh`. `targets` are held out together."""
+    """The options of the domain studies.
+
+    Attributes:
+        steps: The number of training steps, in place of the default or the paper's.
+        methods: The methods to compare, each joined to its regularizers by `+`, as in `agg+tanh`.
+        targets: The domains that the Decathlon study holds out together.
+    """
 
     steps: PositiveInt | None = None
     methods: list[str] = ["agg", "reptile", "crossgrad", "metareg", "metareg-fl", *_CRITICS]
@@ -33,6 +39,8 @@ class DomainOptions(Options):
 
 
 class _DomainTable(Study[DomainOptions]):
+    """Runs each method for each encoder, set of held-out domains and seed, and tabulates the accuracies."""
+
     schema = DomainOptions
     budgets: ClassVar = {
         "smoke": {"seeds": 1, "steps": 4},
@@ -43,11 +51,11 @@ class _DomainTable(Study[DomainOptions]):
 
     @abstractmethod
     def holdouts(self) -> list[list[str]]:
-        """The domains that each run holds out."""
+        """Return the sets of domains to hold out, one set for each run."""
 
     @abstractmethod
-    def paper(self, method: str) -> Settings:
-        """The settings of the Feature-Critic code, which Shu follows."""
+    def paper_settings(self, method: str) -> Settings:
+        """Return the settings for the `paper` budget: those of the Feature-Critic code, which Shu follows."""
 
     @cached_property
     def domains(self) -> Domains:
@@ -65,7 +73,7 @@ class _DomainTable(Study[DomainOptions]):
         method, *regularizers = name.split("+")
         flags = from_flags(regularizers, method=method, seed=seed, steps=self.options.steps)
         reduced = {"encoder.tune": "none"} if encoder is None or is_pretrained(encoder) else {}
-        base = self.paper(method) if self.request.budget == "paper" else reduced
+        base = self.paper_settings(method) if self.request.budget == "paper" else reduced
         named = {"encoder.name": encoder} if encoder else {}
         given = merge(
             base | named | {"protocol.probe": False, "protocol.head_gain": 1.0}, flags, self.request.settings
@@ -121,16 +129,8 @@ class _DomainTable(Study[DomainOptions]):
         reduced = f"Reduced budget: {self.options.steps} steps, {trained}"
         budget = "The papers' settings" if self.request.budget == "paper" else reduced
         protocol = f"{budget}. {self.options.seeds} seeds, with 95% intervals over them."
-        return Findings(
-            protocol,
-            {
-                "Accuracy on the held-out domain": crossed(
-                    summary, ["method"], "holdout", "accuracy", "accuracy"
-                )
-            },
-            figures,
-            conclusions,
-        )
+        table = pivot_summary(summary, ["method"], "holdout", "accuracy", "accuracy")
+        return Findings(protocol, {"Accuracy on the held-out domain": table}, figures, conclusions)
 
 
 class Pacs(_DomainTable):
@@ -141,7 +141,7 @@ class Pacs(_DomainTable):
     def holdouts(self) -> list[list[str]]:
         return [[name] for name in self.domains.names]
 
-    def paper(self, method: str) -> Settings:
+    def paper_settings(self, method: str) -> Settings:
         settings = _PAPER | {"encoder.name": "alexnet", "encoder.tune": "all", "data.image_size": 224}
         settings |= {"training.optimizer": "momentum", "training.rate": 5e-4, "training.weight_decay": 5e-5}
         settings |= {"training.batch": 32, "training.steps": 45_000, "protocol.checks": 90}
@@ -160,7 +160,7 @@ class Decathlon(_DomainTable):
     def holdouts(self) -> list[list[str]]:
         return [held_out_domains(self.options.targets, self.domains.names)]
 
-    def paper(self, method: str) -> Settings:
+    def paper_settings(self, method: str) -> Settings:
         settings = _PAPER | {
             "encoder.tune": "layer3",
             "data.image_size": 72,

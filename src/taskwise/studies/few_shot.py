@@ -20,20 +20,25 @@ from taskwise.errors import TaskwiseError, choose, quietly
 from taskwise.evaluation import estimate
 from taskwise.evaluation.result import shown
 from taskwise.report.figures import dots
-from taskwise.studies.base import Findings, Options, Piece, Rows, Study, crossed, curve_rows, over_seeds
+from taskwise.studies.base import Findings, Options, Piece, Rows, Study, curve_rows, over_seeds, pivot_summary
 from taskwise.training.workspace import Workspace
 
 _RECIPES = {"prototype": "protonet", "ridge": "metaoptnet-rr", "svm": "metaoptnet-svm"}
 _REGULARIZERS = {"none": (), "Tanh": ("tanh",), "L2-SP": ("l2sp",), "Tanh+L2-SP": ("tanh", "l2sp")}
-_FIGURES = ["accuracy", "held_out_accuracy", "gap"]
+_METRICS = ["accuracy", "held_out_accuracy", "gap"]
 
 
 class Table3(Options):
     """The budget and the grid of Tables 3 to 5.
 
     Attributes:
-        steps: With `batch`, the training budget, in place of the recipe's 60,000 steps of 8 episodes.
-        l2sp: L2-SP's weight. Of several, the best on the validation classes under the first learner is used.
+        steps: The number of training steps, in place of the recipe's 60,000.
+        batch: The number of episodes in a step, in place of the recipe's 8.
+        checks: The number of validation checks, in place of the recipe's.
+        l2sp: Candidates for L2-SP's weight. If there are several, the first learner is trained with each, and
+            the one that is best on the validation classes is used for all learners.
+        shots: The support sizes to test at.
+        episodes: The number of test episodes.
     """
 
     steps: PositiveInt | None = None
@@ -45,7 +50,7 @@ class Table3(Options):
 
 
 class FewShot(Study[Table3]):
-    """Tables 3 and 4: trained and tested on classes of one data set."""
+    """Tables 3 and 4: training and testing on different classes of one data set."""
 
     schema = Table3
     budgets: ClassVar = {
@@ -62,16 +67,19 @@ class FewShot(Study[Table3]):
         for name in learners:
             choose("learner", name, _RECIPES)
         for number, (data, encoder) in enumerate(product(request.data, request.encoders or ["conv4"])):
-            weight = space.decided(f"l2sp{number}", partial(self._weight, data, encoder, learners[0]))
+            weight = space.decided(f"l2sp{number}", partial(self._l2sp_weight, data, encoder, learners[0]))
             for cell in product(learners, _REGULARIZERS, range(self.options.seeds)):
                 pieces.append(
                     Piece(
-                        f"{encoder}, {cell[0]}, {cell[1]}", partial(self._cell, data, encoder, weight, *cell)
+                        f"{encoder}, {cell[0]}, {cell[1]}",
+                        partial(self._run_cell, data, encoder, weight, *cell),
                     )
                 )
         return pieces
 
-    def _weight(self, data: str, encoder: str, learner: str) -> float:
+    def _l2sp_weight(self, data: str, encoder: str, learner: str) -> float:
+        """Return the candidate L2-SP weight that gives the lowest validation error."""
+
         def error(weight: float) -> float:
             run = self._fit(data, encoder, weight, learner, "L2-SP", 0, Workspace())
             return float(run.history["validation_error"].min()) if len(run.history) else np.inf
@@ -108,7 +116,7 @@ class FewShot(Study[Table3]):
             set=settings | self.request.settings,
         )
 
-    def _cell(
+    def _run_cell(
         self,
         data: str,
         encoder: str,
@@ -118,6 +126,10 @@ class FewShot(Study[Table3]):
         seed: int,
         space: Workspace,
     ) -> Rows:
+        """Train one combination, and score it on test classes and training classes at each support size.
+
+        The rows keep each episode's accuracy and classes in `_values` and `_units`, for paired intervals.
+        """
         run = self._fit(data, encoder, weight, learner, regularizer, seed, space)
         labels: dict[str, Any] = {"method": _RECIPES[learner], "regularizer": regularizer, "seed": seed}
         labels |= {
@@ -130,7 +142,7 @@ class FewShot(Study[Table3]):
             scored = partial(run.evaluate, shots=shots, episodes=self.options.episodes)
             score = scored(self.request.test_data)
             values, units = score.by_episode()
-            with quietly():  # that these classes were trained on
+            with quietly():  # `evaluate` would warn that these classes were trained on, which is the aim
                 training = scored(seen).mean
             held_out = score.mean if self.request.test_data is None else scored().mean
             figures = {
@@ -182,7 +194,7 @@ class FewShot(Study[Table3]):
             "accuracy's interval is over episodes, as in the paper. A gain is paired, and its interval "
             "counts classes, but not training seeds. The gap is the accuracy on the training classes less "
             "that on the held-out ones.",
-            {"Five-way accuracy": pd.DataFrame(rows), "Over seeds, in points": _by_seed(results)},
+            {"Five-way accuracy": pd.DataFrame(rows), "Over seeds, in points": _changes_by_seed(results)},
             {
                 f"Gain at {shots} shots": dots(
                     list(group["name"]),
@@ -196,26 +208,27 @@ class FewShot(Study[Table3]):
 
 
 def _training_classes(path: str, config: Config) -> Collection:
+    """Return the examples of the classes that a run with these settings was trained on."""
     with quietly():  # `fit` has warned of whatever is wrong with the data
         data = usable(read(path, config.data))
     return replace(data.only(hold_out(data, config.data.held_out, config.seed).train), parts=None)
 
 
-def _by_seed(results: pd.DataFrame) -> pd.DataFrame:
-    """Each figure without a regularizer, and each regularizer's change in it, paired by seed."""
+def _changes_by_seed(results: pd.DataFrame) -> pd.DataFrame:
+    """Tabulate each metric without a regularizer, and each regularizer's change in it, paired by seed."""
     names = ["data", "encoder", "method", "shots"]
-    figures = results.melt([*names, "regularizer", "seed"], results.columns.intersection(_FIGURES), "figure")
+    figures = results.melt([*names, "regularizer", "seed"], results.columns.intersection(_METRICS), "figure")
     is_plain = figures["regularizer"] == "none"
     pairs = [figures[name] for name in (*names, "seed", "figure")]
     plain = figures["value"].where(is_plain).groupby(pairs).transform("first")
     figures["points"] = 100 * (figures["value"] - plain.mask(is_plain, 0))
     figures["regularizer"] = figures["regularizer"].where(is_plain, "change with " + figures["regularizer"])
     summary = over_seeds(figures, [*names, "regularizer", "figure"], "points")
-    return crossed(summary, [*names, "regularizer"], "figure", "points")
+    return pivot_summary(summary, [*names, "regularizer"], "figure", "points")
 
 
 class CrossDomain(FewShot):
-    """Table 5: the same, tested on other images."""
+    """Table 5: the same runs, tested on a different data set."""
 
     def fingerprint(self) -> list[str]:
         if self.request.test_data is None:

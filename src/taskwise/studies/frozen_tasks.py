@@ -1,4 +1,8 @@
-"""Runs on n frozen tasks, stacked where they can be, with their training and test errors."""
+"""Training on a fixed set of n tasks, and measuring the training and test errors.
+
+The tasks are *frozen*: their episodes are drawn once and then revisited in each epoch, as in Chen's and Shu's
+experiments. Runs are stacked (see `training.stack`) where their settings allow it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,18 +29,19 @@ from taskwise.training.workspace import Workspace
 
 TEST_QUERIES = 15
 CLIP = 25.0
-"""The bound on a loss whose stability is measured: the largest squared amplitude of a sine."""
+"""Losses are clipped at this value when stability is measured. It is a sine's largest squared amplitude."""
 
-_CURVE_TASKS = 200  # episodes behind each point of a learning curve
+_CURVE_TASKS = 200  # the most episodes that one point of a learning curve is measured on
 
 
 class FrozenOptions(Options):
-    """What all studies on frozen tasks can be told.
+    """The options of every study on frozen tasks.
 
     Attributes:
-        visits: The most training episodes that a run takes, whatever its epochs. None is no limit.
-        test_tasks: How many new tasks the test error is measured on.
-        checks: Points on each learning curve.
+        family: The synthetic task family.
+        visits: A cap on the number of training episodes of a run, over all its epochs. None is no cap.
+        test_tasks: The number of new tasks that the test error is measured on.
+        checks: The number of points on each learning curve.
     """
 
     family: str = "sine"
@@ -45,18 +50,23 @@ class FrozenOptions(Options):
     checks: PositiveInt = 5
 
     def budget(self) -> str:
-        """The seeds and the budget, in words."""
-        cap = (
-            f" Reduced budget: no run takes more than {self.visits:,} training episodes."
-            if self.visits
-            else ""
-        )
-        return f"{self.seeds} seeds, and 95% intervals over them; {self.test_tasks} test tasks.{cap}"
+        """Describe the number of seeds and any cap on training, for the study's protocol."""
+        text = f"{self.seeds} seeds, and 95% intervals over them; {self.test_tasks} test tasks."
+        if self.visits:
+            text += f" Reduced budget: no run takes more than {self.visits:,} training episodes."
+        return text
 
 
 @dataclass(frozen=True)
 class Spec:
-    """One run, and the columns that name it. A `twin` is also trained without its first task."""
+    """The specification of one run.
+
+    Attributes:
+        labels: The columns that identify the run in the results.
+        config: Its settings.
+        twin: Whether to also train a *twin*: the same run without its first task. The difference between the
+            two measures outer stability.
+    """
 
     labels: dict[str, Any]
     config: Config
@@ -64,7 +74,10 @@ class Spec:
 
 
 def frozen_config(options: FrozenOptions, tasks: int, epochs: int, *layers: Settings) -> Config:
-    """The last layer is the user's, and may set the steps outright."""
+    """Return the settings of a run of `epochs` epochs over `tasks` frozen tasks, capped at `options.visits`.
+
+    Later layers override earlier ones. The last is the user's, and a `training.steps` in it is used as it is.
+    """
     settings = merge(PARTS, *layers, {"training.tasks": tasks})
     visits = min(tasks * epochs, options.visits or tasks * epochs)
     steps = layers[-1].get("training.steps", max(1, visits // settings.get("training.batch", 1)))
@@ -74,7 +87,7 @@ def frozen_config(options: FrozenOptions, tasks: int, epochs: int, *layers: Sett
 def frozen_pieces(
     specs: Sequence[Spec], prepared: Prepared, options: FrozenOptions, device: torch.device
 ) -> list[Piece]:
-    """The runs as pieces of work. Those that can be stacked share one."""
+    """Group the runs into pieces of work. Runs that can be stacked go into the same piece."""
     groups: dict[object, list[Spec]] = {}
     for number, spec in enumerate(specs):
         stacks = isinstance(prepared.pools.train, FamilyPool) and can_stack(spec.config)
@@ -84,17 +97,18 @@ def frozen_pieces(
         methods = ", ".join(dict.fromkeys(spec.labels["method"] for spec in group))
         config = group[0].config
         work = sum((1 + spec.twin) * (config.episodes.shots + 20) for spec in group) * config.training.batch
-        cost = config.training.steps * (
-            1 + work / 1000 * (config.episodes.shots if config.strategy == "loo" else 1)
-        )
+        folds = config.episodes.shots if config.strategy == "loo" else 1
+        cost = config.training.steps * (1 + work / 1000 * folds)
         pieces.append(
-            Piece(f"{len(group)} runs of {methods}", partial(_run, group, prepared, options, device), cost)
+            Piece(
+                f"{len(group)} runs of {methods}", partial(_run_group, group, prepared, options, device), cost
+            )
         )
     return pieces
 
 
 class Batch:
-    """Runs that train as one job: a stack, or a single run."""
+    """One or more runs that train as a single job, and the measurement of their errors."""
 
     def __init__(self, configs: Sequence[Config], prepared: Prepared, device: torch.device) -> None:
         self.configs, self._pools = configs, prepared.pools
@@ -103,34 +117,38 @@ class Batch:
         self.meta: MetaLearner = stack(metas) if len(metas) > 1 else metas[0]
 
     def job(self, without: np.ndarray | None = None, validation: Any = dict) -> Episodic:
-        """The training. `without` and `validation` are as for `Episodic`."""
+        """Return the job that trains the runs. `without` and `validation` are as for `Episodic`."""
         source = self._source(self._pools.train, "train")
         return Episodic(self.meta, self.configs[0], self._pools.train, source, validation, without=without)
 
     def test(self, fewer: int = 0) -> tuple[Scorer, Stream]:
-        """A scorer and the test episodes, with so many `fewer` shots."""
+        """Return a scorer and the test episodes, whose supports have `fewer` shots than in training."""
         scorer = Scorer.of(self.meta, self._pools.val or self._pools.train)
         return scorer, self._source(scorer.pool, "test", fewer)
 
     def errors(self, train_tasks: int, test_tasks: int) -> dict[str, np.ndarray]:
-        """The frozen model's error on its own training episodes, under its strategy, and on new tasks."""
+        """Return each run's `train_error` and `test_error` at its current weights.
+
+        The training error is measured on up to `train_tasks` of the run's own training episodes, under its
+        training strategy. The test error is measured on `test_tasks` new tasks.
+        """
         tasks = np.array([min(config.training.tasks or train_tasks, train_tasks) for config in self.configs])
         scorer = Scorer.of(self.meta, self._pools.train)
-        seen = scorer.means(self._source(scorer.pool, "train"), int(tasks.max()), self.configs[0].strategy)[
-            "loss"
-        ]
+        source = self._source(scorer.pool, "train")
+        losses = scorer.means(source, int(tasks.max()), self.configs[0].strategy)["loss"]
         trained_on = np.arange(tasks.max()) < tasks[:, None]
         return {
-            "train_error": np.where(trained_on, seen, 0).sum(1) / tasks,
+            "train_error": np.where(trained_on, losses, 0).sum(1) / tasks,
             "test_error": self.test_error(test_tasks),
         }
 
     def test_error(self, count: int, fewer: int = 0) -> np.ndarray:
-        """Each run's mean loss on `count` test episodes."""
+        """Return each run's mean loss on `count` test episodes."""
         scorer, source = self.test(fewer)
         return scorer.means(source, count)["loss"].mean(1)
 
     def _source(self, pool: Any, purpose: str, fewer: int = 0) -> Stream:
+        """Return the runs' stream of `train` or `test` episodes, each run with its own seed and sizes."""
         configs, training = self.configs, purpose == "train"
         shots = np.array([config.episodes.shots - fewer for config in configs])
         queries = np.array([config.episodes.queries if training else TEST_QUERIES for config in configs])
@@ -142,24 +160,17 @@ class Batch:
         return replace(source, seed=np.array([config.seed for config in configs]), tasks=frozen)
 
 
-def _run(
+def _run_group(
     specs: list[Spec], prepared: Prepared, options: FrozenOptions, device: torch.device, space: Workspace
 ) -> Rows:
+    """Train the runs and their twins as one job, and return each run's errors, stability and curve."""
     twins = [number for number, spec in enumerate(specs) if spec.twin]
     batch = Batch([spec.config for spec in specs] + [specs[n].config for n in twins], prepared, device)
     config, count = specs[0].config, options.test_tasks
     without = np.repeat([-1, 0], [len(specs), len(twins)]) if twins else None
     job = batch.job(without, lambda: batch.errors(min(_CURVE_TASKS, count), min(_CURVE_TASKS, count)))
-    outcome = train(
-        job,
-        Plan(
-            config.training.steps,
-            options.checks,
-            "last",
-            space.checkpoint("stack"),
-            config.training.checkpoint_seconds,
-        ),
-    )
+    steps, seconds = config.training.steps, config.training.checkpoint_seconds
+    outcome = train(job, Plan(steps, options.checks, "last", space.checkpoint("stack"), seconds))
     measured = batch.errors(max(spec.config.training.tasks or 0 for spec in specs), count)
     measured["gap"] = measured["test_error"] - measured["train_error"]
     if config.strategy == "loo":
@@ -174,11 +185,11 @@ def _run(
     for run, spec in enumerate(specs):
         labels = spec.labels | {"seed": spec.config.seed}
         per_epoch = (spec.config.training.tasks or 1) / config.training.batch
-        figures = {
+        numbers = {
             name: float("nan") if outcome.diverged[run] else float(values[run])
             for name, values in measured.items()
         }
-        rows["results"].append(labels | {"epochs": config.training.steps / per_epoch} | figures)
+        rows["results"].append(labels | {"epochs": config.training.steps / per_epoch} | numbers)
         for check in outcome.history:
             errors = {name: check[name][run] for name in ("train_error", "test_error")}
             rows["curves"].append(labels | {"epoch": check["step"] / per_epoch} | errors)

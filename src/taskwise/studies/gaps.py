@@ -1,4 +1,7 @@
-"""Chen's Figures 1 and 2: the generalisation gap against the number of tasks, and of shots."""
+"""Chen's Figures 1 and 2: the generalisation gap against the number of tasks and the number of shots.
+
+The gap is the final model's error on new tasks minus its error on its training tasks.
+"""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -23,7 +26,7 @@ from taskwise.evaluation import estimate
 from taskwise.evaluation.result import shown
 from taskwise.fitting.preparing import Prepared
 from taskwise.report.figures import lines
-from taskwise.studies.base import Findings, Piece, Study, crossed, over_seeds
+from taskwise.studies.base import Findings, Piece, Study, over_seeds, pivot_summary
 from taskwise.studies.frozen_tasks import FrozenOptions, Spec, frozen_config, frozen_pieces
 from taskwise.training.workspace import Workspace
 
@@ -39,11 +42,17 @@ _CLASSIFICATION = {
 
 
 class GapOptions(FrozenOptions):
-    """The grid of Chen's figures.
+    """The grid of runs behind Chen's figures.
 
     Attributes:
-        many_shots: Shots for the many-shot panels, which train on queries alone, for `many_visits` episodes.
-        image_visits: With `--data`, what `visits` is to the sines; `image_seeds` and `image_test_tasks` too.
+        tasks: The numbers of training tasks, n.
+        shots: The support sizes, m.
+        queries: The number of queries of each training task, q.
+        many_shots: The support sizes of the many-shot panels, which use only support/query training.
+        many_visits: Replaces `visits` in those panels.
+        image_visits: Replaces `visits` for the images of `--data`.
+        image_seeds: The most seeds to use for images.
+        image_test_tasks: Replaces `test_tasks` for images.
     """
 
     tasks: list[PositiveInt]
@@ -56,13 +65,15 @@ class GapOptions(FrozenOptions):
     image_test_tasks: PositiveInt = 600
 
 
-class _Gap(Study[GapOptions]):
+class _GapStudy(Study[GapOptions]):
+    """What the two studies share. `axis` names the quantity that varies: `tasks` or `shots`."""
+
     schema = GapOptions
     axis: ClassVar[str]
 
     @abstractmethod
     def cells(self, images: bool) -> Iterator[tuple[str, int, int, str]]:
-        """The (strategy, tasks, shots, panel) of each run."""
+        """Yield each combination to run, as (strategy, tasks, shots, suffix of the panel's title)."""
 
     def pieces(self, space: Workspace) -> list[Piece]:
         request, options = self.request, self.options
@@ -76,20 +87,12 @@ class _Gap(Study[GapOptions]):
             if images is None:
                 raise TaskwiseError(f"--data takes folders of images here, and {path} is not one.")
             data = usable(images)
-            specs = self._specs(
-                options,
-                _CLASSIFICATION,
-                Path(path).name,
-                image_settings(survey(data.inputs), request.settings),
-            )
+            settings = image_settings(survey(data.inputs), request.settings)
+            specs = self._specs(options, _CLASSIFICATION, Path(path).name, settings)
             if specs:
                 config = specs[0].config.data
-                pieces += frozen_pieces(
-                    specs,
-                    Prepared.of(data, hold_out(data, config.held_out, 0), config),
-                    options,
-                    request.device,
-                )
+                prepared = Prepared.of(data, hold_out(data, config.held_out, 0), config)
+                pieces += frozen_pieces(specs, prepared, options, request.device)
         if not pieces:
             raise TaskwiseError("The prototype learner only classifies. Give it images with --data.")
         return pieces
@@ -100,6 +103,7 @@ class _Gap(Study[GapOptions]):
         return options.model_copy(update=sizes | {"seeds": min(options.seeds, options.image_seeds)})
 
     def _specs(self, options: GapOptions, methods: dict, data: str, images: Settings) -> list[Spec]:
+        """Return a run for each method, cell and seed. `images` is the settings for images, or empty."""
         specs = []
         chosen = [method for name, method in methods.items() if name in (self.request.learners or methods)]
         for (method, recipe, epochs), (strategy, tasks, shots, panel), seed in product(
@@ -114,37 +118,29 @@ class _Gap(Study[GapOptions]):
             capped = options.model_copy(update={"visits": options.many_visits}) if panel else options
             config = frozen_config(capped, tasks, epochs, recipe, images, cell, self.request.settings)
             labels = {"method": method, "data": data, "strategy": strategy, "tasks": tasks, "shots": shots}
-            specs.append(
-                Spec(
-                    labels | {"panel": f"{method} on {data}{panel}"},
-                    config,
-                    self.axis == "tasks" and not images,
-                )
-            )
+            labels["panel"] = f"{method} on {data}{panel}"
+            specs.append(Spec(labels, config, twin=self.axis == "tasks" and not images))
         return specs
 
     def _findings(self, results: pd.DataFrame, stability: str, protocol: str) -> Findings:
+        """Summarise the gaps, and compare the column `stability` with Chen's rate of 1 / `axis`."""
         axis = self.axis
         gaps = over_seeds(results, ["panel", "strategy", axis], "gap")
-        tables = {"Test error minus training error": crossed(gaps, ["panel", "strategy"], axis, "gap")}
-        tables["Test error"] = crossed(
-            over_seeds(results, ["panel", "strategy", axis], "test_error"),
-            ["panel", "strategy"],
-            axis,
-            "test_error",
-        )
+        tables = {"Test error minus training error": pivot_summary(gaps, ["panel", "strategy"], axis, "gap")}
+        errors = over_seeds(results, ["panel", "strategy", axis], "test_error")
+        tables["Test error"] = pivot_summary(errors, ["panel", "strategy"], axis, "test_error")
         figures = {f"Gap by {axis}": lines(gaps, axis, "gap", "strategy", "panel", log="x")}
         conclusions = [
-            _trend(f"{panel}, {strategy}", group, axis)
+            _describe_gap(f"{panel}, {strategy}", group, axis)
             for (panel, strategy), group in results.groupby(["panel", "strategy"], sort=False)
         ]
         if "test_error_one_fewer" in results:
             loo = results[results["strategy"] == "loo"]
-            like = over_seeds(
+            matched = over_seeds(
                 loo.assign(gap=loo["test_error_one_fewer"] - loo["train_error"]), ["panel", axis], "gap"
             )
-            tables["The leave-one-out gap against the test error at m − 1 shots"] = crossed(
-                like, ["panel"], axis, "gap"
+            tables["The leave-one-out gap against the test error at m − 1 shots"] = pivot_summary(
+                matched, ["panel"], axis, "gap"
             )
         if stability in results:
             measured = results[results["strategy"] == "sq"].dropna(subset=stability)
@@ -152,7 +148,7 @@ class _Gap(Study[GapOptions]):
             summary = over_seeds(measured, ["panel", axis], stability)
             first = summary.loc[summary[axis].idxmin()]
             sizes = np.unique(summary[axis])
-            chen = pd.DataFrame(
+            reference = pd.DataFrame(
                 {
                     "panel": f"Chen: 1 / {axis}",
                     axis: sizes,
@@ -160,9 +156,9 @@ class _Gap(Study[GapOptions]):
                     "ci95": 0.0,
                 }
             )
-            figures[title] = lines(pd.concat([summary, chen]), axis, stability, "panel", log="xy")
+            figures[title] = lines(pd.concat([summary, reference]), axis, stability, "panel", log="xy")
             conclusions += [
-                _slope(str(panel), group, axis, stability)
+                _describe_slope(str(panel), group, axis, stability)
                 for panel, group in measured.groupby("panel", sort=False)
             ]
         protocol += f" {self.options.budget()}"
@@ -171,7 +167,9 @@ class _Gap(Study[GapOptions]):
         return Findings(protocol, tables, figures, conclusions)
 
 
-def _trend(name: str, rows: pd.DataFrame, axis: str) -> str:
+def _describe_gap(name: str, rows: pd.DataFrame, axis: str) -> str:
+    """Return a sentence that gives the gap at the smallest and at the largest value of `axis`."""
+
     def at(size: int) -> str:
         gap = estimate(rows["gap"][rows[axis] == size].to_numpy())
         figure = "unknown, as a run diverged," if np.isnan(gap.mean) else shown("", gap.mean, gap.ci95)
@@ -180,7 +178,8 @@ def _trend(name: str, rows: pd.DataFrame, axis: str) -> str:
     return f"{name}: the gap is {at(rows[axis].min())} and {at(rows[axis].max())}."
 
 
-def _slope(name: str, rows: pd.DataFrame, axis: str, column: str) -> str:
+def _describe_slope(name: str, rows: pd.DataFrame, axis: str, column: str) -> str:
+    """Return a sentence that gives the log-log slope of `column` against `axis`, averaged over seeds."""
     rows, name = rows[rows[column] > 0], f"{name}: {column.replace('_', ' ')}"
     if rows[axis].nunique() < 2:
         return f"{name} needs two sizes for a slope."
@@ -199,8 +198,8 @@ _LAPTOP: Settings = {"seeds": 5, "image_visits": 400, "image_seeds": 2, "image_t
 _TASKS = [10, 33, 100, 333, 1000, 3333, 10_000]
 
 
-class GapVsTasks(_Gap):
-    """Figure 1: the gap as the training tasks grow in number."""
+class GapVsTasks(_GapStudy):
+    """Figure 1: the gap as the number of training tasks grows."""
 
     axis = "tasks"
     budgets: ClassVar = {
@@ -218,8 +217,8 @@ class GapVsTasks(_Gap):
         return self._findings(results, "outer_stability", protocol)
 
 
-class GapVsShots(_Gap):
-    """Figure 2: the gap as the supports grow, under both strategies."""
+class GapVsShots(_GapStudy):
+    """Figure 2: the gap as the supports grow, under support/query and under leave-one-out training."""
 
     axis = "shots"
     budgets: ClassVar = {
@@ -232,7 +231,7 @@ class GapVsShots(_Gap):
     }
 
     def cells(self, images: bool) -> Iterator[tuple[str, int, int, str]]:
-        """Chen has no leave-one-out, and no many-shot panel, for classification."""
+        """For images, leave out leave-one-out training and the many-shot panel, as Chen does."""
         options, tasks = self.options, self.options.tasks[0]
         yield from (
             (strategy, tasks, shots, "")

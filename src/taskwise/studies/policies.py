@@ -1,4 +1,4 @@
-"""Is a policy better than one setting for all tasks, and than choosing by cross-validation in each?"""
+"""Whether a conditional policy beats shared hyperparameters, and per-task cross-validation."""
 
 from dataclasses import replace
 from functools import partial
@@ -16,14 +16,24 @@ from taskwise.evaluation.exams import Request, held_out
 from taskwise.models.metalearner import MetaLearner
 from taskwise.policies.cross_validated import CrossValidated
 from taskwise.report.figures import dots
-from taskwise.studies.base import Findings, Options, Piece, Rows, Study, crossed, curve_rows, over_seeds
+from taskwise.studies.base import Findings, Options, Piece, Rows, Study, curve_rows, over_seeds, pivot_summary
 from taskwise.training.workspace import Workspace
 
 _PER_TASK = "per-task cross-validation"
 
 
 class PolicyOptions(Options):
-    """`noise` is the share of wrong support labels. It is tried on `--data`, or without that on `sine`."""
+    """The options of the policies study.
+
+    Attributes:
+        steps: The number of training steps on a synthetic family.
+        image_steps: The number of training steps on the images of `--data`.
+        families: The synthetic families to run.
+        shots: The support size on those families.
+        noise: The fraction of support labels that are made wrong in the noisy runs. Those use `--data`, or
+            `sine` if there is none.
+        episodes: The number of test episodes.
+    """
 
     steps: PositiveInt
     image_steps: PositiveInt
@@ -34,7 +44,7 @@ class PolicyOptions(Options):
 
 
 class Policies(Study[PolicyOptions]):
-    """The conditional policy against the constant one and against cross-validation in each task."""
+    """Compares the conditional policy with the constant one and with per-task cross-validation."""
 
     schema = PolicyOptions
     budgets: ClassVar = {
@@ -54,6 +64,7 @@ class Policies(Study[PolicyOptions]):
         ]
 
     def _run(self, data: str, noise: float, policy: str, seed: int, space: Workspace) -> Rows:
+        """Train and score one policy. A constant policy is also scored with its penalty cross-validated."""
         options, request = self.options, self.request
         settings: Settings = {"episodes.label_noise": noise, "validation.label_noise": noise}
         settings |= {
@@ -90,17 +101,17 @@ class Policies(Study[PolicyOptions]):
             **budget,
         )
         trained = run._record.trained
-        asked = replace(Request.of(run.config, {}, options.episodes, seed), baselines=False)
+        scoring = replace(Request.of(run.config, {}, options.episodes, seed), baselines=False)
         variants = {policy: [trained]}
         if policy == "constant":
             meta = trained.meta
-            choosing = MetaLearner(
+            validating = MetaLearner(
                 meta.encoder, meta.learner, meta.problem, CrossValidated(meta.policy, meta.learner)
             )
-            variants[_PER_TASK] = [replace(trained, meta=choosing)]
+            variants[_PER_TASK] = [replace(trained, meta=validating)]
         labels, results = {"data": data, "label_noise": noise, "seed": seed}, []
         for method, variant in variants.items():
-            score = held_out(variant, run._training_data(), asked)
+            score = held_out(variant, run._training_data(), scoring)
             results.append(
                 {
                     "method": method,
@@ -121,7 +132,7 @@ class Policies(Study[PolicyOptions]):
         for column, title in {"test_error": "Test MSE", "accuracy": "Accuracy"}.items():
             if column in results:
                 summary = over_seeds(results.dropna(subset=column), ["problem", "method"], column)
-                tables[title] = crossed(summary, ["problem"], "method", column, column)
+                tables[title] = pivot_summary(summary, ["problem"], "method", column, column)
                 for problem, group in summary.groupby("problem", sort=False):
                     figures[f"{title} on {problem}"] = dots(
                         list(group["method"]), list(group[column]), list(group["ci95"]), title
@@ -129,9 +140,9 @@ class Policies(Study[PolicyOptions]):
         for data in self.request.data if "accuracy" in results else ():
             means = results[results["data"] == data].groupby(["label_noise", "method"])["accuracy"].mean()
             clean, noisy = 100 * means[0.0], 100 * means[self.options.noise]
-            cost, won = clean["constant"] - noisy["constant"], noisy["conditional"] - noisy["constant"]
+            cost, recovered = clean["constant"] - noisy["constant"], noisy["conditional"] - noisy["constant"]
             conclusions.append(
-                f"On {data} wrong labels cost {cost:.1f} points, and the policy wins back {won:.1f}."
+                f"On {data} wrong labels cost {cost:.1f} points, and the policy wins back {recovered:.1f}."
             )
         options = self.options
         protocol = (

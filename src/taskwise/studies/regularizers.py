@@ -13,7 +13,7 @@ from taskwise.evaluation import estimate
 from taskwise.evaluation.result import shown
 from taskwise.fitting.preparing import Prepared
 from taskwise.report.figures import lines
-from taskwise.studies.base import Findings, Piece, Study, crossed, over_seeds
+from taskwise.studies.base import Findings, Piece, Study, over_seeds, pivot_summary
 from taskwise.studies.frozen_tasks import FrozenOptions, Spec, frozen_config, frozen_pieces
 from taskwise.training.workspace import Workspace
 
@@ -31,7 +31,16 @@ _SOLVERS: dict[str, Settings] = {
 
 
 class Figure3(FrozenOptions):
-    """`sizes` are the (m, n) of shots and queries. The last four solvers vary the five-step one."""
+    """The grid of runs behind Shu's Figure 3.
+
+    Attributes:
+        tasks: The numbers of training tasks, T.
+        sizes: Pairs (m, n) of the shots and the queries of a training task.
+        epochs: The number of passes over the training tasks.
+        methods: MAML, the unregularised baseline (`ReLU`), and the regularizers.
+        solvers: How a task's head is fitted: by Shu's `five-step` solver, by an `exact` ridge fit, or by one
+            of four variants of the five-step solver.
+    """
 
     tasks: list[PositiveInt] = [100, 1000, 3333, 10_000]
     sizes: list[tuple[PositiveInt, PositiveInt]] = [(5, 5), (5, 1), (1, 5)]
@@ -41,7 +50,7 @@ class Figure3(FrozenOptions):
 
 
 class RegularizersSine(Study[Figure3]):
-    """Each regularizer under each inner solver, as the training tasks grow in number."""
+    """Compares the regularizers under each inner solver, as the number of training tasks grows."""
 
     schema = Figure3
     budgets: ClassVar = {
@@ -75,25 +84,27 @@ class RegularizersSine(Study[Figure3]):
 
         results, curves = named(results), named(curves)
         summary = over_seeds(results, ["setting", "method", "tasks"], "test_error")
-        most = min(self.options.tasks, key=lambda tasks: abs(tasks - 1000))
-        by_epoch = over_seeds(curves[curves["tasks"] == most], ["setting", "method", "epoch"], "test_error")
+        typical = min(self.options.tasks, key=lambda tasks: abs(tasks - 1000))
+        curves = curves[curves["tasks"] == typical]
+        by_epoch = over_seeds(curves, ["setting", "method", "epoch"], "test_error")
         return Findings(
             f"Test MSE after {self.options.epochs} epochs on T frozen tasks, for T in {self.options.tasks}. "
             + self.options.budget(),
-            {"Test MSE": crossed(summary, ["setting", "method"], "tasks", "test_error")},
+            {"Test MSE": pivot_summary(summary, ["setting", "method"], "tasks", "test_error")},
             {
                 "Test error by tasks": lines(summary, "tasks", "test_error", "method", "setting", log="x"),
                 "Test error by epoch": lines(by_epoch, "epoch", "test_error", "method", "setting"),
             },
             [
                 line
-                for setting, group in results[results["tasks"] == most].groupby("setting", sort=False)
-                for line in _gains(f"{setting}, T={most}", group)
+                for setting, group in results[results["tasks"] == typical].groupby("setting", sort=False)
+                for line in _describe_gains(f"{setting}, T={typical}", group)
             ],
         )
 
 
-def _gains(setting: str, rows: pd.DataFrame) -> list[str]:
+def _describe_gains(setting: str, rows: pd.DataFrame) -> list[str]:
+    """Return a sentence that ranks the regularizers by their gain over ReLU, or nothing if none was run."""
     errors = rows.pivot(index="seed", columns="method", values="test_error")
     singles = [name for name in ("Tanh", "Norm", "Diverse") if name in errors and "ReLU" in errors]
     gains = {name: estimate((errors["ReLU"] - errors[name]).to_numpy()) for name in singles}

@@ -1,4 +1,4 @@
-"""`study`: run the pieces that are not done yet, and write the tables, figures and page."""
+"""Running a study: do its unfinished pieces, then write the tables, figures and report."""
 
 import re
 import shutil
@@ -57,7 +57,7 @@ def study(
 ) -> Findings:
     """Rerun one of the papers' experiments. The arguments are the flags of `taskwise study`.
 
-    Settings under `study.` change the study's own options; any other goes to each of its runs.
+    Settings that begin with `study.` change the study's own options. All others apply to each of its runs.
     """
     kind, given = choose("study", name, STUDIES), overrides(set)
     changes = {key.removeprefix("study."): value for key, value in given.items() if key.startswith("study.")}
@@ -83,33 +83,39 @@ def study(
     }
     with workspace(out, request, resume, ranks) as space:
         with apart():
-            rows = _run(chosen.pieces(space), space)
+            rows = _run_pieces(chosen.pieces(space), space)
         results, curves = (
             pd.DataFrame([row for piece in rows for row in piece[table]]) for table in ("results", "curves")
         )
-        findings = replace(chosen.findings(results, curves), results=_public(results), writes=ranks.writes)
+        findings = chosen.findings(results, curves)
+        findings = replace(findings, results=_public_columns(results), writes=ranks.writes)
         space.finish(lambda folder: _write(folder, f"{name}, {budget} budget", findings, curves))
     return findings
 
 
-def _run(pieces: list[Piece], space: Workspace) -> list[Rows]:
-    """Ranks take a piece each at a time. Rank 0 keeps every result, and checkpoints its own piece."""
+def _run_pieces(pieces: list[Piece], space: Workspace) -> list[Rows]:
+    """Run the pieces that have no saved rows yet, and return the rows of all pieces in order.
+
+    Under torchrun each rank takes one piece in each turn. Rank 0 saves every piece's rows, and is the only
+    rank that writes checkpoints during its piece.
+    """
     assert space.folder is not None
     ranks, paths = space.ranks, [space.folder / "pieces" / f"{number}.json" for number in range(len(pieces))]
     done = ranks.first({n: read_json(path) for n, path in enumerate(paths) if ranks.writes and path.exists()})
-    left, started, spent = [n for n in range(len(pieces)) if n not in done], time.monotonic(), 0.0
-    while left:
-        turn, left = left[: ranks.count], left[ranks.count :]
-        about = _time_left(time.monotonic() - started, spent, sum(pieces[n].cost for n in turn + left))
-        note(f"Piece {len(done) + 1} of {len(pieces)}: {pieces[turn[0]].name}.{about}")
+    pending, started, cost_done = [n for n in range(len(pieces)) if n not in done], time.monotonic(), 0.0
+    while pending:
+        turn, pending = pending[: ranks.count], pending[ranks.count :]
+        cost_left = sum(pieces[n].cost for n in turn + pending)
+        estimate = _time_left(time.monotonic() - started, cost_done, cost_left)
+        note(f"Piece {len(done) + 1} of {len(pieces)}: {pieces[turn[0]].name}.{estimate}")
         scratch = space.folder / "checkpoints" / f"piece{turn[0]}"
-        ours = (
+        own_rows = (
             pieces[turn[ranks.rank]].run(Workspace(scratch if ranks.writes else None))
             if ranks.rank < len(turn)
             else {}
         )
-        for number, rows in zip(turn, ranks.gather(ours), strict=False):
-            done[number], spent = rows, spent + pieces[number].cost
+        for number, rows in zip(turn, ranks.gather(own_rows), strict=False):
+            done[number], cost_done = rows, cost_done + pieces[number].cost
             if ranks.writes:
                 write_json(paths[number], rows)
                 shutil.rmtree(scratch, ignore_errors=True)
@@ -117,17 +123,21 @@ def _run(pieces: list[Piece], space: Workspace) -> list[Rows]:
 
 
 def _time_left(seconds: float, spent: float, to_come: float) -> str:
-    """Nothing until a twentieth is done, as the smallest pieces spend most of their time on fixed costs."""
+    """Return a sentence that estimates the time left, from the cost `spent` and the cost `to_come`.
+
+    It is empty until a twentieth of the cost is done, because small pieces are dominated by fixed overheads.
+    """
     if spent < (spent + to_come) / 20 or not spent:
         return ""
     return f" About {timedelta(seconds=round(seconds * to_come / spent))} left."
 
 
-def _public(table: pd.DataFrame) -> pd.DataFrame:
+def _public_columns(table: pd.DataFrame) -> pd.DataFrame:
     return table[[name for name in table.columns if not name.startswith("_")]]
 
 
 def _write(folder: Path, title: str, findings: Findings, curves: pd.DataFrame) -> None:
+    """Write the study's CSV files, figures and `report.html` into `folder`."""
     files = {"results.csv": to_csv(findings.results).encode()}
     files["curves.csv"] = to_csv(curves).encode() if len(curves) else b"method,seed,epoch\n"
     for name, figure in findings.figures.items():

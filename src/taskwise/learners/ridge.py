@@ -53,9 +53,8 @@ class Ridge(ClosedFormLearner):
         x, expected = self._model.design(support, psi)
         y = support.dense_targets()
         penalty = psi["penalty"] + (support.mask.sum(1) - 1).clamp_min(0) * psi["norm"]
-        return (
-            y - held_out_residuals(x, y - expected, support.mask * psi["weights"], penalty)
-        ) * _temperature(psi)
+        residuals = held_out_residuals(x, y - expected, support.mask * psi["weights"], penalty)
+        return (y - residuals) * _temperature(psi)
 
 
 def _temperature(psi: Psi) -> Tensor:

@@ -37,9 +37,8 @@ def held_out_class_bound(errors: ArrayLike, classes: int, ways: int, delta: floa
     bound is applied twice, with δ / 2 each: from the sample to all sets, and from there to new classes.
     """
     rates = np.asarray(errors, float)
-    return _kl_bound(
-        _kl_bound(float(rates.mean()), len(rates), delta / 2), max(classes // ways, 1), delta / 2
-    )
+    over_all_sets = _kl_bound(float(rates.mean()), len(rates), delta / 2)
+    return _kl_bound(over_all_sets, max(classes // ways, 1), delta / 2)
 
 
 def _kl_bound(mean: float, count: int, delta: float) -> float:

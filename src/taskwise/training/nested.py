@@ -42,9 +42,8 @@ class NestedLoss(nn.Module):
         assert isinstance(meta.learner, NestedLearner)
         examples = episodes.joined()
         positions = torch.arange(examples.mask.shape[1], device=examples.mask.device)
-        in_support = positions[:, None] < positions.new_tensor(self._sizes).clamp_max(
-            episodes.support.mask.shape[1]
-        )
+        sizes = positions.new_tensor(self._sizes).clamp_max(episodes.support.mask.shape[1])
+        in_support = positions[:, None] < sizes
         prediction = meta.learner.nested(examples, meta.policy(examples), in_support)
         assert prediction.spread is not None
         errors = prediction.mean[..., 0] - examples.targets[..., None]

@@ -1,4 +1,7 @@
 import errno
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -6,7 +9,7 @@ import pytest
 
 from taskwise import TaskwiseError, TaskwiseWarning
 from taskwise.storage import atomic
-from taskwise.storage.atomic import atomic_file, cache_entry, exclusive
+from taskwise.storage.atomic import atomic_file, atomic_folder, cache_entry, exclusive
 
 VALUES = np.arange(1, 1000)
 
@@ -77,3 +80,58 @@ def test_a_folder_that_cannot_be_locked_is_explained(tmp_path, monkeypatch):
     monkeypatch.setattr(atomic.FileLock, "acquire", refuse)
     with pytest.raises(TaskwiseError, match="Permission denied"), exclusive(tmp_path):
         pass
+
+
+STALLING = """
+import sys, pathlib
+from taskwise.storage import atomic_file, atomic_folder
+with atomic_file(pathlib.Path("file")) as file, atomic_folder(pathlib.Path("folder")) as folder:
+    file.write_text("half")
+    (folder / "support").write_text("half")
+    print(flush=True)
+    sys.stdin.read()
+"""
+
+
+def write_both(place):
+    with atomic_file(place / "file") as file, atomic_folder(place / "folder"):
+        file.write_text("whole")
+
+
+def test_scratch_is_spared_while_its_writer_lives_and_cleared_once_it_is_killed(tmp_path):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", STALLING], cwd=tmp_path, **pipes) as writer:
+        writer.stdout.readline()
+        scratch = set(tmp_path.rglob("*"))
+        write_both(tmp_path)
+        with exclusive(tmp_path):
+            assert len(list(tmp_path.glob(".*.partial"))) == 2 and scratch < set(tmp_path.rglob("*"))
+        writer.kill()
+    (tmp_path / atomic.LOCK).unlink(missing_ok=True)
+    write_both(tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["file", "folder"]
+
+
+@pytest.mark.parametrize("pid", [4_194_303, os.getpid()], ids=["another", "its own"])
+def test_scratch_without_a_lock_is_cleared_whatever_pid_it_names(pid, tmp_path):
+    (tmp_path / f".file.{pid}.partial").write_text("half")
+    for parent in (tmp_path, tmp_path / "folder"):
+        (parent / f".folder.{pid}.partial" / "support").mkdir(parents=True)
+    write_both(tmp_path)
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["file", "folder"]
+
+
+def test_two_writers_in_one_process_keep_apart(tmp_path):
+    with atomic_file(tmp_path / "file") as first:
+        first.write_text("first")
+        write_both(tmp_path)
+    assert (tmp_path / "file").read_text() == "first"
+
+
+def test_a_file_system_without_locks_is_still_written_to(tmp_path, monkeypatch):
+    def refuse(lock):
+        raise NotImplementedError
+
+    monkeypatch.setattr(atomic.FileLock, "acquire", refuse)
+    write_both(tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["file", "folder"]

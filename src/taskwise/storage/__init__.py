@@ -1,4 +1,4 @@
-"""Writing that never leaves half a file, and the versioned folders of runs and models."""
+"""Atomic writes, the cache, and the versioned folders that runs and models are stored in."""
 
 from taskwise.storage.atomic import (
     atomic_file,

@@ -1,4 +1,7 @@
-"""Write beside the destination, then rename: a kill or a full disk leaves what was there."""
+"""Atomic writes, locks and the cache.
+
+Everything is written beside its destination and then renamed, so a kill or a full disk leaves what was there.
+"""
 
 import errno
 import glob
@@ -8,16 +11,17 @@ import secrets
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from taskwise.errors import TaskwiseError, warn
 
 LOCK = ".lock"
+_NO_LOCK = (OSError, NotImplementedError)  # how filelock says that a lock is taken, or is not supported
 _REMEDIES = {
     errno.ENOSPC: "Free some space or choose another place",
     errno.EDQUOT: "Free some space or choose another place",
@@ -25,9 +29,45 @@ _REMEDIES = {
 }
 
 
-def _beside(path: Path) -> Path:
+@contextmanager
+def _scratch_beside(path: Path) -> Iterator[Path]:
+    """Yield a new hidden name beside `path`, and remove whatever has that name afterwards.
+
+    The writer holds a lock meanwhile, which the system frees if it is killed. So a later writer can tell
+    abandoned scratch from scratch in use, which a process id cannot: a restarted container reuses it.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".{path.name}.{os.getpid()}.partial")
+    _clear_abandoned(path.parent.glob(f".{glob.escape(path.name)}.*.partial"))
+    scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    lock = _lock_of(scratch)
+    with suppress(*_NO_LOCK):  # a file system without locks can still be written to
+        lock.acquire()
+    try:
+        yield scratch
+    finally:
+        _discard(scratch, lock)
+
+
+def _lock_of(scratch: Path) -> BaseFileLock:
+    return FileLock(f"{scratch}{LOCK}", timeout=0)
+
+
+def _clear_abandoned(scratches: Iterable[Path]) -> None:
+    """Remove those scratch files and folders whose writer is dead."""
+    for scratch in list(scratches):
+        with suppress(*_NO_LOCK):
+            (lock := _lock_of(scratch)).acquire()
+            _discard(scratch, lock)
+
+
+def _discard(scratch: Path, lock: BaseFileLock) -> None:
+    """Remove a scratch file or folder, and then its lock. What resists is left for the next writer."""
+    shutil.rmtree(scratch, ignore_errors=True)
+    with suppress(OSError):
+        scratch.unlink()
+    lock.release()
+    with suppress(OSError):
+        Path(lock.lock_file).unlink()
 
 
 @contextmanager
@@ -46,36 +86,30 @@ def explained(path: Path) -> Iterator[None]:
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
     """Yield a path to write; it takes the place of `path` once it is whole and on disk."""
-    with explained(path):
-        partial = _beside(path)
-        try:
-            yield partial
-            with partial.open("rb+") as file:
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+    with explained(path), _scratch_beside(path) as partial:
+        partial.touch()  # from here on, a kill leaves something that the next writer finds
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
 
 
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
     """Yield a folder to fill; it becomes `path`, which must be absent or empty, once it is whole."""
     require_free(path)
-    with explained(path):
-        partial = _beside(path.absolute())
+    with explained(path), _scratch_beside(path.absolute()) as partial:
         partial.mkdir()
-        try:
-            yield partial
-            if path.exists():
-                (path / LOCK).unlink(missing_ok=True)
-                path.rmdir()
-            partial.rename(path)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
+        yield partial
+        if path.exists():
+            _clear_abandoned(path.glob(".*.partial"))
+            (path / LOCK).unlink(missing_ok=True)
+            path.rmdir()
+        partial.rename(path)
 
 
 def require_free(path: Path, remedy: str = "Choose another --out, or move it away") -> None:
-    """Refuse a folder to write that holds anything already, and advise `remedy`."""
+    """Refuse to write a folder that already holds anything but locks and scratch, and advise `remedy`."""
     with explained(path):
         taken = path.exists() and (not path.is_dir() or not all(map(_is_scratch, path.iterdir())))
     if taken:
@@ -83,7 +117,7 @@ def require_free(path: Path, remedy: str = "Choose another --out, or move it awa
 
 
 def require_new(file: Path) -> None:
-    """Refuse a file to write that exists already."""
+    """Refuse to write a file that already exists."""
     if os.path.lexists(file):
         raise TaskwiseError(
             f"{file} already exists, and was not changed. Choose another --out, or remove it."
@@ -91,12 +125,12 @@ def require_new(file: Path) -> None:
 
 
 def _is_scratch(entry: Path) -> bool:
-    return entry.name == LOCK or entry.match(".*.partial")
+    return entry.name == LOCK or entry.match(".*.partial") or entry.match(f".*.partial{LOCK}")
 
 
 @contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
-    """Be the only process that writes this folder. The lock dies with the process that holds it."""
+    """Lock a folder against other writers. The system frees the lock if this process dies."""
     lock = FileLock(folder / LOCK, timeout=0)
     with explained(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -107,8 +141,7 @@ def exclusive(folder: Path) -> Iterator[None]:
                 f"Another process is writing {folder}. Wait for it, or use another --out."
             ) from None
     try:
-        for leftover in folder.rglob(".*.partial"):
-            leftover.unlink()
+        _clear_abandoned(folder.rglob(".*.partial"))
         yield
     finally:
         lock.release()
@@ -126,18 +159,18 @@ def cache_folder() -> Path:
             f"Cannot write the cache {folder} ({error.strerror}), so nothing is kept for the next command. "
             "Set TASKWISE_CACHE to a folder that you can write to."
         )
-        return Path(_stand_in().name)
+        return Path(_temporary_cache().name)
     return folder
 
 
 @cache
-def _stand_in() -> tempfile.TemporaryDirectory:
+def _temporary_cache() -> tempfile.TemporaryDirectory:
     return tempfile.TemporaryDirectory(prefix="taskwise-", ignore_cleanup_errors=True)
 
 
 @contextmanager
 def cache_entry(subject: str, version: str) -> Iterator[Path]:
-    """Yield, under a lock, the `.npy` path for this version of a subject. If it is absent, write it.
+    """Yield, under a lock, the `.npy` path for this version of a subject. The caller writes it if absent.
 
     Files beside it with the same stem belong to the entry too. Their checksums are recorded, and an entry
     that no longer has them is discarded, as are other versions. A new entry gets a new name, since Windows
@@ -146,7 +179,7 @@ def cache_entry(subject: str, version: str) -> Iterator[Path]:
     folder = cache_folder()
     record = folder / f"{subject}.sums"
     with explained(folder), FileLock(folder / f"{subject}.lock"):
-        stem = _sound_stem(record, f"{subject}-{version}_")
+        stem = _intact_stem(record, f"{subject}-{version}_")
         for entry in folder.glob(f"*{glob.escape(subject)}-*"):
             if entry.stem != stem:
                 with suppress(OSError):
@@ -157,7 +190,7 @@ def cache_entry(subject: str, version: str) -> Iterator[Path]:
             record.write_text(json.dumps({"stem": path.stem, "sums": _checksums(folder, path.stem)}))
 
 
-def _sound_stem(record: Path, prefix: str) -> str | None:
+def _intact_stem(record: Path, prefix: str) -> str | None:
     """The stem of the recorded entry, if it is of the wanted version and its files are as they were."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         entry = json.loads(record.read_text())

@@ -14,7 +14,8 @@ from taskwise.data.trials import normal_ranks
 from taskwise.encoders.grown import Grown, TrainingRows, take_stored_sizes
 from taskwise.episodes.members import group_rows
 from taskwise.errors import TaskwiseError
-from taskwise.learners.copula import PAST_TASKS, matern
+from taskwise.learners.copula import PAST_TASKS
+from taskwise.solvers.kernels import matern
 
 _MOST_ROWS = 2000  # of one task, that its process is conditioned on
 _STEPS, _BATCH, _ROWS = 50, 6, 64  # the kernel is fitted in steps on so many tasks, and so many rows of each

@@ -15,6 +15,7 @@ from taskwise.learners.hyperparameters import Hyperparameter, Psi
 from taskwise.learners.prediction import Prediction
 from taskwise.learners.score_curve import as_scores, score_curve
 from taskwise.solvers.conditioning import condition
+from taskwise.solvers.kernels import matern
 
 PAST_TASKS = 64
 """A row's features are its settings, its mean rank in past tasks, and this many tasks' deviations from it."""
@@ -70,13 +71,6 @@ class Copula(Learner):
         prior = _prior(psi, _likeliest_trust(anchors, ranks, mask, psi))
         fitted, _ = _conditioned(anchors, ranks, mask, prior)
         return Predictor.of(_predict, prior | fitted | score_curve(scores, ranks, mask, self._level))
-
-
-def matern(rows: Tensor, others: Tensor) -> Tensor:
-    """(..., N, M): the Matérn 3/2 kernel between (..., N, d) and (..., M, d) rows, in units of its length."""
-    squares = rows.square().sum(-1)[..., None] + others.square().sum(-1)[..., None, :] - 2 * rows @ others.mT
-    distances = (3 * squares.clamp_min(1e-10)).sqrt()
-    return (1 + distances) * (-distances).exp()
 
 
 def _prior(psi: Psi, trust: Tensor) -> Psi:

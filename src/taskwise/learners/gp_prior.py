@@ -9,6 +9,7 @@ from torch import Tensor
 
 from taskwise.compute.devices import precise
 from taskwise.learners.hyperparameters import Hyperparameter, Psi
+from taskwise.solvers.kernels import distances
 
 _HEAD = 0.2  # a step of the optimiser should move a slope less than it moves the logarithm of a scale
 _REACH = 4.0  # the features change a row's amplitude or noise by a factor of at most exp(_REACH)
@@ -50,7 +51,6 @@ class Points:
         mean: (B, N) the mean that all tasks share.
         basis: (B, N, K) the features of the linear kernel.
         places: (B, 2, N, d) the features in units of each Matérn's lengths.
-        norms: (B, 2, N) the squared lengths of those.
         log_amplitudes: (B, 2, N) the logarithm of each Matérn's deviation.
         variance: (B, N) the kernel between each row and itself.
         noise: (B, N) the variance of the noise.
@@ -59,7 +59,6 @@ class Points:
     mean: Tensor
     basis: Tensor
     places: Tensor
-    norms: Tensor
     log_amplitudes: Tensor
     variance: Tensor
     noise: Tensor
@@ -78,17 +77,11 @@ class Points:
         variance = torch.linalg.vecdot(basis, basis) + smooth * (1 + _BLUR) + rough
         noise = (psi["noise"][:, None] * noisiness.exp()).square() + _NUGGET * variance
         places = features[:, None] * precise(psi["lengths"]).reciprocal().unflatten(1, (2, 1, -1))
-        return cls(
-            mean[..., 0], basis, places, torch.linalg.vecdot(places, places), log_amplitudes, variance, noise
-        )
+        return cls(mean[..., 0], basis, places, log_amplitudes, variance, noise)
 
     def covariance(self, other: "Points") -> Tensor:
         """(B, N, M): the kernel between these rows and each task's M other rows."""
-        # In place, since for many tasks fresh memory costs more than the arithmetic does.
-        here, there = self.places.flatten(0, 1), other.places.flatten(0, 1)
-        squares = (self.norms + _BLUR**2)[..., None] + other.norms[:, :, None]
-        squares = squares.flatten(0, 1).baddbmm_(here, there.mT, alpha=-2)
-        distances = squares.clamp_min_(_BLUR**2).sqrt_().unflatten(0, (-1, 2))
+        apart = distances(self.places, other.places, _BLUR)
         scales = self.log_amplitudes[..., None] + other.log_amplitudes[:, :, None]
-        smooth, rough = scales.sub_(distances).exp_().unbind(1)
-        return (smooth + rough).addcmul_(smooth, distances[:, 0]).baddbmm_(self.basis, other.basis.mT)
+        smooth, rough = scales.sub_(apart).exp_().unbind(1)
+        return (smooth + rough).addcmul_(smooth, apart[:, 0]).baddbmm_(self.basis, other.basis.mT)

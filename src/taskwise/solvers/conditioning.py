@@ -6,8 +6,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-_JITTER = 1e-8
-
 
 @dataclass(frozen=True)
 class Posterior:
@@ -81,8 +79,9 @@ def condition_through_anchors(
     among = cross.gather(1, anchors[..., None].expand(-1, -1, count)) * (
         present[..., None] & present[:, None]
     )
+    jitter = _jitter(among)
     whitening = _inverse_factor(
-        among + (_JITTER * variances.gather(1, anchors)).where(present, 1).diag_embed()
+        among + (jitter * variances.gather(1, anchors)).where(present, 1).diag_embed()
     )
     back = whitening.mT * present[..., None]
     basis = cross @ back  # the process is now basis @ w, with w standard normal
@@ -91,13 +90,21 @@ def condition_through_anchors(
     root = _inverse_factor(identity + basis.mT @ (basis * trust[..., None]))  # w's covariance is rootᵀ root
     residuals = residuals.where(mask, 0)
     weights = root.mT @ (root @ (basis.mT @ (trust * residuals)[..., None]))
-    learned = torch.linalg.cholesky((1 + _JITTER) * identity - root.mT @ root)
+    learned = torch.linalg.cholesky((1 + jitter) * identity - root.mT @ root)
     return Posterior(
         coefficients=(back @ weights)[..., 0],
         reduction=back @ learned,
         solved=trust * (residuals - (basis @ weights)[..., 0]),
         precisions=(trust - trust.square() * _squared_lengths(basis @ root.mT)).where(mask, 1),
     )
+
+
+def _jitter(matrix: Tensor) -> float:
+    """The share of its diagonal to add to a covariance, so that rounding leaves it positive definite.
+
+    Rounding errors move the eigenvalues of an M x M matrix by up to M times the precision of its type.
+    """
+    return max(1e-8, matrix.shape[-1] * torch.finfo(matrix.dtype).eps)
 
 
 def _squared_lengths(rows: Tensor) -> Tensor:
@@ -121,7 +128,7 @@ def narrowed(reduction: Tensor, covariance: Tensor, present: Tensor, rank: int) 
         angles = math.pi * (present.cumsum(1) - 0.5) / present.sum(1, keepdim=True).clamp_min(1)
         cosines = (angles[..., None] * torch.arange(rank, device=angles.device)).cos().to(reduction.dtype)
         start = covariance @ (cosines * present[..., None])
-        start = (covariance @ (start * present[..., None])) + _JITTER * cosines
+        start = (covariance @ (start * present[..., None])) + _jitter(covariance) * cosines
         directions = torch.linalg.qr(reduction.mT @ start).Q
     return reduction @ directions
 

@@ -13,13 +13,19 @@ from taskwise.learners import LEARNERS
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
 
-@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize("learner", [name for name in LEARNERS if name != "gp"])  # gp takes no classes
 @pytest.mark.parametrize("mixed", [False, True])
 def test_a_run_from_the_gpu_scores_the_same_on_the_cpu(learner, mixed, photos, tmp_path):
     settings = QUICK | {"training.mixed_precision": mixed}
     run = taskwise.fit(photos, out=tmp_path, learner=learner, steps=4, device="cuda", set=settings)
     on_cpu = taskwise.load(tmp_path, device="cpu")
     assert run.evaluate(episodes=10).mean == pytest.approx(on_cpu.evaluate(episodes=10).mean, abs=0.03)
+
+
+def test_a_gp_from_the_gpu_scores_the_same_on_the_cpu(tmp_path):
+    run = taskwise.fit("sine", out=tmp_path, learner="gp", steps=4, device="cuda", set=QUICK)
+    on_cpu = taskwise.load(tmp_path, device="cpu")
+    assert run.evaluate(episodes=10).mean == pytest.approx(on_cpu.evaluate(episodes=10).mean, rel=1e-3)
 
 
 def test_a_table_predicts_the_same_on_both(table_run):

@@ -139,9 +139,12 @@ def apple(monkeypatch):
     ("fault", "second_order", "said"),
     [
         ("_solving", False, "Cholesky"),
+        ("_inverting", False, "Cholesky inverses"),
+        ("_orthogonalising", False, "QR"),
+        ("wrong_searching", False, "sorted searches"),
         ("_warping", False, "image warps"),
         ("wrong_normalising", False, "batch normalisation"),
-        ("_pooling_slopes", True, "max-pooling"),
+        ("_pooling_gradient", True, "max-pooling"),
     ],
 )
 def test_auto_passes_over_an_mps_that_cannot_do_the_job_and_says_why(
@@ -153,7 +156,7 @@ def test_auto_passes_over_an_mps_that_cannot_do_the_job_and_says_why(
 
 
 def test_auto_takes_an_mps_that_can_unless_ranks_would_share_it(apple, monkeypatch):
-    apple.add("_pooling_slopes")
+    apple.add("_pooling_gradient")
     with monkeypatch.context() as patch:
         patch.setattr(torch, "empty", lambda *shape, device: None)
         assert devices.pick_device("auto").type == "mps"

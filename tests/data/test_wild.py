@@ -1,10 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from taskwise import TaskwiseWarning
 from taskwise.config import DataConfig
 from taskwise.data.reading import read
 from taskwise.data.wild import wild_values
+from taskwise.errors import quietly
 
 RANDOM = np.random.default_rng(0)
 
@@ -47,3 +49,63 @@ def test_arrays_lose_their_wild_values_but_keep_their_fingerprint():
 def test_an_order_for_arrays_is_not_ignored_in_silence():
     with pytest.warns(TaskwiseWarning, match="mean nothing for arrays of numbers: order"):
         read((np.eye(4), [0, 0, 1, 1]), DataConfig(order="time"))
+
+
+def visits(peaks, rows=4000):
+    """Clinics whose visits cost about 100, and the first rows of a shuffle, which cost fifty times that."""
+    random = np.random.default_rng(1)
+    table = pd.DataFrame({"clinic": np.arange(rows) // 40, "age": random.uniform(20, 80, rows)})
+    table["cost"] = random.normal(100, 8, rows)
+    large = table.index.isin(random.permutation(rows)[:peaks])
+    table.loc[large, "cost"] *= 50
+    return table, large
+
+
+def kept(table):
+    with quietly():
+        return read(table, DataConfig(task="clinic", target="cost")).inputs
+
+
+@pytest.mark.parametrize(("peaks", "are_data"), [(1, False), (3, False), (8, True), (20, True)])
+def test_large_values_that_recur_are_data(peaks, are_data):
+    table, _ = visits(peaks)
+    assert len(kept(table)) == len(table) - peaks * (not are_data)
+
+
+@pytest.mark.parametrize("code", [9999, 8888, 65535, -9998])
+def test_a_code_is_left_out_however_often_it_recurs_and_whatever_marks_it(code):
+    table, large = visits(20)
+    assert len(kept(table.assign(cost=table["cost"].mask(large, code), unbilled=large))) == len(table) - 20
+
+
+@pytest.mark.parametrize(
+    ("peaks", "marker"),
+    [
+        (1, lambda table, large: np.where(large, "surgery", "visit")),
+        (2, lambda table, large: large.astype(int)),
+        (3, lambda table, large: table["age"] + 70 * large),
+    ],
+)
+def test_a_few_large_values_that_a_column_explains_are_data(peaks, marker):
+    table, large = visits(peaks)
+    inputs = kept(table.assign(marker=marker(table, large)))
+    assert len(inputs) == len(table) and inputs["marker"].notna().all()
+
+
+def test_an_identifier_explains_nothing():
+    table, _ = visits(2)
+    assert len(kept(table.assign(ticket=[f"T{row}" for row in table.index]))) == len(table) - 2
+
+
+def test_slips_among_real_peaks_are_still_left_out():
+    table, large = visits(20)
+    table["surgery"], slips = large, [table.index[large][0], table.index[~large][0]]
+    table.loc[slips, "cost"] *= 100
+    assert table.index.difference(kept(table).index).tolist() == sorted(slips)
+
+
+def test_an_input_keeps_its_recurring_peaks_and_loses_a_slip():
+    table, large = visits(20)
+    table = table.rename(columns={"cost": "minutes", "age": "cost"})
+    table.loc[table.index[~large][0], "minutes"] = 1e7
+    assert kept(table)["minutes"].isna().sum() == 1

@@ -1,4 +1,4 @@
-"""Whatever a user calls DATA, as a collection or a synthetic family."""
+"""Reading whatever a user passes as data, into a collection of examples or a synthetic family."""
 
 import os
 from dataclasses import replace
@@ -18,7 +18,7 @@ from taskwise.data.later import LaterConfig
 from taskwise.data.pool import FamilyPool
 from taskwise.data.tables.frames import is_frame, plain_frame
 from taskwise.data.tables.headers import named_columns
-from taskwise.data.wild import warn_of_wild, wild_values
+from taskwise.data.wild import input_columns, warn_of_wild, wild_values
 from taskwise.episodes import FAMILIES
 from taskwise.errors import TaskwiseError, listing, warn
 
@@ -31,7 +31,7 @@ def is_family(given: object) -> bool:
 
 
 def read_data(given: Any, config: DataConfig, training: bool = True) -> Data:
-    """As `read`, where the name of a synthetic family will do too."""
+    """Read labelled examples as `read` does, or look up the synthetic family of this name."""
     return FamilyPool(given) if is_family(given) else read(given, config, training)
 
 
@@ -72,7 +72,10 @@ def _warn_of_idle_settings(data: Collection, config: DataConfig) -> None:
 
 
 def _without_wild_targets(data: Collection, config: DataConfig) -> Collection:
-    """Only regression has any. A run's own scale tells them among the few rows of a support."""
+    """Leave out the rows of a regression whose target is a code or a slip.
+
+    A support has too few rows to show what is ordinary, so the scale of the training targets counts too.
+    """
     usual: tuple[float, ...] = ()
     is_regression = data.tasks is not None and config.problem != "classification"
     if isinstance(config, LaterConfig):
@@ -80,7 +83,7 @@ def _without_wild_targets(data: Collection, config: DataConfig) -> Collection:
         usual = tuple(config.targets.decode(torch.tensor([-3.0, 3.0])).tolist())
     if config.keep_wild or config.goal or not is_regression or data.labels.dtype.kind not in "iuf":
         return data
-    wild = wild_values(data.labels, data.tasks, usual)
+    wild = wild_values(data.labels, data.tasks, usual, input_columns(data))
     if not wild.any():
         return data
     cells = pd.Series(data.labels[wild], [data.name(row) for row in np.flatnonzero(wild).tolist()])

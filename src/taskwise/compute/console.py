@@ -12,7 +12,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 _LOG_SECONDS = 30
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-_bar_is_up: ContextVar[bool] = ContextVar("bar_is_up", default=False)
+_bar_is_showing: ContextVar[bool] = ContextVar("bar_is_showing", default=False)
 
 
 def _is_quiet() -> bool:
@@ -27,8 +27,11 @@ def note(text: str) -> None:
 
 @contextmanager
 def progress(label: str, total: int, done: float = 0) -> Iterator[Callable[..., None]]:
-    """Yield `advance(amount=1, status=None)`. Only the outermost bar shows; a log gets a line at times."""
-    if _is_quiet() or _bar_is_up.get():
+    """Show a progress bar, and yield the function `advance(amount=1, status=None)` that moves it.
+
+    Of nested bars only the outermost shows. Without a terminal, a line is logged every 30 seconds instead.
+    """
+    if _is_quiet() or _bar_is_showing.get():
         yield lambda amount=1, status=None: None
         return
     bar = Progress(
@@ -57,9 +60,9 @@ def progress(label: str, total: int, done: float = 0) -> Iterator[Callable[..., 
             remaining = timedelta(seconds=round(left))
             note(f"{label}: {state.completed / total:.0%}, {remaining} left. {state.fields['status']}")
 
-    token = _bar_is_up.set(True)
+    token = _bar_is_showing.set(True)
     try:
         with bar:
             yield advance
     finally:
-        _bar_is_up.reset(token)
+        _bar_is_showing.reset(token)

@@ -19,14 +19,14 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
 def pick_device(name: str = "auto", second_order: bool = False) -> torch.device:
-    """The device of this name, once it is known to work. Under torchrun, `cuda` is this rank's card.
+    """Return the device of this name, after checking that it works. Under torchrun, `cuda` is this rank's.
 
     Args:
         name: PyTorch's name for it, or `auto`: CUDA, else MPS if it can do the job, else the CPU.
         second_order: Whether the job differentiates a network twice.
     """
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if _mps_will_do(second_order) else "cpu"
+        name = "cuda" if torch.cuda.is_available() else "mps" if _can_use_mps(second_order) else "cpu"
     if name == "cuda":
         name = f"cuda:{os.environ.get('LOCAL_RANK', '0')}"
     try:
@@ -38,7 +38,7 @@ def pick_device(name: str = "auto", second_order: bool = False) -> torch.device:
     return device
 
 
-def _mps_will_do(second_order: bool) -> bool:
+def _can_use_mps(second_order: bool) -> bool:
     if not torch.backends.mps.is_available():
         return False
     if int(os.environ.get("WORLD_SIZE", "1")) > 1:
@@ -53,7 +53,7 @@ def _mps_will_do(second_order: bool) -> bool:
 
 
 def upload(tensor: Tensor, device: torch.device) -> Tensor:
-    """The tensor on that device. On CUDA the copy is queued, and the host does not wait for earlier work."""
+    """Move a tensor to a device. On CUDA the copy is queued, so the host does not wait for earlier work."""
     if device.type == "cuda" and tensor.is_cpu:
         return tensor.contiguous().pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
@@ -71,7 +71,7 @@ def on_the_cpu(module: nn.Module) -> Iterator[None]:
 
 
 def device_of(module: nn.Module) -> torch.device:
-    """Where the module's tensors are. One that has none is on the CPU."""
+    """The device that holds the module's tensors, or the CPU if it has none."""
     return next(chain(module.parameters(), module.buffers()), torch.empty(0)).device
 
 
@@ -90,5 +90,5 @@ def reuse_freed_memory() -> None:
 
 
 def precise(tensor: Tensor) -> Tensor:
-    """The tensor in the best precision that its device has: solvers work in this."""
+    """Convert a tensor to the type that solvers work in: float64, or float32 on MPS, which has no float64."""
     return tensor.float() if tensor.device.type == "mps" else tensor.double()

@@ -1,7 +1,7 @@
 """When a network runs in bfloat16.
 
-Training and scoring may, as they pass over many images. A model adapts and predicts in float32, so that its
-answers are the same on every machine and in ONNX.
+Training and scoring may use it, as they pass over many images. A model adapts and predicts in float32, so
+that its answers are the same on every machine and in ONNX.
 """
 
 from collections.abc import Sequence
@@ -21,13 +21,13 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def is_lowered(mixed: bool, shape: Sequence[int], device: torch.device) -> bool:
-    """Whether inputs of this shape meet an encoder in bfloat16, if `training.mixed_precision` is `mixed`.
+    """Whether an encoder of inputs of this shape runs in bfloat16. `mixed` is `training.mixed_precision`.
 
-    Flat inputs never do. They meet a neck or a small perceptron, which would lose digits and gain no time.
+    Flat inputs stay in float32: their encoder is a layer or two, which would lose digits and gain no time.
     """
     return mixed and len(shape) > 1 and has_bfloat16(device)
 
 
 def in_precision(mixed: bool, shape: Sequence[int], device: torch.device) -> AbstractContextManager:
-    """The context for one forward pass of an encoder. Encoders return float32, so no solver sees less."""
+    """The autocast context for an encoder's forward pass. Its features come back in float32 either way."""
     return torch.autocast(device.type, torch.bfloat16) if is_lowered(mixed, shape, device) else nullcontext()

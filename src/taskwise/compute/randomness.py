@@ -1,8 +1,9 @@
 """Counter-based random numbers.
 
-A draw is a hash of a key, a purpose and a position, and of nothing else. So an episode is the same
-whichever batch, rank or stack it is drawn in, a longer draw starts with the shorter one, and resuming
-needs no generator state. The hash is the finaliser of SplitMix64.
+A draw is a hash of a key (such as a seed and an episode's index), a purpose (a word that separates unrelated
+draws) and a position, and of nothing else. So an episode is the same in whichever batch or process it
+is drawn, a longer draw starts with the shorter one, and resuming needs no generator state. The hash is the
+finaliser of SplitMix64.
 """
 
 import math
@@ -38,7 +39,7 @@ def derive(*parts: ArrayLike | str) -> Keys:
 
 
 def uniform(keys: ArrayLike, purpose: str, *shape: int) -> NDArray[np.float64]:
-    """Numbers in (0, 1), of shape `keys.shape + shape`."""
+    """Uniform draws from (0, 1), of shape `keys.shape + shape`."""
     count, base = math.prod(shape), derive(keys, purpose)
     words = _mix(base[..., None] + np.arange(1, (count + 3) // 2, dtype=np.uint64) * _GOLDEN)
     halves = words.view(np.uint32)[..., :count].reshape(base.shape + shape)
@@ -75,7 +76,7 @@ def generator(*parts: int | str) -> np.random.Generator:
 
 @contextmanager
 def seeded(*parts: int | str, device: torch.device | None = None) -> Iterator[None]:
-    """Key PyTorch's own draws (initial weights, dropout), and give the caller's state back afterwards."""
+    """Seed PyTorch's own draws (initial weights, dropout), and restore the caller's state afterwards."""
     sources = [torch.default_generator]
     if device is not None and device.type == "cuda":
         sources.append(torch.cuda.default_generators[device.index or 0])

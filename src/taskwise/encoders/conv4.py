@@ -11,10 +11,10 @@ from taskwise.encoders.convolution import normalised_convolution, require_images
 
 @final
 class _FirstBlock(nn.Sequential):
-    """The same function as its layers in turn, without normalising the network's largest tensor.
+    """A pooling block that, when training on a CPU, avoids normalising the network's largest tensor.
 
     The convolution is linear, so its outputs' mean and variance follow from those of the few numbers in an
-    input patch. The normalisation is then folded into its weights.
+    input patch. The normalisation is then folded into its weights, and the function stays the same.
     """
 
     def forward(self, images: Tensor) -> Tensor:
@@ -31,7 +31,7 @@ class _FirstBlock(nn.Sequential):
 
 
 def _folded(weight: Tensor, norm: nn.BatchNorm2d, images: Tensor) -> tuple[Tensor, Tensor]:
-    """The scale and the shift by which `norm` would change each channel. Its running statistics move on."""
+    """The scale and shift that `norm` would apply to each channel, and update its running statistics."""
     assert norm.running_mean is not None and norm.running_var is not None
     assert norm.num_batches_tracked is not None and norm.momentum is not None
     patches = nn.functional.pad(images, (1, 1, 1, 1)).unfold(2, 3, 1).unfold(3, 3, 1)

@@ -1,4 +1,4 @@
-"""What the convolutional networks share."""
+"""Layers and checks that the convolutional encoders share."""
 
 from torch import nn
 

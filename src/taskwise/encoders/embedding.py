@@ -1,4 +1,4 @@
-"""A network as a run uses it: partly frozen, with its features flattened and perhaps normalised."""
+"""The wrapper that makes a network an encoder: it freezes layers, and flattens and normalises features."""
 
 from collections import OrderedDict
 from typing import Self, final
@@ -18,9 +18,9 @@ class Embedding(nn.Module):
         tune: `all`, `none`, or the name of the first submodule to train.
         unit_length: Scale the features to length 1.
         mirror: Outside training, average the features of an image and of its mirror image.
-        turns: Outside training, join the features of the four quarter turns of an image. For a network
-            that learned turned images as new classes, that is four opinions in place of one.
-        neck: A trained layer after the network, even a frozen one.
+        turns: Outside training, concatenate the features of an image's four rotations by 90 degrees. It
+            helps a network that was trained with rotated images as extra classes.
+        neck: A layer after the network, which is trained even if the network is frozen.
         integers: Give the network its inputs as 64-bit integers, as token ids must be.
         contiguous: Give the network its images in PyTorch's usual memory layout, as `Tensor.view` needs.
     """
@@ -78,11 +78,14 @@ class Embedding(nn.Module):
         return outputs.flatten(1) if outputs.ndim > 1 else outputs.reshape(inputs.shape[0], -1)
 
     def extra_repr(self) -> str:
-        """The cache of a frozen prefix is named by its `repr`, among other things."""
+        """These options change the features, and the key of their cache includes this `repr`."""
         return f"unit_length={self.unit_length}, mirror={self.mirror}, turns={self.turns}"
 
     def split(self) -> "tuple[nn.Module, Embedding] | None":
-        """The frozen prefix, whose output can be computed once, and the rest. Both share these weights."""
+        """Split into the frozen prefix, whose outputs can be cached, and the rest. None if it cannot be done.
+
+        Both parts share their weights with this module.
+        """
         if is_frozen(self.network):
             rest = Embedding(nn.Sequential(), unit_length=self.unit_length, neck=self.neck)
             frozen = Embedding(self.network, "none", mirror=self.mirror, turns=self.turns)
@@ -98,11 +101,9 @@ class Embedding(nn.Module):
 
 
 def _is_chain(network: nn.Module) -> bool:
-    """Whether the network is its stages in turn, with no layer in two places."""
-    in_turn = type(network).forward is nn.Sequential.forward
-    return in_turn and len(list(network.named_modules(remove_duplicate=False))) == len(
-        list(network.modules())
-    )
+    """Whether the network runs its stages in sequence, and uses no layer twice."""
+    layers = [layer for _, layer in network.named_modules(remove_duplicate=False)]
+    return type(network).forward is nn.Sequential.forward and len(layers) == len(set(layers))
 
 
 def frozen_modules(network: nn.Module, tune: str) -> list[str]:

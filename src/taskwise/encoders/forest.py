@@ -1,4 +1,7 @@
-"""Symmetric trees, boosted on what the tasks' own intercepts leave, for as long as held-out rows gain."""
+"""Gradient boosting with a random intercept for each task, stopped early on held-out rows.
+
+The trees are symmetric: all nodes of a level share one split.
+"""
 
 from typing import final
 
@@ -13,7 +16,7 @@ from taskwise.solvers.effects import less_task_means
 
 _RATE = 0.25
 _PATIENCE = 6  # rounds without a gain, after which boosting ends
-_MOST_ROWS, _MOST_COLUMNS = 8000, 10  # what one tree is grown on
+_MOST_ROWS, _MOST_COLUMNS = 8000, 10  # the size of the random sample that one tree is grown on
 _CHUNK = 2048  # rows that are applied at once, to stay in cache
 
 
@@ -56,7 +59,7 @@ class Forest(nn.Module):
 
         Args:
             rows: The training rows.
-            residuals: For each fold's booster, (n, outputs) what it is to explain.
+            residuals: For each fold's booster, (n, outputs) the residuals that it is to fit.
             task_shrinkage: As in `Effects`.
         """
         binned, draws = Binned.of(rows.inputs), generator("forest")
@@ -84,10 +87,10 @@ class Forest(nn.Module):
                 trees.append(grow_tree(binned, part, some, columns, len(self.columns), symmetric=True))
                 fitted[fold] += _RATE * trees[-1].predicted
         if kept:
-            self._hold(trees[: kept * len(held)], _RATE / len(held))
+            self._store(trees[: kept * len(held)], _RATE / len(held))
         return out_of_fold
 
-    def _hold(self, trees: list[Tree], weight: float) -> None:
+    def _store(self, trees: list[Tree], weight: float) -> None:
         self.columns = self.columns.new_tensor(np.hstack([tree.columns for tree in trees]))
         self.thresholds = self.thresholds.new_tensor(np.hstack([tree.thresholds for tree in trees]))
         self.leaves = self.leaves.new_tensor(weight * np.stack([tree.leaves for tree in trees]))

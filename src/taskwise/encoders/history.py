@@ -17,21 +17,24 @@ from taskwise.errors import TaskwiseError
 from taskwise.learners.copula import PAST_TASKS
 from taskwise.solvers.kernels import matern
 
-_MOST_ROWS = 2000  # of one task, that its process is conditioned on
-_STEPS, _BATCH, _ROWS = 50, 6, 64  # the kernel is fitted in steps on so many tasks, and so many rows of each
+_MOST_ROWS = 2000  # each task's process is conditioned on at most this many rows
+_STEPS, _BATCH_TASKS, _BATCH_ROWS = 50, 6, 64  # for fitting the kernel by minibatches
 
 
 @final
 class History(Grown):
     """Fits a Gaussian process to the normal ranks of each past task, so that tasks need share no rows.
 
-    The processes share one Matérn kernel, and are held as weights on some of the tried settings. A row's
-    features are its own columns, the mean of the processes there, and the first `PAST_TASKS` processes'
-    deviations from that mean. These are scaled so that their inner product is the tasks' covariance.
+    A normal rank is a score's rank within its task, mapped to a standard normal quantile. The processes share
+    one Matérn kernel, and are stored as weights on inducing points, the anchors, which are tried settings.
+
+    A row's features are its own columns, the mean of the processes at that row, and the first `PAST_TASKS`
+    processes' deviations from that mean. The deviations are scaled so that the inner product of two rows' is
+    the covariance of their ranks across tasks.
 
     Args:
         shape: The shape of one row.
-        anchors: The most settings that the processes are held at.
+        anchors: The largest number of inducing points.
     """
 
     anchors: Tensor
@@ -94,9 +97,9 @@ class History(Grown):
         whitening, columns = torch.linalg.solve_triangular(factor, identity, upper=False).T, []
         for inputs, ranks in tasks:
             basis = self._kernel(inputs) @ whitening
-            trusted = basis / (noise + (1 - basis.square().sum(1, keepdim=True)).clamp_min(0))
-            system = torch.linalg.cholesky(trusted.T @ basis + identity)
-            columns.append(torch.cholesky_solve(trusted.T @ ranks[:, None], system))
+            weighted = basis / (noise + (1 - basis.square().sum(1, keepdim=True)).clamp_min(0))
+            system = torch.linalg.cholesky(weighted.T @ basis + identity)
+            columns.append(torch.cholesky_solve(weighted.T @ ranks[:, None], system))
         return whitening @ torch.cat(columns, 1)
 
 
@@ -108,13 +111,13 @@ def _features(inputs: Tensor, mean: Tensor, deviations: Tensor) -> Tensor:
 
 @torch.enable_grad()
 def _fitted_kernel(tasks: list[tuple[Tensor, Tensor]], random: np.random.Generator) -> tuple[Tensor, float]:
-    """The lengths, and the noise as a share of the kernel's variance, of greatest marginal likelihood."""
+    """Maximise the marginal likelihood. Returns the length scales, and the noise-to-signal ratio."""
     width = tasks[0][0].shape[1]
     logarithms = torch.tensor([1.0, 0.14, *[1.5 * math.sqrt(width)] * width]).double().log().requires_grad_()
     optimiser = torch.optim.Adam([logarithms])
     for step in range(_STEPS):
         optimiser.param_groups[0]["lr"] = 0.2 * (1 - step / _STEPS)
-        inputs, ranks, mask = _some_rows(tasks, random)
+        inputs, ranks, mask = _minibatch(tasks, random)
         variance, noise, lengths = logarithms.exp().split([1, 1, width])
         covariance = variance * matern(inputs / lengths, inputs / lengths) * (mask[:, None] & mask[..., None])
         factor = torch.linalg.cholesky(covariance + (noise + 1e-3).where(mask, 1).diag_embed())
@@ -126,11 +129,11 @@ def _fitted_kernel(tasks: list[tuple[Tensor, Tensor]], random: np.random.Generat
     return lengths, float((noise + 1e-3) / variance)
 
 
-def _some_rows(tasks: list[tuple[Tensor, Tensor]], random: np.random.Generator) -> tuple[Tensor, ...]:
+def _minibatch(tasks: list[tuple[Tensor, Tensor]], random: np.random.Generator) -> tuple[Tensor, ...]:
     """A padded batch of inputs, ranks and their mask."""
     drawn = []
-    for task in random.integers(len(tasks), size=_BATCH):
+    for task in random.integers(len(tasks), size=_BATCH_TASKS):
         inputs, ranks = tasks[task]
-        rows = random.permutation(len(ranks))[:_ROWS]
+        rows = random.permutation(len(ranks))[:_BATCH_ROWS]
         drawn.append((inputs[rows], ranks[rows], torch.ones(len(rows), dtype=torch.bool)))
     return tuple(nn.utils.rnn.pad_sequence(list(part), batch_first=True) for part in zip(*drawn, strict=True))

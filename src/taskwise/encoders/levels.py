@@ -10,19 +10,19 @@ from taskwise.encoders.grown import take_stored_sizes
 
 _FEWEST_LEVELS = 4
 _TOLERANCE = 1e-5  # values this near are one level, as another runtime may round them differently
-_BEYOND = float(np.finfo(np.float32).max)
+_PADDING = float(np.finfo(np.float32).max)  # above every level, so that a padded column stays sorted
 
 
 def recurring(values: np.ndarray, tasks: np.ndarray) -> bool:
-    """Whether a column has several values, which are each met in more than one task as a rule."""
+    """Whether a column has at least four values, which occur in 1.5 tasks or more on average."""
     levels, codes = np.unique_inverse(values)
-    meetings = len(np.unique(tasks * len(levels) + codes))
-    return len(levels) >= _FEWEST_LEVELS and meetings >= 1.5 * len(levels)
+    pairs = len(np.unique(tasks * len(levels) + codes))
+    return len(levels) >= _FEWEST_LEVELS and pairs >= 1.5 * len(levels)
 
 
 @final
 class Levels(nn.Module):
-    """Adds up the effects of a row's values in some columns. A value that training lacked has none.
+    """Sums the random effects of a row's values in some columns. An unseen value has an effect of 0.
 
     Args:
         outputs: How many numbers an effect has.
@@ -50,12 +50,12 @@ class Levels(nn.Module):
         return (self.effects.flatten(0, 1)[places] * known[..., None]).sum(1)
 
     def hold(self, columns: list[int], values: list[np.ndarray], effects: list[np.ndarray]) -> None:
-        """Keep, for each of these columns, its ascending values and their (values, outputs) effects."""
+        """Store, for each of these columns, its ascending values and their (values, outputs) effects."""
         if not columns:
             return
         length = 1 << (max(map(len, values)) - 1).bit_length()
         self.columns = self.columns.new_tensor(columns)
-        self.values = self.values.new_full((len(columns), length), _BEYOND)
+        self.values = self.values.new_full((len(columns), length), _PADDING)
         self.effects = self.effects.new_zeros(len(columns), length, self.effects.shape[2])
         for place, (levels, effect) in enumerate(zip(values, effects, strict=True)):
             self.values[place, : len(levels)] = torch.from_numpy(levels)

@@ -14,8 +14,8 @@ class Mlp(nn.Sequential):
     """`depth` linear layers of `width` units, each followed by the activation. Both papers use 2 of 40.
 
     Args:
-        span: For inputs within ±span: start the first layer as tanh steps that are spread over that range.
-            PyTorch's start puts every bend near 0, and takes long to learn a wiggle elsewhere.
+        span: For inputs within ±span, initialise the first layer as tanh steps spread over that range.
+            PyTorch's initialisation puts every step near 0, and is slow to learn detail elsewhere.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class Mlp(nn.Sequential):
 
 @final
 class Wide(nn.Module):
-    """The inputs beside a perceptron's features of them: a linear model that may bend."""
+    """Concatenates the inputs and a perceptron's features, so a linear learner can also fit curves."""
 
     def __init__(self, shape: tuple[int, ...], width: PositiveInt = 32, depth: PositiveInt = 2) -> None:
         super().__init__()

@@ -20,7 +20,7 @@ class _Residual(nn.Sequential):
 class ResNet6(nn.Sequential):
     """Conv-4's blocks, each twice as wide as the last, with a residual convolution after the middle two.
 
-    Its channels and its depth lie where the image has shrunk, so they cost little.
+    Most of its channels and layers come after pooling has shrunk the image, where they cost little.
 
     Args:
         shape: The shape of an image.

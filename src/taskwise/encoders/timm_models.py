@@ -19,7 +19,7 @@ _HUB = "hf-hub:"
 
 
 @dataclass(frozen=True)
-class _Card:
+class _ModelCard:
     """What timm knows of a name: its own name for the architecture, its arguments, and its data config."""
 
     name: str
@@ -49,7 +49,7 @@ class _Card:
         return timm.models.model_entrypoint(self.name.partition(".")[0]).__module__ == "timm.models.resnet"
 
     def takes(self, side: int) -> bool:
-        """Whether the network runs on images of this side. On the meta device that costs no arithmetic."""
+        """Whether the network runs on images of this side. It is tried on the meta device, at no cost."""
         import timm
 
         with suppress(Exception), torch.device("meta"), torch.no_grad():
@@ -61,7 +61,7 @@ class _Card:
 
 def is_resnet(name: str) -> bool:
     """Whether timm's model of this name comes as the stages stem, layer1 to layer4, and pool."""
-    return _Card.of(name).is_resnet
+    return _ModelCard.of(name).is_resnet
 
 
 def describe(name: str, side: int, smallest: int) -> tuple[Expects, Settings]:
@@ -72,7 +72,7 @@ def describe(name: str, side: int, smallest: int) -> tuple[Expects, Settings]:
         side: About the side of the images at hand.
         smallest: About the side that smaller images are to be enlarged to.
     """
-    card = _Card.of(name)
+    card = _ModelCard.of(name)
     size, mean, std = card.data["input_size"][-1], list(card.data["mean"]), list(card.data["std"])
     options: Settings = {}
     if name.startswith(_HUB):

@@ -1,4 +1,4 @@
-"""A table's columns beside what boosted trees, pooled over tasks, predict from them."""
+"""An encoder that appends to a row the prediction of boosted trees, fitted on all tasks together."""
 
 from typing import final
 
@@ -16,7 +16,7 @@ _RATE = 0.1
 
 @final
 class Trees(Grown):
-    """Least-squares boosting that ignores the tasks. The trees are complete and held in tensors, to export.
+    """Least-squares boosting that ignores the tasks. The trees are stored as tensors, so they export.
 
     Args:
         shape: The shape of one input, which is a row.
@@ -52,7 +52,7 @@ class Trees(Grown):
         return torch.cat([inputs, predicted], 1)
 
     def grow(self, rows: TrainingRows) -> np.ndarray:
-        """Fit the trees, and return the inputs beside their out-of-fold predictions."""
+        """Fit the trees, and return the inputs followed by their out-of-fold predictions."""
         binned, targets = Binned.of(rows.inputs), rows.targets[:, None].astype(np.float64)
         targets = (targets - targets.mean()) / (targets.std() or 1)
         out_of_fold = np.zeros_like(targets, np.float32)

@@ -20,20 +20,26 @@ from taskwise.solvers.kernels import matern
 PAST_TASKS = 64
 """A row's features are its settings, its mean rank in past tasks, and this many tasks' deviations from it."""
 
-_OFFSET = 10.0  # the variance of a constant: the trials so far may be any slice of their task's rows
-_DOUBT = 0.3  # the deviation of a task's own factor on the mean rank
-_TRUSTS = {1.0: 0.0, 0.5: -1.5, 0.0: -3.0}  # how far a task may follow the past, with the log-odds of each
+_OFFSET = 10.0  # the intercept's variance, large as the trials so far may be all good or all bad ones
+_DOUBT = 0.3  # the standard deviation of a task's own slope on the past tasks' mean rank
+_TRUSTS = {1.0: 0.0, 0.5: -1.5, 0.0: -3.0}  # each degree of following the past, with its prior log-odds
 
 
 @final
 class Copula(Learner):
-    """Predicts scores from the order of the support's, so no increasing change of scale misleads it.
+    """Predicts scores from the support's ranks, so no increasing transformation of the scores misleads it.
 
-    The process lives on normal ranks (Salinas, Shen and Perrone, 2020). Its mean and part of its covariance
-    are the past tasks' own, and a Matérn kernel on the settings stands for what is new in this task. A
-    search tries good rows mostly, so the support's ranks are shifted and stretched to suit the prior best.
-    A support that contradicts the past turns it down, or off.
-    A prediction becomes a score again by interpolating between the support's scores.
+    It is a Gaussian process on normal ranks, which are ranks mapped to standard normal quantiles (Salinas,
+    Shen and Perrone, 2020). With m(x) the past tasks' mean rank at x, and C their covariance, the prior is
+
+        mean(x) = gain · m(x),
+        k(x, y) = offset + doubt² m(x) m(y) + kinship² C(x, y) + (novelty² + noise² / 2) Matérn(x, y).
+
+    The Matérn term, with one of `lengths` for each setting, is what is new in this task. *Trust* is a factor
+    of 1, 0.5 or 0 on `gain`, `doubt` and `kinship`. Each task gets the one that its support makes likeliest,
+    so a support that contradicts the past ignores it. A search tries mostly good rows, so the support's ranks
+    are also shifted and stretched to fit the prior. A predicted rank becomes a score again by interpolating
+    between the support's scores.
 
     Args:
         problem: The width of the `history` encoder's features. The target must be a number.
@@ -74,9 +80,9 @@ class Copula(Learner):
 
 
 def _prior(psi: Psi, trust: Tensor) -> Psi:
-    """The prior of tasks that follow the past to this (B,) degree. What they do not follow is new.
+    """The prior's parameters at a (B,) trust. As trust falls, the Matérn term's variance rises to 1.
 
-    The new variance is tied to the noise, so that a history of mere noise cannot teach that trials are so.
+    That variance includes half the noise's, so that a useless history cannot teach that all is noise.
     """
     usual = psi["novelty"].square() + psi["noise"].square() / 2
     return {
@@ -92,7 +98,7 @@ def _prior(psi: Psi, trust: Tensor) -> Psi:
 
 @torch.no_grad()
 def _likeliest_trust(anchors: Tensor, ranks: Tensor, mask: Tensor, psi: Psi) -> Tensor:
-    """(B,): which of `_TRUSTS` explains each support best. Three or more equal scores discredit the past."""
+    """(B,): which of `_TRUSTS` explains each support best. Three or more scores, all equal, give trust 0."""
     trusts = ranks.new_tensor(list(_TRUSTS))
     evidence = [
         log_odds + _conditioned(anchors, ranks, mask, _prior(psi, trust.expand(len(mask))))[1]
@@ -151,8 +157,8 @@ def _predict(tensors: dict[str, Tensor], features: Tensor) -> Prediction:
     tensors, rows = {name: precise(tensor) for name, tensor in tensors.items()}, precise(features)
     cross, stretch = _covariance(rows, tensors["anchors"], tensors), tensors["stretch"][:, None]
     mean = _mean(rows, tensors) + (cross @ tensors["coefficients"][..., None])[..., 0]
-    everywhere = tensors["offset"] + tensors["new_variance"] + tensors["noise"].square()
-    variance = _basis(rows, tensors).square().sum(2) + everywhere[:, None]
+    constant = tensors["offset"] + tensors["new_variance"] + tensors["noise"].square()
+    variance = _basis(rows, tensors).square().sum(2) + constant[:, None]
     deviation = (variance - (cross @ tensors["reduction"]).square().sum(2)).clamp_min(1e-12).sqrt()
     low, median, high = (as_scores((mean + side * deviation) / stretch, tensors) for side in (-1, 0, 1))
     spread = ((high - low) / 2).to(features.dtype).clamp_min(torch.finfo(features.dtype).tiny)

@@ -1,4 +1,4 @@
-"""What a task is believed to be like before any of its examples: a mean, a kernel and noise."""
+"""The prior of the gp learner: the mean, kernel and noise of a task before any of its examples are seen."""
 
 import math
 from dataclasses import dataclass
@@ -11,14 +11,19 @@ from taskwise.compute.devices import precise
 from taskwise.learners.hyperparameters import Hyperparameter, Psi
 from taskwise.solvers.kernels import distances
 
-_HEAD = 0.2  # a step of the optimiser should move a slope less than it moves the logarithm of a scale
-_REACH = 4.0  # the features change a row's amplitude or noise by a factor of at most exp(_REACH)
+_SLOPE_SCALE = 0.2  # an optimiser's step should move a slope less than it moves the logarithm of a scale
+_MOST_LOG_FACTOR = 4.0  # bounds the logarithm of the factor by which features scale an amplitude or the noise
 _BLUR = 1e-4  # rows are never nearer than this, where the square root would magnify rounding errors
 _NUGGET = 1e-6  # noise is at least this share of the variance, so that repeated rows can be solved for
 
 
 def prior_hyperparameters(features: int, factors: int, local: int) -> dict[str, Hyperparameter]:
     """The hyperparameters that `Points` reads, with starting values for standardised features and targets.
+
+    `mean` holds the slopes of the shared mean. The rest say how a task departs from it: `gates` are the
+    standard deviations of its own slopes and intercept, `factors` the directions of further slopes, and
+    `gain` the deviation of its slope on the mean. `lengths` and `amplitudes` belong to the two Matérn
+    kernels, and `scaling` makes the logarithms of their amplitudes and of `noise` linear in the features.
 
     Args:
         features: The width of the features.
@@ -46,11 +51,12 @@ class Points:
     The kernel is the sum of three. A linear one gives a task its own intercept, and its own slope on each
     feature, on each factor and on the mean. A Matérn 3/2 gives it a smooth curve, and a Matérn 1/2 a rough
     one like a random walk; each has a length for every feature. The features scale both, and the noise.
+    At a distance of r lengths they are (1 + r) exp(−r) and exp(−r), with no factor of √3.
 
     Attributes:
         mean: (B, N) the mean that all tasks share.
         basis: (B, N, K) the features of the linear kernel.
-        places: (B, 2, N, d) the features in units of each Matérn's lengths.
+        scaled: (B, 2, N, d) the features in units of each Matérn's length scales.
         log_amplitudes: (B, 2, N) the logarithm of each Matérn's deviation.
         variance: (B, N) the kernel between each row and itself.
         noise: (B, N) the variance of the noise.
@@ -58,7 +64,7 @@ class Points:
 
     mean: Tensor
     basis: Tensor
-    places: Tensor
+    scaled: Tensor
     log_amplitudes: Tensor
     variance: Tensor
     noise: Tensor
@@ -68,20 +74,22 @@ class Points:
         """The prior with these hyperparameters, at (B, N, d) features."""
         features = precise(features)
         inputs = torch.nn.functional.pad(features, (0, 1), value=1.0)[..., -psi["gates"].shape[1] :]
-        heads = inputs @ (_HEAD * precise(torch.cat([psi["mean"], psi["scaling"], psi["factors"]], 2)))
+        heads = inputs @ (_SLOPE_SCALE * precise(torch.cat([psi["mean"], psi["scaling"], psi["factors"]], 2)))
         mean, scaling, factors = heads.split([1, 2, heads.shape[2] - 3], 2)
-        loudness, noisiness = (_REACH * (scaling / _REACH).tanh()).unbind(2)
+        log_signal_factor, log_noise_factor = (_MOST_LOG_FACTOR * (scaling / _MOST_LOG_FACTOR).tanh()).unbind(
+            2
+        )
         basis = torch.cat([inputs * psi["gates"][:, None], factors, mean * psi["gain"][:, None, None]], 2)
-        log_amplitudes = psi["amplitudes"].log()[..., None] + loudness[:, None]
+        log_amplitudes = psi["amplitudes"].log()[..., None] + log_signal_factor[:, None]
         smooth, rough = (2 * log_amplitudes - _BLUR).exp().unbind(1)
         variance = torch.linalg.vecdot(basis, basis) + smooth * (1 + _BLUR) + rough
-        noise = (psi["noise"][:, None] * noisiness.exp()).square() + _NUGGET * variance
-        places = features[:, None] * precise(psi["lengths"]).reciprocal().unflatten(1, (2, 1, -1))
-        return cls(mean[..., 0], basis, places, log_amplitudes, variance, noise)
+        noise = (psi["noise"][:, None] * log_noise_factor.exp()).square() + _NUGGET * variance
+        scaled = features[:, None] * precise(psi["lengths"]).reciprocal().unflatten(1, (2, 1, -1))
+        return cls(mean[..., 0], basis, scaled, log_amplitudes, variance, noise)
 
     def covariance(self, other: "Points") -> Tensor:
         """(B, N, M): the kernel between these rows and each task's M other rows."""
-        apart = distances(self.places, other.places, _BLUR)
+        apart = distances(self.scaled, other.scaled, _BLUR)
         scales = self.log_amplitudes[..., None] + other.log_amplitudes[:, :, None]
         smooth, rough = scales.sub_(apart).exp_().unbind(1)
         return (smooth + rough).addcmul_(smooth, apart[:, 0]).baddbmm_(self.basis, other.basis.mT)

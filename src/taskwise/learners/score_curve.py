@@ -5,10 +5,11 @@ from torch import Tensor
 
 
 def score_curve(scores: Tensor, ranks: Tensor, mask: Tensor, level: float) -> dict[str, Tensor]:
-    """The line through each task's (rank, score) pairs, as a ramp for each step away from rank 0.
+    """The piecewise linear map from rank to score through each task's support, as `as_scores` reads it.
 
-    Summing outwards from the middle keeps a diverged score's rounding error out of the others. Beyond
-    either end the line goes on at the mean slope of that half, or at 1 where all scores are equal.
+    It is stored as the score at rank 0 and each segment's slope. Summing outwards from there keeps the
+    rounding error of a huge score, such as a diverged trial's, out of the others. Beyond either end the line
+    continues at the mean slope of that half, or at a slope of 1 if all scores are equal.
 
     Args:
         scores: (B, N) the support's scores, and `ranks` their normal ranks.

@@ -1,1 +1,1 @@
-"""Handling any `nn.Module` as it is: copying it, trying it out, and calling it with each task's weights."""
+"""Tools for any `nn.Module`: copying it, trying it out, and calling it with per-task weights."""

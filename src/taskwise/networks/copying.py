@@ -1,4 +1,4 @@
-"""Copies of a network that leave nothing behind."""
+"""Copying a network, and making its state dict hold every tensor that it uses."""
 
 import copy
 from collections.abc import Iterator
@@ -11,8 +11,13 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 def copy_of(network: Network) -> Network:
-    """A deep copy, even of a network that keeps results of its last pass, as the older `weight_norm` does."""
-    results = {id(value): value.detach().clone() for _, _, value in _loose_tensors(network) if value.grad_fn}
+    """Deep-copy a network.
+
+    `deepcopy` alone fails on one that keeps a tensor with a graph, as the older `weight_norm` does.
+    """
+    results = {
+        id(value): value.detach().clone() for _, _, value in _unstored_tensors(network) if value.grad_fn
+    }
     return copy.deepcopy(network, results)
 
 
@@ -23,7 +28,7 @@ def register_every_tensor(network: nn.Module, inputs: Tensor) -> None:
     They are then stored, and moved between devices, with the weights. A tensor that a pass over `inputs`
     replaces is a result and not a part of the network, so it stays out.
     """
-    before = list(_loose_tensors(network))
+    before = list(_unstored_tensors(network))
     network(inputs)
     for layer, name, value in before:
         if getattr(layer, name, None) is value:
@@ -35,7 +40,8 @@ def register_every_tensor(network: nn.Module, inputs: Tensor) -> None:
                 setattr(layer, name, buffer.contiguous())
 
 
-def _loose_tensors(network: nn.Module) -> Iterator[tuple[nn.Module, str, Tensor]]:
+def _unstored_tensors(network: nn.Module) -> Iterator[tuple[nn.Module, str, Tensor]]:
+    """Yield (layer, name, tensor) for each tensor that the state dict leaves out."""
     for layer in network.modules():
         for name in sorted({*vars(layer), *layer._non_persistent_buffers_set}):
             if isinstance(value := getattr(layer, name, None), Tensor):

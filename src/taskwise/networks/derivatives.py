@@ -1,4 +1,4 @@
-"""Differentiating a network twice: the kernels that allow it, and the layer that does not."""
+"""Differentiating a network twice: choosing kernels that allow it, and finding a layer that does not."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager

@@ -29,7 +29,7 @@ def call_perceptron(network: nn.Module, weights: Mapping[str, Tensor], inputs: T
 
 
 def for_each_task(function: Callable[..., Any], inputs: Tensor, *others: Any) -> Any:
-    """`vmap` over the leading dimension. One task goes without it, as it would fix an export's batch size."""
+    """`vmap` over tasks. A single task is called directly, as `vmap` would fix an export's batch size."""
     if inputs.shape[0] != 1:
         return vmap(function)(inputs, *others)
     return tree_map(lambda t: t[None], function(*tree_map(lambda t: t[0], (inputs, *others))))
@@ -44,7 +44,7 @@ def affine(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def is_perceptron(network: nn.Module) -> bool:
-    """Whether the network is nothing but linear layers and activations in turn, each used once."""
+    """Whether the network is a plain sequence of linear layers and activations, each used once."""
     if not isinstance(network, nn.Sequential) or type(network).forward is not nn.Sequential.forward:
         return False
     if any(layer._forward_pre_hooks or layer._forward_hooks for layer in network.modules()):

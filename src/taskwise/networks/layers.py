@@ -1,4 +1,4 @@
-"""What a network's layers are called in messages, and how much they put out."""
+"""Naming a network's layers in messages, and counting their activations."""
 
 import traceback
 from contextlib import ExitStack
@@ -24,13 +24,13 @@ def failure(network: nn.Module, error: Exception) -> str:
 
 
 def first_line(error: Exception) -> str:
-    """What the error says, without PyTorch's further paragraphs."""
+    """The first line of an error's message, without the paragraphs that PyTorch adds."""
     return (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
 
 
 @torch.no_grad()
 def numbers_per_row(network: nn.Module, inputs: Tensor) -> int:
-    """How many numbers all of the network's layers put out for one of these inputs."""
+    """How many activations all the network's layers together produce for one input."""
     sizes: list[int] = []
 
     def count(layer: nn.Module, given: object, outputs: object) -> None:

@@ -20,18 +20,18 @@ Weights = dict[str, Tensor]
 
 @final
 class PerTask(nn.Module):
-    """Runs a network, in evaluation mode, with other trained weights for each task.
+    """Runs a network, in evaluation mode, with each task's own values for its trainable weights.
 
     What all tasks share, the frozen weights and the buffers, is held as this module's buffers, so it is
-    stored and moved with it. The network itself only lends its forward pass, and is no submodule.
+    stored and moved with it. The network supplies only the forward pass, and is not a submodule.
 
     Args:
-        network: The network, which becomes this module's.
+        network: The network to run. It is not copied.
         keep_running: Let batch normalisation use its running statistics, and not each task's.
 
     Attributes:
         network: The network, with its initial weights.
-        start: Its trained weights, by name. A weight that several layers share is there once.
+        start: Its trainable weights, by name. A weight that several layers share is listed once.
         norms: Its layers that normalise by each task's statistics.
         batched: Whether all tasks go through it at once. If that fails once, they take turns from then on.
     """
@@ -78,7 +78,7 @@ class PerTask(nn.Module):
         return outputs * nonzero[..., None], statistics
 
     def _can_take_zeros(self, weights: Weights, inputs: Tensor) -> bool:
-        """Padding is rows of zeros, which a mean over a sequence's tokens, for one, turns into NaN."""
+        """Whether padding, which is rows of zeros, gives finite outputs. A mean over no tokens is NaN."""
         if self._takes_zeros is None:
             self._takes_zeros = False
             with suppress(Exception), torch.no_grad():
@@ -95,19 +95,15 @@ class PerTask(nn.Module):
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "There is a performance drop")  # vmap loops by itself
                     return for_each_task(self._one_task, inputs, weights, given, valid)
-            except (
-                RuntimeError,
-                TypeError,
-                ValueError,
-            ):  # a fault of the network's own is raised again below
-                self.batched = False
+            except (RuntimeError, TypeError, ValueError):
+                self.batched = False  # if the fault is the network's own, it is raised again below
         tasks = zip(inputs, _unbound(weights, len(inputs)), _unbound(given, len(inputs)), valid, strict=True)
-        return tree_map(lambda *each: torch.stack(each), *(self._alone(*task) for task in tasks))
+        return tree_map(lambda *each: torch.stack(each), *(self._without_vmap(*task) for task in tasks))
 
-    def _alone(
+    def _without_vmap(
         self, rows: Tensor, weights: Weights, given: Statistics, valid: Tensor
     ) -> tuple[Tensor, Statistics]:
-        """Statistics are measured with the padding taken out, so the network may arrange rows as it likes."""
+        """Run one task. Statistics are measured with padding removed, as the network may reshape its rows."""
         if given or not self.norms:
             return self._one_task(rows, weights, given)
         if not valid.any():
@@ -127,9 +123,9 @@ class PerTask(nn.Module):
 
 
 def places_of_tensors(network: nn.Module) -> dict[str, str]:
-    """For each place where a layer holds a tensor, that tensor's name.
+    """Map each attribute path that holds a tensor to that tensor's name in the state dict.
 
-    A tied weight has several places. A layer under two names counts once: swapping its weights twice would
+    A tied weight has several paths. A layer under two names counts once: swapping its weights twice would
     leave it with a task's weights afterwards.
     """
     names = {id(tensor): name for name, tensor in chain(network.named_parameters(), network.named_buffers())}

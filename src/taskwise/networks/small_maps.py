@@ -7,14 +7,14 @@ import torch
 from torch import Tensor, nn
 
 _FEWEST_CHANNELS = 512
-_MOST_PLACES = 25  # in one output map; with more, copying the patches costs more than it saves
+_MOST_PIXELS = 25  # in one output map; with more, copying the patches costs more than it saves
 
 
 @final
 class WideConv2d(nn.Conv2d):
-    """A 3 x 3 convolution that a CPU computes, on a small map, as one product of patches and weights.
+    """A 3 x 3 convolution that, on a CPU and a small map, is one matrix product of patches and weights.
 
-    PyTorch's kernel rearranges all the weights at each call, which there takes longer than the arithmetic.
+    PyTorch's kernel rearranges all the weights at each call, which here takes longer than the arithmetic.
     A GPU, bfloat16 and an export keep the usual kernel.
     """
 
@@ -22,7 +22,7 @@ class WideConv2d(nn.Conv2d):
         if not images.is_cpu or torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling():
             return super().forward(images)
         (height, width), (down, across) = images.shape[2:], self.stride
-        if math.ceil(height / down) * math.ceil(width / across) > _MOST_PLACES:
+        if math.ceil(height / down) * math.ceil(width / across) > _MOST_PIXELS:
             return super().forward(images)
         padded = nn.functional.pad(images.permute(0, 2, 3, 1), (0, 0, 1, 1, 1, 1))
         shifts = [

@@ -17,9 +17,10 @@ Statistics = dict[str, Tensor]
 
 @final
 class BareNorm(nn.Module):
-    """A batch normalisation layer as format 1 ran it, for the runs and models that were trained so.
+    """Computes weight · (x − mean) / √(variance + eps) + bias from a task's statistics, and nothing else.
 
-    It has no running statistics and no fused activation, and all of its uses share their statistics.
+    Unlike the layer that it replaces, it has no running statistics and no fused activation. If a network
+    calls it several times, all calls use the statistics that the first one measured.
     """
 
     def __init__(self, layer: _BatchNorm) -> None:
@@ -58,7 +59,7 @@ def per_task_norms(network: nn.Module, keep_running: bool) -> dict[str, nn.Modul
 def task_statistics(
     layers: Mapping[str, nn.Module], given: Mapping[str, Tensor], valid: Tensor | None
 ) -> Iterator[Statistics]:
-    """Within this, the layers normalise by one task's statistics. It yields those that they have used.
+    """Make the layers normalise by one task's statistics, and yield the statistics that they use.
 
     Each layer's own forward pass runs, with whatever else it does, and only its call of `batch_norm` changes.
 
@@ -77,7 +78,7 @@ def task_statistics(
 
 @final
 class _TaskNormMode(TorchFunctionMode):
-    """It is active only while a normalisation layer runs, so the other layers pay nothing for it."""
+    """Intercepts `batch_norm`. It is active only inside a normalisation layer, so others are not slowed."""
 
     def __init__(self, given: Mapping[str, Tensor], valid: Tensor | None) -> None:
         super().__init__()
@@ -117,7 +118,7 @@ class _TaskNormMode(TorchFunctionMode):
         return torch.addcmul(shift[:, None], flat, scale[:, None]).reshape(x.shape)
 
     def _measured(self, flat: Tensor, running_mean: Tensor | None, running_var: Tensor | None) -> Tensor:
-        """Fewer than two values have no spread, and the layer's running statistics then stand in."""
+        """Each channel's mean and variance over the valid rows, or with under two values the running ones."""
         valid = flat.new_ones(len(flat)) * (1 if self._valid is None else self._valid)
         share = valid / valid.sum().clamp_min(1)
         mean = share @ flat.mean(2)

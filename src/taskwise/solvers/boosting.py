@@ -15,7 +15,7 @@ _PRIOR_ROWS = 8.0  # a leaf is shrunk as if it had this many more rows, all with
 
 @dataclass(frozen=True)
 class Binned:
-    """Rows whose values are replaced by their quantile's number.
+    """Inputs in which each value is replaced by the number of its quantile bin.
 
     Attributes:
         codes: (d, n) for each column and row, how many of the column's edges lie below the value.
@@ -44,7 +44,8 @@ class Tree:
     """A complete tree. At each level, node i has the children 2i and, above its threshold, 2i + 1.
 
     Attributes:
-        columns: For each level, the column that each of its nodes reads. So are `thresholds` laid out.
+        columns: For each level, the column that each of its nodes splits on.
+        thresholds: For each level, the value at which each of its nodes splits.
         leaves: (2 ** depth, outputs) what each leaf predicts.
         predicted: (n, outputs) that prediction for every row, whether or not the tree was grown on it.
     """
@@ -63,7 +64,7 @@ def grow_tree(
     depth: int,
     symmetric: bool = False,
 ) -> Tree:
-    """The tree whose greedy splits explain the most of some residuals' squares.
+    """Grow a regression tree, choosing each split to reduce the residuals' sum of squares the most.
 
     Args:
         binned: The inputs.
@@ -77,8 +78,8 @@ def grow_tree(
     leading = residuals @ np.linalg.eigh(residuals.T @ residuals).eigenvectors[:, -1]
     cells = binned.codes[columns][:, rows] + _BINS * np.arange(len(columns))[:, None]
     repeated = np.tile(leading, len(columns))
-    everyone = np.arange(binned.codes.shape[1])
-    nodes, read, thresholds = np.zeros_like(everyone), [], []
+    all_rows = np.arange(binned.codes.shape[1])
+    nodes, split_on, thresholds = np.zeros_like(all_rows), [], []
     for level in range(depth):
         places, shape = (cells + width * nodes[rows]).ravel(), (2**level, len(columns), _BINS)
         sums, counts = (
@@ -89,10 +90,10 @@ def grow_tree(
         gains += (sums[..., -1:] - sums) ** 2 / (counts[..., -1:] - counts + _PRIOR_ROWS)
         gains = gains.reshape(-1, width)
         which, edge = np.divmod((gains.sum(0, keepdims=True) if symmetric else gains).argmax(1), _BINS)
-        read.append(columns[which])
+        split_on.append(columns[which])
         thresholds.append(binned.edges[columns[which], edge])
-        values = binned.codes[read[-1][0]] if symmetric else binned.codes[read[-1][nodes], everyone]
+        values = binned.codes[split_on[-1][0]] if symmetric else binned.codes[split_on[-1][nodes], all_rows]
         nodes = 2 * nodes + (values > (edge[0] if symmetric else edge[nodes]))
     sums = np.stack([np.bincount(nodes[rows], output, 2**depth) for output in residuals.T], 1)
     leaves = sums / (np.bincount(nodes[rows], minlength=2**depth)[:, None] + _PRIOR_ROWS)
-    return Tree(read, thresholds, leaves, leaves[nodes])
+    return Tree(split_on, thresholds, leaves, leaves[nodes])

@@ -1,4 +1,7 @@
-"""Conditioning a Gaussian process on noisy observations: exactly, or through some of them as anchors."""
+"""Conditioning a Gaussian process on noisy observations, exactly or approximately.
+
+*Anchors* are the inducing points of the sparse approximation. Here they are some of the observations.
+"""
 
 import math
 from dataclasses import dataclass
@@ -17,7 +20,7 @@ class Posterior:
     Attributes:
         coefficients: (B, M).
         reduction: (B, M, M).
-        solved: (B, N) C⁻¹ r. Over `precisions`, it is each residual's error when that one is left out.
+        solved: (B, N) C⁻¹ r. Divided by `precisions`, it gives each residual's leave-one-out error.
         precisions: (B, N) the diagonal of C⁻¹, which is one over the variance of that error.
     """
 
@@ -45,7 +48,7 @@ def condition(covariance: Tensor, noise: Tensor, residuals: Tensor, mask: Tensor
 def condition_in_turn(
     covariance: Tensor, noise: Tensor, residuals: Tensor, mask: Tensor, given: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Condition on the first so many observations, for S such numbers, with one Cholesky factor L.
+    """Condition on the first k observations, for S values of k at once, with one Cholesky factor L.
 
     The residuals are L z for independent standard normal z, and the first k residuals fix the first k of z.
 
@@ -85,17 +88,19 @@ def condition_through_anchors(
     )
     back = whitening.mT * present[..., None]
     basis = cross @ back  # the process is now basis @ w, with w standard normal
-    trust = mask / (noise + (variances - _squared_lengths(basis)).clamp_min(0))
+    precision = mask / (noise + (variances - _squared_lengths(basis)).clamp_min(0))
     identity = torch.eye(count, dtype=basis.dtype, device=basis.device)
-    root = _inverse_factor(identity + basis.mT @ (basis * trust[..., None]))  # w's covariance is rootᵀ root
+    root = _inverse_factor(
+        identity + basis.mT @ (basis * precision[..., None])
+    )  # w's covariance is rootᵀ root
     residuals = residuals.where(mask, 0)
-    weights = root.mT @ (root @ (basis.mT @ (trust * residuals)[..., None]))
+    weights = root.mT @ (root @ (basis.mT @ (precision * residuals)[..., None]))
     learned = torch.linalg.cholesky((1 + jitter) * identity - root.mT @ root)
     return Posterior(
         coefficients=(back @ weights)[..., 0],
         reduction=back @ learned,
-        solved=trust * (residuals - (basis @ weights)[..., 0]),
-        precisions=(trust - trust.square() * _squared_lengths(basis @ root.mT)).where(mask, 1),
+        solved=precision * (residuals - (basis @ weights)[..., 0]),
+        precisions=(precision - precision.square() * _squared_lengths(basis @ root.mT)).where(mask, 1),
     )
 
 
@@ -108,12 +113,12 @@ def _jitter(matrix: Tensor) -> float:
 
 
 def _squared_lengths(rows: Tensor) -> Tensor:
-    """Without a matrix of squares, as each (B, N, M) matrix is 200 MB at the largest support."""
+    """Each row's squared norm. It avoids a (B, N, M) matrix of squares, which can take 200 MB."""
     return torch.einsum("bnm,bnm->bn", rows, rows)
 
 
 def narrowed(reduction: Tensor, covariance: Tensor, present: Tensor, rank: int) -> Tensor:
-    """(B, M, rank): `reduction` in the directions that tell the most about the process at its anchors.
+    """(B, M, rank): a low-rank `reduction`, in the directions that reduce the anchors' variance the most.
 
     Dropping directions can only leave a variance too large. With at most `rank` anchors none is dropped.
     The directions come from one step of subspace iteration, which starts from cosines.
@@ -134,13 +139,13 @@ def narrowed(reduction: Tensor, covariance: Tensor, present: Tensor, rank: int) 
 
 
 def _system(covariance: Tensor, noise: Tensor, mask: Tensor) -> Tensor:
-    """The observations' covariance, in which padding is independent of everything."""
+    """The covariance of the noisy observations. Padding gets variance 1 and is independent of the rest."""
     system = covariance.where(mask[:, :, None] & mask[:, None], 0)
     system.diagonal(dim1=1, dim2=2).add_(noise.where(mask, 1))
     return system
 
 
 def _inverse_factor(matrix: Tensor) -> Tensor:
-    """L⁻¹, where L Lᵀ is the matrix. One that is not finite gives NaN, which callers report."""
+    """L⁻¹, where L Lᵀ is the matrix. A matrix that is not finite gives NaN, which callers report."""
     identity = torch.eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device)
     return torch.linalg.solve_triangular(torch.linalg.cholesky_ex(matrix).L, identity, upper=False)

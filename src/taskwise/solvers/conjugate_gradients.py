@@ -16,23 +16,23 @@ def conjugate_gradients(
 ) -> Tensor:
     """Solve `multiply(x) = right` for each task, to a relative residual of `tolerance`.
 
-    A task stops on its own, so its answer does not depend on the batch. One that meets a direction
-    without positive curvature keeps the iterate that it has.
+    Each task stops when it has converged, so its answer does not depend on the rest of the batch. A task that
+    meets a direction without positive curvature stops at its current iterate.
     """
     solution, residual, direction = torch.zeros_like(right), right, right
-    size = inner(right, right)
-    goal = size * tolerance**2
-    active = size > goal
+    square = inner(right, right)
+    goal = square * tolerance**2
+    active = square > goal
     for _ in range(iterations):
         if not bool(active.any()):
             break
         image = multiply(direction)
         curvature = inner(direction, image)
         active = active & (curvature > 0)
-        step = (size / curvature).where(active, 0)
+        step = (square / curvature).where(active, 0)
         solution = torch.addcmul(solution, step, direction)
         residual = torch.addcmul(residual, step, image, value=-1)
-        size, previous = inner(residual, residual), size
-        active = active & (size > goal)
-        direction = torch.addcmul(residual, (size / previous).where(active, 0), direction)
+        square, previous = inner(residual, residual), square
+        active = active & (square > goal)
+        direction = torch.addcmul(residual, (square / previous).where(active, 0), direction)
     return solution

@@ -1,4 +1,8 @@
-"""A few gradient steps for each task, and three ways to differentiate where they end."""
+"""A few gradient steps for each task, and three ways to differentiate their result.
+
+The steps can be unrolled (second order), their gradients held constant (first order), or their end treated as
+a minimum and differentiated implicitly.
+"""
 
 from collections.abc import Callable
 from typing import Literal
@@ -16,7 +20,7 @@ _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
 
 
 def gradient_of(objective: Objective, weights: Tensor, differentiable: bool) -> Tensor:
-    """Unless it is `differentiable`, and outside `no_grad`, the result is a constant."""
+    """The objective's gradient. It carries a graph only if `differentiable` is set and autograd is on."""
     differentiable = differentiable and torch.is_grad_enabled()
     with torch.enable_grad():
         point = weights if differentiable and weights.requires_grad else weights.detach().requires_grad_()
@@ -48,7 +52,7 @@ def descend(
 
 
 def as_stationary(objective: Objective, weights: Tensor, damping: float) -> Tensor:
-    """`weights`, differentiated as if they minimised the objective, with `damping` added to the Hessian."""
+    """Return `weights` with the implicit gradient of a minimiser, adding `damping` to the Hessian."""
     if not torch.is_grad_enabled():
         return weights
     point = weights.detach().requires_grad_()

@@ -9,13 +9,16 @@ def clipped(heads: Tensor, bound: Tensor | float, dim: int) -> Tensor:
 
 
 def reward(heads: Tensor, setting: Tensor) -> Tensor:
-    """(B,) rewards for heads (B, d, K), under the (B, d + 1) `Diverse.setting`."""
+    """(B,): Σ_k (uᵀ clipped(w_k))², for the K columns w_k of (B, d, K) heads.
+
+    `setting` is `Diverse.setting`, of shape (B, d + 1): the direction u, followed by the bound on a norm.
+    """
     direction, bound = setting[:, None, :-1], setting[:, -1, None, None]
     return (direction @ clipped(heads, bound, 1)).square().sum((1, 2))
 
 
 def reward_gradient(heads: Tensor, setting: Tensor) -> Tensor:
-    """The gradient of `reward` for heads (B, d) of one output. Past the bound, only turning a head pays."""
+    """The gradient of `reward` for (B, d) heads of one output. Past the bound it is normal to the head."""
     direction, bound = setting[:, :-1], setting[:, -1:].square()
     length = heads.square().sum(1, keepdim=True)
     along, counted = (direction * heads).sum(1, keepdim=True), length.clamp_min(bound)

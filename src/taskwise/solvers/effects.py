@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _SWEEPS = 8
-_SLOPES = 0.5  # the prior variance of a standardised target that all the slopes explain together
+_SLOPES_VARIANCE = 0.5  # the prior variance of a standardised target that all the slopes explain together
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,10 @@ def group_sums(codes: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
 
 
 def less_task_means(values: np.ndarray, tasks: np.ndarray, shrinkage: float) -> np.ndarray:
-    """The (n, k) values less their tasks' shrunken means. Of residuals, it is a mixed model's gradient."""
+    """Subtract from (n, k) values their task's shrunken mean, which is sum / (count + shrinkage).
+
+    For residuals, this is the gradient of the log-likelihood when each task has a random intercept.
+    """
     counts = np.bincount(tasks)
     return values - (group_sums(tasks, values, len(counts)) / (counts[:, None] + shrinkage))[tasks]
 
@@ -40,8 +43,8 @@ def fit_effects(
 ) -> Effects:
     """Backfit the slopes and each factor's effects in turn, with MacKay's update of the variances.
 
-    The tasks' intercepts are integrated out of every step. Fitted in turn too, they would be slow to give up
-    what belongs to a column or a factor that is the same throughout a task, as a class's school is.
+    The tasks' intercepts are integrated out of every step. If they were backfitted too, convergence would be
+    slow for a column or a factor that is constant within each task, as a class's school is.
 
     Args:
         inputs: (n, d) standardised columns.
@@ -51,30 +54,30 @@ def fit_effects(
         sizes: How many levels each of those factors has.
     """
     rows = np.bincount(tasks)
-    meetings = [np.unique_counts(tasks * size + codes) for codes, size in zip(factors, sizes, strict=True)]
+    crossings = [np.unique_counts(tasks * size + codes) for codes, size in zip(factors, sizes, strict=True)]
     gram, task_inputs = inputs.T @ inputs, group_sums(tasks, inputs, len(rows))
     slopes = np.zeros((len(gram), targets.shape[1]))
     effects = [np.zeros((n, targets.shape[1])) for n in sizes]
     residuals, noise, task_shrinkage, shrinkages = targets.copy(), 0.5, 1.0, [10.0] * len(factors)
     for _ in range(_SWEEPS):
-        pulled, penalty = rows + task_shrinkage, noise * len(gram) / _SLOPES
-        system = gram - (task_inputs.T / pulled) @ task_inputs + penalty * np.eye(len(gram))
+        shrunk_rows, penalty = rows + task_shrinkage, noise * len(gram) / _SLOPES_VARIANCE
+        system = gram - (task_inputs.T / shrunk_rows) @ task_inputs + penalty * np.eye(len(gram))
         gradient = inputs.T @ less_task_means(residuals, tasks, task_shrinkage) - penalty * slopes
         step = np.linalg.solve(system, gradient)
         slopes, residuals = slopes + step, residuals - inputs @ step
         freedoms = []
         for codes, effect, (pairs, counts), shrinkage in zip(
-            factors, effects, meetings, shrinkages, strict=True
+            factors, effects, crossings, shrinkages, strict=True
         ):
             task, level = np.divmod(pairs, len(effect))
-            evidence = np.bincount(level, counts - counts**2 / pulled[task], len(effect))[:, None]
+            evidence = np.bincount(level, counts - counts**2 / shrunk_rows[task], len(effect))[:, None]
             gradient = group_sums(codes, less_task_means(residuals, tasks, task_shrinkage), len(effect))
             step = (gradient - shrinkage * effect) / (evidence + shrinkage)
             effect += step
             residuals -= step[codes]
             freedoms.append((evidence / (evidence + shrinkage)).sum())
-        intercepts = group_sums(tasks, residuals, len(rows)) / pulled[:, None]
-        task_freedom = (rows / pulled).sum()
+        intercepts = group_sums(tasks, residuals, len(rows)) / shrunk_rows[:, None]
+        task_freedom = (rows / shrunk_rows).sum()
         unexplained = ((residuals - intercepts[tasks]) ** 2).mean(1).sum()
         noise = unexplained / max(len(residuals) - task_freedom - sum(freedoms), 1) + 1e-9
         task_shrinkage = _shrinkage(noise, intercepts, task_freedom)
@@ -83,5 +86,5 @@ def fit_effects(
 
 
 def _shrinkage(noise: float, effects: np.ndarray, freedom: float) -> float:
-    """The noise's variance over that of effects which have used up so many degrees of freedom."""
+    """The ratio of the noise's variance to the effects', given their effective degrees of freedom."""
     return float(np.clip(noise * freedom / ((effects**2).mean(1).sum() + 1e-12), 1e-3, 1e6))

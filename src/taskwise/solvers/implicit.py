@@ -8,6 +8,8 @@ from torch import Tensor
 
 
 class _Correction(torch.autograd.Function):
+    """Has the value 0, and passes a gradient g back to the residual as −H⁻¹ g."""
+
     @staticmethod
     def forward(ctx: Any, residual: Tensor, solve: Callable[[Tensor], Tensor]) -> Tensor:
         ctx.solve = solve

@@ -12,9 +12,10 @@ Extra = TypeVar("Extra")
 def backtrack(
     objective: Callable[[Tensor], tuple[Tensor, Extra]], point: Tensor, step: Tensor, value: Tensor
 ) -> tuple[Tensor, Tensor, Extra]:
-    """Halve each task's step until its objective does not rise. Returns the point and what it gave there.
+    """Halve each task's step until its objective is no higher than `value`, its value at `point`.
 
-    `objective` returns the (B,) values and anything else that was computed on the way.
+    `objective` returns the (B,) values and anything else that was computed on the way. The result is the
+    new point, followed by those two.
     """
     ceiling = value + 64 * torch.finfo(value.dtype).eps * value.abs()
     for _ in range(60):

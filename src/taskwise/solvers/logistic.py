@@ -28,7 +28,7 @@ def solve_logistic(
     x, y, offsets = precise(features), precise(targets), precise(offsets)
     weights, penalty = precise(weights)[..., None], precise(penalty)[:, None, None]
     tolerance = max(tolerance, 100 * torch.finfo(x.dtype).eps)
-    patience = 2 * min(x.shape[1:]) * y.shape[2] + 10
+    most_cg_steps = 2 * min(x.shape[1:]) * y.shape[2] + 10
 
     def objective(w: Tensor) -> tuple[Tensor, Tensor]:
         log_p = torch.baddbmm(offsets, x, w).log_softmax(2)
@@ -50,18 +50,18 @@ def solve_logistic(
         w = x.new_zeros(len(x), x.shape[2], y.shape[2])
         value, p = objective(w)
         slope = gradient(w, p)
-        # Where the examples' gradients cancel at the start, their sum is rounding error and no yardstick.
+        # If the examples' gradients cancel at the start, a tolerance relative to their sum is out of reach.
         noise = (100 * torch.finfo(x.dtype).eps) ** 2 * inner(weights * x, weights * x)
         goal = torch.maximum(tolerance**2 * inner(slope, slope), noise)
         for _ in range(iterations):
             unfinished = inner(slope, slope) > goal
             if not bool(unfinished.any()):
                 break
-            step = conjugate_gradients(hessian(p), -slope * unfinished, 1e-2, patience)
+            step = conjugate_gradients(hessian(p), -slope * unfinished, 1e-2, most_cg_steps)
             w, value, p = backtrack(objective, w, step, value)
             slope = gradient(w, p)
         converged = (inner(slope, slope) <= goal).flatten()
     if torch.is_grad_enabled():
         residual = gradient(w, objective(w)[1])
-        w = implicit(w, residual, lambda v: conjugate_gradients(hessian(p), v, tolerance, patience))
+        w = implicit(w, residual, lambda v: conjugate_gradients(hessian(p), v, tolerance, most_cg_steps))
     return w.to(features.dtype), converged

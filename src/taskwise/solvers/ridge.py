@@ -6,8 +6,11 @@ from torch import Tensor
 from taskwise.compute.devices import precise
 
 
-def _system(features: Tensor, weights: Tensor, penalty: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Rows scaled by √weight, those roots, the penalty, and the factor of the smaller of the two forms."""
+def _system(features: Tensor, weights: Tensor, penalty: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the rows X scaled by √weight, those roots, and the Cholesky factor of the normal equations.
+
+    The factor is that of X Xᵀ + λI (the dual form) or of Xᵀ X + λI (the primal), whichever is smaller.
+    """
     present = weights > 0  # the inner `where` keeps the root's gradient finite on padding
     roots = (precise(weights).where(present, 1).sqrt() * present)[..., None]
     rows = precise(features) * roots
@@ -16,7 +19,7 @@ def _system(features: Tensor, weights: Tensor, penalty: Tensor) -> tuple[Tensor,
     noise = 16 * torch.finfo(gram.dtype).eps * gram.detach().diagonal(dim1=1, dim2=2).sum(1)
     penalty = torch.maximum(precise(penalty), noise + torch.finfo(gram.dtype).tiny ** 0.5)[:, None, None]
     identity = torch.eye(gram.shape[1], dtype=gram.dtype, device=gram.device)
-    return rows, roots, penalty, torch.linalg.cholesky_ex(gram + penalty * identity).L
+    return rows, roots, torch.linalg.cholesky_ex(gram + penalty * identity).L
 
 
 def solve_ridge(features: Tensor, targets: Tensor, weights: Tensor, penalty: Tensor) -> Tensor:
@@ -24,7 +27,7 @@ def solve_ridge(features: Tensor, targets: Tensor, weights: Tensor, penalty: Ten
 
     Shapes: features (B, N, d), targets (B, N, K), weights (B, N), penalty (B,).
     """
-    rows, roots, _, factor = _system(features, weights, penalty)
+    rows, roots, factor = _system(features, weights, penalty)
     scaled = precise(targets) * roots
     if rows.shape[1] <= rows.shape[2]:
         return (rows.mT @ torch.cholesky_solve(scaled, factor)).to(features.dtype)
@@ -33,7 +36,7 @@ def solve_ridge(features: Tensor, targets: Tensor, weights: Tensor, penalty: Ten
 
 def held_out_residuals(features: Tensor, targets: Tensor, weights: Tensor, penalty: Tensor) -> Tensor:
     """(B, N, K): each example's residual under the fit to all the others, r_j / (1 − H_jj)."""
-    rows, roots, _, factor = _system(features, weights, penalty)
+    rows, roots, factor = _system(features, weights, penalty)
     scaled = precise(targets) * roots
     if rows.shape[1] <= rows.shape[2]:
         # r = λ A y and 1 − H = λ A with A = (G + λI)⁻¹: the ratio needs no subtraction of near-equals.

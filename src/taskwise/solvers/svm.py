@@ -30,13 +30,17 @@ MOST_INVERTED = 8_000_000
 
 
 def _equality_solver(hessian: Tensor, free: Tensor) -> Callable[[Tensor], Tensor]:
-    """Maps R to the D that has (H D)_ik + ν_i = R_ik where free, is 0 elsewhere, and whose rows sum to 0."""
+    """Return a solver of the dual with its active set held fixed.
+
+    It maps R to the D that has (H D)_ik + ν_i = R_ik at the free entries and 0 at the others, where the
+    Lagrange multiplier ν_i makes row i of D sum to 0.
+    """
     fits = len(free) * free.shape[2] * int(free.sum(1).max()) ** 2 <= MOST_INVERTED
     return (_by_inverses if fits else _by_products)(hessian, free)
 
 
 def _by_products(hessian: Tensor, free: Tensor) -> Callable[[Tensor], Tensor]:
-    """Conjugate gradients among the D that meet the constraints, which needs no memory beyond H."""
+    """Solve by conjugate gradients among the D that meet the constraints. This needs no memory beyond H."""
     shares = free / free.sum(2, keepdim=True).clamp_min(1)
 
     def feasible(point: Tensor) -> Tensor:
@@ -50,7 +54,7 @@ def _by_products(hessian: Tensor, free: Tensor) -> Callable[[Tensor], Tensor]:
 
 
 def _by_inverses(hessian: Tensor, free: Tensor) -> Callable[[Tensor], Tensor]:
-    """Only ν couples the classes: one inverse for each, of H on its free examples, and a Schur complement."""
+    """Invert H on each class's free examples, and find ν, which couples them, from a Schur complement."""
     tasks, size, _ = free.shape
     kept, rows = free.mT.topk(max(1, int(free.sum(1).max())), sorted=False)  # (B, K, the most that are free)
     pairs = kept[..., :, None] * kept[..., None, :]
@@ -74,7 +78,7 @@ def _by_inverses(hessian: Tensor, free: Tensor) -> Callable[[Tensor], Tensor]:
 
 
 def _projection(bounds: Tensor, usable: Tensor) -> Projection:
-    """The slack `bounds − A` of a row lies on a simplex as large as its cost; projecting takes one sort."""
+    """Return the projection onto the feasible set. A row's slack lies on a simplex, so it takes one sort."""
     cost, base = bounds.sum(2, keepdim=True), bounds.masked_fill(~usable, -1e30)
     ranks = torch.arange(1, bounds.shape[2] + 1, dtype=bounds.dtype, device=bounds.device)
 
@@ -87,8 +91,13 @@ def _projection(bounds: Tensor, usable: Tensor) -> Projection:
     return project
 
 
-def _guess(hessian: Tensor, centred: Tensor, start: Tensor, project: Projection) -> tuple[Tensor, Tensor]:
-    """Over-relaxed ADMM. Its step ρ is the geometric mean of two typical eigenvalues, a large and a small."""
+def _admm_start(
+    hessian: Tensor, centred: Tensor, start: Tensor, project: Projection
+) -> tuple[Tensor, Tensor]:
+    """Approximate A and its slack by a few sweeps of over-relaxed ADMM, to guess the active set.
+
+    The step ρ is the geometric mean of a typical large eigenvalue of H and a typical small one.
+    """
     identity = torch.eye(hessian.shape[1], dtype=hessian.dtype, device=hessian.device)
     diagonal = (hessian.diagonal(dim1=1, dim2=2) * centred.square().sum(2)).sum(1)
     rho = (diagonal / (centred * start).sum((1, 2))).sqrt().nan_to_num(1.0, 1.0)[:, None, None]
@@ -137,7 +146,7 @@ def solve_svm(
             a, slack = project(y - scores)
             return (0.5 * u * scores + a * (y - scores - 0.5 * a)).sum((1, 2)), (a, slack)
 
-        a, slack = _guess(hessian, centred, u, project)
+        a, slack = _admm_start(hessian, centred, u, project)
         value = objective(u)[0]  # the step from the guess must improve on the ridge solution
         for _ in range(iterations):
             free = (slack > 0).to(slack.dtype)

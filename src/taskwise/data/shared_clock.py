@@ -99,7 +99,7 @@ def _changes(data: Collection, config: DataConfig) -> tuple[np.ndarray, np.ndarr
 def _busiest_stretch(counts: np.ndarray) -> slice:
     """The run of steps with the most observations, among those in which every step has enough tasks."""
     enough = np.append(counts >= max(_FEWEST_TASKS, counts.max(initial=0) / 10), False)
-    runs = [slice(at, at + min(_MOST_STEPS, enough[at:].argmin())) for at in range(len(enough))]
+    runs = [slice(at, at + min(_MOST_STEPS, int(enough[at:].argmin()))) for at in range(len(enough))]
     return max(runs, key=lambda run: counts[run].sum())
 
 

@@ -117,8 +117,9 @@ def _target(data: Collection) -> np.ndarray:
 def _inputs(data: Collection, config: DataConfig) -> np.ndarray:
     """(rows, up to 2): the inputs that follow a common schedule most closely, as a protocol's doses do."""
     inputs = data.inputs.loc[:, [header_key(name) != header_key(config.order) for name in data.inputs]]
-    switches = [pd.factorize(cells)[0] for _, cells in inputs.items() if cells.nunique() == 2]
-    amounts = inputs.loc[:, inputs.nunique() > 2].select_dtypes("number", "timedelta").astype(float)
+    amounts = inputs.select_dtypes("number", "timedelta").astype(float)
+    levels = [pd.factorize(cells.astype(str))[0] for name, cells in inputs.items() if name not in amounts]
+    switches = [codes for codes in levels if codes.max() == 1]
     numbers = pd.DataFrame(np.column_stack([amounts, *switches])).dropna(axis=1)
     numbers = numbers.loc[:, numbers.groupby(data.tasks).std().mean() > 1e-9 * numbers.std()]
     scheduled = numbers.groupby(data.times).transform("mean").var() / numbers.var()

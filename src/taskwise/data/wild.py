@@ -107,7 +107,8 @@ def _explained(values: np.ndarray, far: np.ndarray, columns: Iterable[pd.Series]
     explained = np.zeros(len(far), bool)
     for cells in columns:
         numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
-        explained |= _marked_by_level(far, pd.factorize(cells, use_na_sentinel=False)[0])
+        levels = pd.factorize(cells.astype(str) if cells.dtype == object else cells, use_na_sentinel=False)[0]
+        explained |= _marked_by_level(far, levels)
         explained |= _at_the_top(far, numbers) | _at_the_top(far, -numbers) | _on_a_line(values, far, numbers)
     if explained.any():
         low, high = _ordinary_range(np.sort(values[explained]), (float(np.nanmedian(values)),))

@@ -1,4 +1,4 @@
-"""Encoders by name."""
+"""The table of encoders, and building one from its name and settings."""
 
 from collections.abc import Callable
 from typing import Any
@@ -45,7 +45,7 @@ _PRETRAINED: dict[str, Callable[..., nn.Module]] = {
 
 
 def build_network(config: EncoderConfig, shape: tuple[int, ...], load: bool = True) -> nn.Module:
-    """The named network for inputs of this shape. Without `load`, nothing is fetched."""
+    """Build the named network for inputs of this shape. Pretrained weights are fetched only with `load`."""
     library, _, model = config.name.partition(":")
     make: Callable[..., nn.Module]
     given: tuple[Any, ...]
@@ -62,13 +62,13 @@ def build_network(config: EncoderConfig, shape: tuple[int, ...], load: bool = Tr
 
 
 def pretrained_settings(name: str, side: int, weights: str | None = None, smallest: int = 128) -> Settings:
-    """The settings that a pretrained encoder asks for.
+    """The settings that prepare images as a pretrained encoder expects them.
 
     Args:
         name: The encoder's name.
-        side: About the side of the images at hand.
-        weights: A local copy of the encoder.
-        smallest: About the side that smaller images are to be enlarged to.
+        side: The typical side of the user's images, in pixels.
+        weights: The path of a local copy of the encoder, if there is one.
+        smallest: Smaller images are enlarged to about this side.
     """
     library, _, model = name.partition(":")
     if library == "hf":

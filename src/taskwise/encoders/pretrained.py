@@ -1,4 +1,4 @@
-"""What is known of a pretrained network before it is built, and what to say when it cannot be had."""
+"""Which encoders are pretrained, and which images a pretrained network expects."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ class Expects:
         mean: What is subtracted from each channel, on the 0-1 scale.
         std: What each channel is then divided by.
         step: What a smaller side must be a multiple of. A network with one size has that as its step.
-        interpolation: How they were resized, by Pillow's name.
+        interpolation: Pillow's name for the filter that resized them.
     """
 
     size: int
@@ -24,7 +24,7 @@ class Expects:
     interpolation: str = "bicubic"
 
     def size_for(self, side: int, smallest: int) -> int:
-        """Small images are enlarged to about `smallest`; none is made larger than the network's own size."""
+        """The side to resize to: about the larger of `side` and `smallest`, at most the network's size."""
         return min(self.size, self.step * max(1, round(max(side, smallest) / self.step)))
 
 

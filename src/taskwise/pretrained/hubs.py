@@ -1,7 +1,8 @@
-"""Fetching pretrained models, and the transformers library, which is optional and talkative."""
+"""Importing the optional transformers library quietly, and reporting a model that cannot be loaded."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from types import ModuleType
 
 from taskwise.errors import TaskwiseError
@@ -10,7 +11,7 @@ from taskwise.networks.layers import first_line
 
 @contextmanager
 def quiet_transformers() -> Iterator[ModuleType]:
-    """Yield the library with its notes and progress bars off, and then put them back as they were."""
+    """Yield the library with its logging and progress bars off, and restore both afterwards."""
     try:
         import transformers
     except ImportError:
@@ -32,13 +33,20 @@ def quiet_transformers() -> Iterator[ModuleType]:
 
 @contextmanager
 def fetching(name: str, weights: str | None = None) -> Iterator[None]:
-    """Hubs and loaders fail in many ways and many libraries; the remedy is the same for all."""
+    """Turn any failure to load the model `name` into a `TaskwiseError` with a remedy.
+
+    Hubs and loaders raise many kinds of exception, so all are caught. `weights` is the user's local copy.
+    """
     try:
         yield
     except TaskwiseError:
         raise
     except Exception as error:
         cause = first_line(error)
+        if not weights and name.startswith("hf:") and Path(name.removeprefix("hf:")).is_dir():
+            raise TaskwiseError(
+                f"Cannot load {name} ({cause}). Check that the folder holds all of the model's files."
+            ) from error
         local = "as hf:FOLDER" if name.startswith("hf:") else "with --set encoder.weights=PATH"
         remedy = (
             "Check that the file holds that network's weights"

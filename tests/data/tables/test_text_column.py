@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from made_text import make_sentence_model, make_texts
+from made_text import in_cyrillic, make_default_models, make_sentence_model, make_texts
 
 import taskwise
 from taskwise.errors import TaskwiseWarning
@@ -49,6 +49,17 @@ def test_text_is_learned_from_stored_and_exported(tmp_path):
     }
     (predictions,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["prediction"], inputs)
     np.testing.assert_allclose(predictions, model.predict(rows), atol=1e-3)
+
+
+def test_a_column_gets_a_model_that_reads_its_script(tmp_path, monkeypatch, capsys):
+    make_default_models(tmp_path, monkeypatch)
+    old, new = (t.assign(message=t["message"].map(in_cyrillic)) for t in map(make_tickets, (0, 1)))
+    model = taskwise.fit(old, text="message", steps=60, set=QUICK, **OPTIONS).adapt(new[::4])
+    assert "not all in Latin letters" in capsys.readouterr().err
+    assert np.sqrt(np.mean((model.predict(new) - new["minutes"]) ** 2)) < 3
+    with pytest.warns(TaskwiseWarning, match="'message' counts as empty.*rows 0"):
+        unread = model.predict(new[:1].assign(message="Πού είναι το δέμα"))
+    assert unread == model.predict(new[:1].assign(message=""))
 
 
 def test_sentences_that_were_not_named_get_a_warning():

@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from made_text import TOPICS, make_sentence_model, make_texts
+from made_text import TOPICS, in_cyrillic, make_default_models, make_sentence_model, make_texts
 from sklearn.model_selection import cross_val_score
 
 import taskwise
@@ -155,6 +155,37 @@ def test_meta_training_is_scored_beside_the_untrained_encoder(name, cli, tmp_pat
     )
     assert "The names of 3 classes count" in ended.out
     assert taskwise.load(tmp_path / "model").predict(NEW["message"]).tolist() == NEW["topic"].tolist()
+
+
+RUSSIAN = ["Когда привезут посылку?", "Курьер не приехал", "Верните мне деньги", "Прошу вернуть всю сумму"]
+
+
+def test_a_text_that_the_model_cannot_read_gets_no_answer(model, tmp_path):
+    model.save(tmp_path / "model")
+    texts = ["apples", RUSSIAN[0], "พัสดุอยู่ไหน", "😀!", "my banks 😀 да", "?"]
+    table = taskwise.load(tmp_path / "model").predict_table(texts)
+    assert table["prediction"].isna().tolist() == [False, True, True, True, False, False]
+    assert "written in Cyrillic" in table["problem"][1]
+    with pytest.raises(TaskwiseError, match="row 2: it is written in Greek"):
+        model.predict(["apples", "banks", "Πού είναι το δέμα"])
+
+
+def test_a_named_model_answers_in_the_script_of_its_examples_and_names_a_better_one(name):
+    with pytest.warns(TaskwiseWarning, match=r"4 of 4 texts .*\(Cyrillic\).*multilingual"):
+        model = taskwise.adapt(name, (RUSSIAN, [0, 0, 1, 1]))
+    assert model.predict_proba(["Где мой заказ"]).max() < 0.8
+
+
+@pytest.mark.parametrize("russian", [False, True])
+def test_fit_takes_a_model_that_reads_the_script(russian, tmp_path, monkeypatch, capsys):
+    default_models = make_default_models(tmp_path, monkeypatch)
+    table = make_texts(TOPICS, each=8)
+    table["message"] = table["message"].map(in_cyrillic) if russian else table["message"]
+    quick = {"validation.episodes": 5, "validation.calibration_episodes": 5, "data.held_out": [0.3, 0.3]}
+    run = taskwise.fit(table, **COLUMNS, steps=1, ways=3, shots=2, set=quick)
+    assert run.config.data.text_encoder == default_models[russian]
+    assert run.evaluate(episodes=10).mean > 0.8
+    assert capsys.readouterr().err.count("not all in Latin letters") == russian
 
 
 def test_the_graph_takes_the_ids_of_the_tokenizer_beside_it(model, tmp_path):

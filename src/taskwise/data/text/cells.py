@@ -1,4 +1,4 @@
-"""Cells as the strings that a tokenizer gets."""
+"""Converting a table's cells to the strings that a tokenizer gets."""
 
 import numbers
 import unicodedata
@@ -10,13 +10,13 @@ from taskwise.errors import TaskwiseError
 
 
 def as_sentences(cells: Iterable[object]) -> list[str]:
-    """Each cell as text, and "" where it is missing. Words such as "NA" and "none" stay what they are."""
+    """Convert each cell to text, and a missing one to "". Words such as "NA" and "none" are kept."""
     return [_sentence(cell) for cell in cells]
 
 
 def _sentence(cell: object) -> str:
     if isinstance(cell, str):
-        whole = cell.encode(errors="replace").decode()  # a lone surrogate is no character
+        whole = cell.encode(errors="replace").decode()  # half an emoji, a lone surrogate, becomes "?"
         return unicodedata.normalize("NFC", whole).replace("\r\n", "\n").strip()
     if pd.api.types.is_scalar(cell) and pd.isna(cell):
         return ""

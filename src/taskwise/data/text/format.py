@@ -13,20 +13,20 @@ from taskwise.config import DataConfig
 from taskwise.data.base import Encoded, Format, GraphInput, Queries
 from taskwise.data.collection import Collection
 from taskwise.data.later import LaterConfig
-from taskwise.data.splits import Split
 from taskwise.data.tables.frames import is_frame
 from taskwise.data.text.graph import token_input
 from taskwise.data.text.reading import holds_texts, is_table, labelled_texts, unlabelled_texts
-from taskwise.errors import TaskwiseError, quietly, warn
-from taskwise.pretrained.sentences.card import USUAL_MODEL, Card
+from taskwise.errors import TaskwiseError, quietly
+from taskwise.pretrained.sentences.card import Card
+from taskwise.pretrained.sentences.files import USUAL_MODEL
 from taskwise.pretrained.sentences.tokens import PADDING, Tokenizer
 
-_BAG_WIDTH = 2048
-_WORD = re.compile(r"[^\W\d_]{3}|[^\x00-\u024f\W]{2}")  # three letters, or two signs of a denser script
+_BAG_WIDTH = 2048  # the baseline hashes token ids into this many features
+_WORD = re.compile(r"[^\W\d_]{3}|[^\x00-\u024f\W]{2}")  # three letters, or two of a non-Latin script
 
 
 class TextFormat(Format, frozen=True):
-    """Texts as rows of token ids. An empty text cannot be read.
+    """Texts as rows of token ids. A text is unreadable if it is empty, or in a script that the model lacks.
 
     Attributes:
         tokenizer: The sentence model's tokenizer, whole, so that a stored model needs no hub.
@@ -43,7 +43,7 @@ class TextFormat(Format, frozen=True):
 
     @classmethod
     def read(cls, given: Any, config: DataConfig, training: bool) -> Collection | None:
-        """With a task column as well, `--text` names columns of a table of tasks, which is not this kind."""
+        """Read texts and their labels. A table with `--text` and `--task` is left to the table format."""
         named = bool(config.text) and not config.task
         if isinstance(config, LaterConfig):
             named = isinstance(config.inputs, cls)
@@ -62,7 +62,7 @@ class TextFormat(Format, frozen=True):
 
     @classmethod
     def fit(cls, data: Collection, config: DataConfig) -> Self:
-        return cls(tokenizer=Tokenizer.of(Card.of(config)))
+        return cls(tokenizer=Tokenizer.of(Card.of(config)).fitted_to(data.inputs.tolist()))
 
     @classmethod
     def fingerprint(cls, inputs: pd.Series) -> memoryview:
@@ -74,7 +74,7 @@ class TextFormat(Format, frozen=True):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Encoded rows are only as wide as their longest text, which is at most this."""
+        """The limit on tokens. Encoded rows are only as wide as their longest text."""
         return (self.tokenizer.length,)
 
     def queries(self, given: Any, config: DataConfig) -> Queries:
@@ -82,12 +82,12 @@ class TextFormat(Format, frozen=True):
 
     def encode(self, inputs: pd.Series) -> Encoded:
         texts = inputs.tolist()
-        return Encoded(
-            self.tokenizer.ids(texts), {n: "it is empty" for n, text in enumerate(texts) if not text}
-        )
+        empty = {row: "it is empty" for row, text in enumerate(texts) if not text}
+        unreadable = dict(sorted((empty | self.tokenizer.unreadable(texts)).items()))
+        return Encoded(self.tokenizer.ids(texts), unreadable)
 
     def class_names(self, labels: Sequence[Any]) -> Encoded | None:
-        """`card_arrival` and `CardArrival` are read as their words. A code such as `c07` is not read."""
+        """Encode `card_arrival` and `CardArrival` as their words. A code such as `c07` is unreadable."""
         names = [re.sub(r"(?<=[a-z])(?=[A-Z])|[_\-./]+", " ", str(label)).strip() for label in labels]
         if len({re.sub(r"\d", "", name) for name in names}) == 1:  # as with "class 1" and "class 2"
             return None
@@ -99,22 +99,13 @@ class TextFormat(Format, frozen=True):
             return self.encode(pd.Series(texts, dtype=object)) if any(texts) else None
 
     def plain_features(self, rows: np.ndarray, used: np.ndarray) -> tuple[str, np.ndarray]:
-        """Which tokens each text has, with the rarer ones counting for more."""
+        """A hashed bag of tokens, weighted by inverse document frequency and scaled to length 1."""
         rows = rows[used]
         texts, places = np.nonzero(rows != PADDING)
         bags = np.zeros((len(rows), _BAG_WIDTH), np.float32)
         bags[texts, rows[texts, places] % _BAG_WIDTH] = 1
         bags *= np.log((len(rows) + 1) / (bags.sum(0) + 0.5))
         return "words", torch.nn.functional.normalize(torch.from_numpy(bags)).numpy()
-
-    def warn_of_leaks(self, data: Collection, rows: np.ndarray, split: Split) -> None:
-        super().warn_of_leaks(data, rows, split)
-        if split.test:
-            trained, tested = (set(data.only(names).inputs) - {""} for names in (split.train, split.test))
-            if shared := len(trained & tested):
-                warn(
-                    f"{shared:,} texts of the test classes stand in training classes too. Check their labels."
-                )
 
     def describe(self, data: Collection, encoded: Encoded, config: DataConfig) -> list[str]:
         lengths = (encoded.rows != PADDING).sum(1)

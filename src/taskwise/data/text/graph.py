@@ -7,7 +7,7 @@ from taskwise.pretrained.sentences.tokens import PADDING, Tokenizer
 
 
 def token_input(name: str, tokenizer: Tokenizer) -> GraphInput:
-    """The graph's input of this name, for ids of any width. The tokenizer is written beside the graph."""
+    """Describe an input of token ids, of any width, whose tokenizer is written beside the graph."""
     example = torch.ones(3, min(5, tokenizer.length), dtype=torch.long)
     example[0, -1] = PADDING
     about = (
@@ -15,5 +15,9 @@ def token_input(name: str, tokenizer: Tokenizer) -> GraphInput:
         "them with the .tokenizer.json beside this file"
     )
     return GraphInput(
-        name, example, {"about": about}, free_width=True, beside={"tokenizer.json": tokenizer.definition}
+        name,
+        example,
+        {"about": about},
+        free_width=True,
+        beside={"tokenizer.json": tokenizer.with_prompt_built_in()},
     )

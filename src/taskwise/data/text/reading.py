@@ -1,4 +1,4 @@
-"""Whatever a user gives as texts: columns of tables, lists of strings, and files with a text on each line."""
+"""Reading texts from columns of tables, lists of strings, and files with a text on each line."""
 
 import os
 import re
@@ -37,7 +37,7 @@ def holds_texts(inputs: Any) -> bool:
 
 
 def is_table(given: Any) -> bool:
-    """Whether this is a data frame, or names a file that a table or a list of texts may be in."""
+    """Whether this is a data frame, or the path of a file that may hold a table or lines of text."""
     first = given[0] if isinstance(given, list) and given else given
     return hasattr(given, "columns") or (
         isinstance(first, str | os.PathLike) and bool(_TABLE_FILE.search(str(first)))
@@ -94,7 +94,7 @@ def _is_missing(cell: object) -> bool:
 def _names_a_file(cell: object) -> bool:
     if not isinstance(cell, str) or not (_IMAGE_FILE.search(cell) or _TABLE_FILE.search(cell)):
         return False
-    return os.path.isfile(cell)  # noqa: PTH113  (unlike Path's, it takes a text that is too long for a name)
+    return os.path.isfile(cell)  # noqa: PTH113  (Path.is_file raises on a very long text)
 
 
 def _from_labelled_table(given: Path | pd.DataFrame, config: DataConfig) -> Collection:
@@ -116,7 +116,7 @@ def _from_labelled_table(given: Path | pd.DataFrame, config: DataConfig) -> Coll
 
 
 def _joined_columns(frame: pd.DataFrame, config: DataConfig) -> pd.Series:
-    """Several text columns, such as a subject and a body, are the lines of one text."""
+    """Join the text columns, such as a subject and a body, as the lines of one text for each row."""
     columns = [as_sentences(frame[require_column(frame, name)]) for name in config.text]
     texts = ["\n".join(filter(None, lines)) for lines in zip(*columns, strict=True)]
     return pd.Series(texts, frame.index, dtype=object)
@@ -140,7 +140,7 @@ def _from_tables(given: Any, config: DataConfig) -> Queries:
 
 
 def _lines(path: Path, config: DataConfig) -> list[str]:
-    """The lines of a `.txt` file, unless it starts with a table's header. Other files have none."""
+    """The texts of a `.txt` file with one on each line, or an empty list if the file is a table."""
     if path.suffix.lower() != ".txt" or len(config.text) > 1:
         return []
     lines = re.split(r"\r\n?|\n", read_text(path, path.read_bytes()).rstrip("\r\n"))

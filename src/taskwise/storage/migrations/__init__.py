@@ -5,7 +5,7 @@ This is the only package that knows a format's number. All other code sees today
 
 from typing import Any
 
-from taskwise.storage.migrations import sentences, tables
+from taskwise.storage.migrations import tables
 
 FORMAT = 3
 """The version of what is stored. Raise it whenever a release stores more, and migrate the older form here."""
@@ -15,4 +15,3 @@ def upgrade(manifest: dict[str, Any]) -> None:
     """Bring the manifest of a run or a model to today's format, in place."""
     for model in (manifest, *manifest.get("folds", [])):
         tables.upgrade(model, manifest["format"])
-        sentences.upgrade(model, manifest["format"])

@@ -13,7 +13,7 @@ import torch
 from pydantic import PrivateAttr
 from torch import Tensor
 
-from taskwise.compute.console import progress
+from taskwise.compute.console import note, progress
 from taskwise.compute.randomness import seeded
 from taskwise.config import DataConfig
 from taskwise.data.base import GraphInput
@@ -21,28 +21,32 @@ from taskwise.data.tables.cells import Dialect, header_key, sample
 from taskwise.data.tables.columns.base import Column
 from taskwise.data.text.cells import as_sentences
 from taskwise.data.text.graph import token_input
-from taskwise.errors import quietly, warn
+from taskwise.errors import listing, quietly, warn
 from taskwise.pretrained.sentences.card import Card
+from taskwise.pretrained.sentences.files import USUAL_MODEL
 from taskwise.pretrained.sentences.network import SentenceNetwork
+from taskwise.pretrained.sentences.scripts import model_for
 from taskwise.pretrained.sentences.tokens import PADDING, Tokenizer
 
-_MEASURED = 1000  # distinct texts that the components are measured on
+_MEASURED = 1000  # the most distinct texts that the principal components are estimated from
 _TEXTS_AT_ONCE = 1000
-_MOST_PHRASES = 12  # as few as these are a fixed list of answers, however long
+_MOST_PHRASES = 12  # a column with no more distinct texts than this is a fixed list of answers
 _NETWORKS: WeakValueDictionary[str, SentenceNetwork] = WeakValueDictionary()
 """The networks in use, by digest. All columns and folds share one, and so embed each text once."""
 
 
 @final
 class Text(Column, frozen=True):
-    """The leading principal components of a frozen sentence model's vectors. An empty cell is the average.
+    """The leading principal components of a frozen sentence model's vectors.
+
+    An empty cell gets the average features, which are zeros. So does a text that the model cannot read.
 
     Attributes:
         card: What the sentence model's files declare.
         tokenizer: Its tokenizer.
-        digest: Names its weights, which are stored among the tensors.
+        digest: A hash of the card and the weights, which prefixes the keys of the stored weights.
         mean: The mean vector of the training texts.
-        components: The directions, all scaled alike so that the first feature has variance 1.
+        components: The principal directions, all scaled by one factor so that the first feature has variance 1.
         blank: How many tokens an empty text has.
     """
 
@@ -64,9 +68,14 @@ class Text(Column, frozen=True):
         texts = [text for text in dict.fromkeys(as_sentences(cells)) if text]
         if len(texts) < 2:
             return None
-        card = Card.of(config)
-        tokenizer, fetched = Tokenizer.of(card), _frozen(card, load=True)
+        card = Card.of(config, default=model_for(texts))
+        tokenizer, fetched = Tokenizer.of(card).fitted_to(texts), _frozen(card, load=True)
+        unreadable = tokenizer.unreadable(texts)
+        texts = [text for row, text in enumerate(texts) if row not in unreadable]
         digest = _digest(card, fetched)
+        is_new = digest not in _NETWORKS  # and not the model of an earlier fold
+        if is_new and not config.text_encoder and card.name != USUAL_MODEL:
+            note(f"Column {cells.name!r} is not all in Latin letters, so {card.name} reads it.")
         network = _shared(digest, lambda: fetched)
         with quietly():  # `features` warns of all the texts
             ids = tokenizer.ids(texts[:: len(texts) // _MEASURED + 1])
@@ -74,6 +83,7 @@ class Text(Column, frozen=True):
         _, sizes, directions = torch.linalg.svd(vectors - vectors.mean(0), full_matrices=False)
         width = min(config.text_width, int((sizes > 1e-4).sum()))
         if not width:
+            tokenizer.ids(texts)  # which warns if the texts are all alike because the model cannot read them
             return None
         column = cls(
             name=str(cells.name),
@@ -92,12 +102,20 @@ class Text(Column, frozen=True):
         return len(self.components)
 
     def features(self, cells: pd.Series, dialect: Dialect) -> np.ndarray:
-        ids, parts = torch.from_numpy(self.tokenizer.ids(as_sentences(cells))), []
+        texts = as_sentences(cells)
+        ids, parts = torch.from_numpy(self.tokenizer.ids(texts)), []
         with progress(f"Reading {self.name}", len(ids)) as advance:
             for batch in ids.split(_TEXTS_AT_ONCE):
                 parts.append(self.in_graph(batch))
                 advance(len(batch))
-        return torch.cat(parts).numpy()
+        features = torch.cat(parts).numpy()
+        if rows := list(self.tokenizer.unreadable(texts)):
+            features[rows] = 0
+            warn(
+                f"Column {self.name!r} counts as empty where its encoder cannot read it, in rows "
+                f"{listing(cells.index[rows])}."
+            )
+        return features
 
     def in_graph(self, cells: Tensor) -> Tensor:
         centred = _unit_vectors(self._network, cells) - torch.tensor(self.mean)
@@ -153,7 +171,8 @@ def _unit_vectors(network: SentenceNetwork, ids: Tensor) -> Tensor:
 def warn_of_sentences(cells: pd.Series) -> None:
     """Point to `--text` if these cells, which are about to be read as categories, look like sentences."""
     texts = sample(cells)
-    words, signs = texts.str.count(r"\S+"), texts.str.count("[\u0e00-\u0eff\u3040-\u9fff]")  # no spaces there
+    # Thai, Lao, Japanese and Chinese put no spaces between words, so their signs are counted.
+    words, signs = texts.str.count(r"\S+"), texts.str.count("[\u0e00-\u0eff\u3040-\u9fff]")
     if texts.nunique() > _MOST_PHRASES and (words.median() >= 4 or signs.median() >= 6):
         warn(
             f"Column {cells.name!r} holds sentences, whose words are not read. "

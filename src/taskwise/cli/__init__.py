@@ -1,4 +1,7 @@
-"""The `taskwise` command: parse, call, print. Commands import what they need, so that help is quick."""
+"""The `taskwise` command. Each subcommand parses its flags, calls the Python API and prints the result.
+
+Subcommands import the heavy modules inside their bodies, so that `--help` does not wait for PyTorch.
+"""
 
 import sys
 from collections.abc import Callable
@@ -7,7 +10,7 @@ import typer
 
 from taskwise.cli import data, explaining, models, research, runs, suggesting
 from taskwise.cli.commands import ComputingCommand
-from taskwise.cli.process import heeded_interrupts, printed_warnings, whole_output
+from taskwise.cli.process import checked_output, printed_warnings, reliable_interrupts
 from taskwise.errors import TaskwiseError
 
 app = typer.Typer(
@@ -39,7 +42,7 @@ app.add_typer(data.app, name="data")
 def main(arguments: list[str] | None = None) -> None:
     """Run the command with these arguments, or with the process's own, and exit."""
     try:
-        with printed_warnings(), whole_output(), heeded_interrupts():
+        with printed_warnings(), checked_output(), reliable_interrupts():
             app(arguments, prog_name="taskwise")
     except (TaskwiseError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""What all commands do around their own work."""
+"""The base classes of the subcommands, which check repeated flags and tune the process."""
 
 import atexit
 import gc
@@ -15,7 +15,7 @@ class Command(TyperCommand):
     """A command that refuses a second value for a flag that takes one, where Typer would keep the last."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Count each flag, and then parse as usual."""
+        """Refuse a repeated flag that takes one value, and then parse as usual."""
         _, _, given = self.make_parser(ctx).parse_args(list(args))
         for option, count in Counter(given).items():
             is_switch = getattr(option, "is_flag", False) and not option.secondary_opts
@@ -27,14 +27,14 @@ class Command(TyperCommand):
 
 
 class ComputingCommand(Command):
-    """A command that trains or encodes. It has the process to itself, so it may tune its memory."""
+    """A command that trains or encodes. Unlike a library call it owns the process, so it tunes it."""
 
     def invoke(self, ctx: Any) -> Any:
-        """Tune the process, and then run the command."""
+        """Set up the memory allocators and the garbage collector, and then run the command."""
         # Arrow's own allocator reserves a gigabyte at once, which counts against a limit such as ulimit's.
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-        # Importing PyTorch makes a million objects that are never garbage, and the collector would go through
-        # them again and again, and once more at the end. That is a quarter of a short command's time.
+        # Importing PyTorch creates a million objects that never become garbage. By default the collector
+        # scans them repeatedly, and once more at exit, which takes a quarter of a short command's time.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
         from taskwise.compute.devices import reuse_freed_memory

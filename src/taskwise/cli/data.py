@@ -1,4 +1,4 @@
-"""data list, get and check."""
+"""The commands `data list`, `data get` and `data check`."""
 
 from pathlib import Path
 from typing import Annotated

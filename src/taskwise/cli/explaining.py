@@ -1,4 +1,4 @@
-"""explain and report."""
+"""The commands `explain` and `report`."""
 
 import json as jsonlib
 from pathlib import Path

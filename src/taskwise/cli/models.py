@@ -1,4 +1,4 @@
-"""adapt, update, predict and export."""
+"""The commands `adapt`, `update`, `predict` and `export`."""
 
 import sys
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from taskwise.cli import flags
 if TYPE_CHECKING:
     import pandas as pd
 
-_ROWS = 100_000  # written at a time
+_ROWS_A_CHUNK = 100_000
 
 
 def adapt(
@@ -97,22 +97,21 @@ def predict(
 
 
 def write_table(table: "pd.DataFrame", out: Path | None) -> None:
-    """Write CSV to a new file, or without one to standard output."""
+    """Write the table as CSV to the new file `out`, or to standard output if `out` is None."""
     from taskwise.storage import atomic_file
 
     if out is None:
-        sys.stdout.writelines(_pieces(table))
+        sys.stdout.writelines(_csv_chunks(table))
         return
     with atomic_file(out) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(_pieces(table))
+        file.writelines(_csv_chunks(table))
 
 
-def _pieces(table: "pd.DataFrame") -> Iterator[str]:
+def _csv_chunks(table: "pd.DataFrame") -> Iterator[str]:
     from taskwise.data.tables.output import to_csv
 
-    return (
-        to_csv(table.iloc[start : start + _ROWS], header=not start) for start in range(0, len(table), _ROWS)
-    )
+    for start in range(0, len(table), _ROWS_A_CHUNK):
+        yield to_csv(table.iloc[start : start + _ROWS_A_CHUNK], header=not start)
 
 
 def export(

@@ -1,4 +1,4 @@
-"""How the command meets its process: warnings, standard output and Ctrl-C."""
+"""How the command handles warnings, standard output and Ctrl-C."""
 
 import _thread
 import io
@@ -16,7 +16,7 @@ from taskwise.errors import TaskwiseError, TaskwiseWarning
 
 @contextmanager
 def printed_warnings() -> Iterator[None]:
-    """Print each of taskwise's warnings once, as a plain line, and on the first rank only."""
+    """Print each of taskwise's warnings once, as a plain line. Of several ranks, only the first prints."""
     shown, usual = set(), warnings.showwarning
 
     def show(message: Any, category: type[Warning], *others: Any, **named: Any) -> None:
@@ -32,7 +32,9 @@ def printed_warnings() -> Iterator[None]:
         yield
 
 
-class _Output(io.FileIO):
+class _CheckedFile(io.FileIO):
+    """A file on which a failed write, as to a full disk or a closed pipe, raises a `TaskwiseError`."""
+
     def write(self, content: Any) -> int:
         try:
             return super().write(content)
@@ -43,10 +45,10 @@ class _Output(io.FileIO):
 
 
 @contextmanager
-def whole_output() -> Iterator[None]:
+def checked_output() -> Iterator[None]:
     """Write redirected output in UTF-8, and fail unless all of it is written.
 
-    Python's own stream has the locale's encoding, and when it is unbuffered it ignores a short write.
+    Python's own stream uses the locale's encoding, and when it is unbuffered it ignores a partial write.
     """
     output, errors = sys.__stdout__, sys.__stderr__
     if errors is not None and not errors.isatty():
@@ -56,14 +58,17 @@ def whole_output() -> Iterator[None]:
     if output is None or output.isatty() or sys.stdout is not output:
         yield
         return
-    buffered = io.BufferedWriter(_Output(output.fileno(), "w", closefd=False))
+    buffered = io.BufferedWriter(_CheckedFile(output.fileno(), "w", closefd=False))
     with io.TextIOWrapper(buffered, "utf-8", "surrogateescape") as stream, redirect_stdout(stream):
         yield
 
 
 @contextmanager
-def heeded_interrupts() -> Iterator[None]:
-    """Repeat a Ctrl-C until it is heeded. Python drops one that lands in a finaliser, as do some imports."""
+def reliable_interrupts() -> Iterator[None]:
+    """Make sure that one Ctrl-C stops the command, by raising it again each second until it does.
+
+    Python drops a `KeyboardInterrupt` that is raised inside a finaliser, and some imports swallow it too.
+    """
     pressed, ended = threading.Event(), threading.Event()
 
     def repeat() -> None:
@@ -74,7 +79,7 @@ def heeded_interrupts() -> Iterator[None]:
         if not pressed.is_set():
             pressed.set()
             threading.Thread(target=repeat, daemon=True).start()
-        elif ended.is_set() or isinstance(sys.exception(), KeyboardInterrupt):  # it is cleaning up
+        elif ended.is_set() or isinstance(sys.exception(), KeyboardInterrupt):  # let the cleanup finish
             return
         raise KeyboardInterrupt
 
@@ -88,5 +93,5 @@ def heeded_interrupts() -> Iterator[None]:
     finally:
         ended.set()
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        if pressed.is_set():  # whatever it has become on its way up, such as an ImportError
+        if pressed.is_set():  # the interrupt may have been turned into another error, such as ImportError
             raise KeyboardInterrupt

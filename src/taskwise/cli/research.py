@@ -1,4 +1,4 @@
-"""demo, domains and study."""
+"""The commands `demo`, `domains` and `study`."""
 
 import json as jsonlib
 from pathlib import Path

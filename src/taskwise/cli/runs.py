@@ -1,4 +1,4 @@
-"""fit and evaluate."""
+"""The commands `fit` and `evaluate`."""
 
 import json as jsonlib
 from pathlib import Path

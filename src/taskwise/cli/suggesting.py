@@ -1,4 +1,4 @@
-"""suggest."""
+"""The command `suggest`."""
 
 from pathlib import Path
 from typing import Annotated

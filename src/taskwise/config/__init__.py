@@ -1,4 +1,4 @@
-"""Typed configuration, and how defaults, recipes, flags and `--set` are layered into one."""
+"""Typed configuration, and the merging of defaults, recipes, flags and `--set` into one."""
 
 from taskwise.config.layers import Settings, flatten, from_file, merge, parse_assignments, validated
 from taskwise.config.parts import build_part, resolve_class

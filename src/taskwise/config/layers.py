@@ -1,4 +1,8 @@
-"""Settings as flat layers, such as `{"training.rate": 0.01}`, of which later ones win."""
+"""Reading, merging and validating settings.
+
+Settings are a flat dictionary with dotted keys, such as `{"training.rate": 0.01}`. Each source of them (the
+defaults, a file, the flags, `--set`) is a *layer*, and a later layer overrides an earlier one.
+"""
 
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -14,7 +18,10 @@ Schema = TypeVar("Schema", bound=BaseModel)
 
 
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> Settings:
-    """An empty table stays as a value: `regularizers.tanh = {}` turns that regularizer on."""
+    """Turn nested tables into dotted keys.
+
+    An empty table is kept as a value, because `regularizers.tanh = {}` turns that regularizer on.
+    """
     flat: Settings = {}
     for key, value in nested.items():
         if isinstance(value, Mapping) and value:
@@ -25,7 +32,10 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> Settings:
 
 
 def merge(*layers: Mapping[str, Any]) -> Settings:
-    """A layer that names another encoder, learner or policy drops the options given for the one before."""
+    """Merge layers, with later ones overriding earlier ones.
+
+    If a layer names another encoder, learner or policy, the options of the previous one are dropped.
+    """
     merged: Settings = {}
     for layer in layers:
         for key, name in layer.items():
@@ -36,7 +46,7 @@ def merge(*layers: Mapping[str, Any]) -> Settings:
 
 
 def validated(schema: type[Schema], settings: Mapping[str, Any], prefix: str = "") -> Schema:
-    """The dotted settings as an instance of the schema. Errors name a key after `prefix`."""
+    """Build an instance of the schema from dotted settings. Messages put `prefix` before a key."""
     nested: dict[str, Any] = {}
     for key, value in sorted(settings.items()):
         *path, last = key.split(".")
@@ -49,11 +59,11 @@ def validated(schema: type[Schema], settings: Mapping[str, Any], prefix: str = "
     try:
         return schema.model_validate(nested)
     except ValidationError as error:
-        raise explained(error, prefix) from None
+        raise setting_error(error, prefix) from None
 
 
-def explained(error: ValidationError, prefix: str = "") -> TaskwiseError:
-    """Pydantic's first complaint, as an error that names the setting."""
+def setting_error(error: ValidationError, prefix: str = "") -> TaskwiseError:
+    """Convert pydantic's first validation error into one that names the setting."""
     problem = error.errors()[0]
     key = prefix + ".".join(str(part) for part in problem["loc"][:2])
     if problem["type"] == "extra_forbidden":
@@ -64,7 +74,7 @@ def explained(error: ValidationError, prefix: str = "") -> TaskwiseError:
 
 
 def parse_assignments(assignments: Iterable[str]) -> Settings:
-    """`KEY=VALUE` pairs. A value is read as TOML, else as text; `none` clears an optional number."""
+    """Parse `KEY=VALUE` pairs. A value is read as TOML, or else as text. `none` clears a setting."""
     settings: Settings = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
@@ -78,7 +88,7 @@ def parse_assignments(assignments: Iterable[str]) -> Settings:
 
 
 def from_file(path: str | Path) -> Settings:
-    """The dotted settings in a TOML file."""
+    """Read a TOML file as dotted settings."""
     try:
         return flatten(tomllib.loads(Path(path).read_text("utf-8-sig")))
     except (OSError, ValueError) as error:

@@ -1,4 +1,4 @@
-"""From a part's name and options to the object, with the options checked against its signature."""
+"""Building a part (an encoder, policy, learner or regularizer) from its name and its options."""
 
 import importlib
 import inspect
@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from taskwise.config.layers import explained
+from taskwise.config.layers import setting_error
 from taskwise.errors import TaskwiseError, choose, unknown
 
 T = TypeVar("T")
 
 
 def resolve_class(kind: str, name: str, builtin: Mapping[str, T]) -> T:
-    """A built-in part, or `package.module:Class`."""
+    """Look up a built-in part by name, or import one named `package.module:Class`."""
     if ":" not in name:
         return choose(kind, name, builtin)
     module, _, attribute = name.partition(":")
@@ -27,7 +27,10 @@ def resolve_class(kind: str, name: str, builtin: Mapping[str, T]) -> T:
 
 
 def build_part(key: str, make: Callable[..., T], options: Mapping[str, Any], *given: Any) -> T:
-    """Call `make(*given, **options)`. `key` is where the options were set, for the messages."""
+    """Call `make(*given, **options)`, after validating the options against its annotated signature.
+
+    `key` is the section that the options were set in, such as `learner`. Error messages name it.
+    """
     parameters = dict(list(inspect.signature(make, eval_str=True).parameters.items())[len(given) :])
     checked = {}
     for name, value in options.items():
@@ -40,5 +43,5 @@ def build_part(key: str, make: Callable[..., T], options: Mapping[str, Any], *gi
             adapter = TypeAdapter(annotation, config=ConfigDict(arbitrary_types_allowed=True))
             checked[name] = adapter.validate_python(value)
         except ValidationError as error:
-            raise explained(error, f"{key}.{name}") from None
+            raise setting_error(error, f"{key}.{name}") from None
     return make(*given, **checked)

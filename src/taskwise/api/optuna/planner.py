@@ -1,4 +1,4 @@
-"""Choosing a whole row of settings for one trial, from a study's trials so far."""
+"""Choosing all of a trial's parameters together, as one row of the run's table."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,9 +23,9 @@ from taskwise.inference.support import features_of
 from taskwise.models.trained import Trained
 
 _CANDIDATES = 1500
-_LEADERS = 5  # the study's best trials, around which a third of the candidates lie
-_MOST_BRANCHES = 12
-_MOST_TRIALS = 400  # of a longer study, the best and the latest make up this many
+_BEST_TRIALS = 5  # a third of the candidates are drawn near this many of the study's best trials
+_MOST_BRANCHES = 12  # a column with more distinct values is not taken for a parent parameter
+_MOST_TRIALS = 400  # a longer study is cut to its best and its latest trials, half of this number each
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,13 @@ class Planner:
     """Draws candidates for a trial, and lets the run's search choose among them.
 
     Optuna learns a trial's parameters only as the objective asks for them. So each candidate begins as a
-    row that some task has tried, which shows which parameters go together, and its values are then varied.
+    row that an earlier study tried, which shows which parameters go together, and is then perturbed.
 
     Attributes:
         trained: A run that was fitted for `goal`, on a table that `table` reads.
-        history: Its encoder.
+        goal: `maximise` or `minimise`.
+        table: The run's format, which has a column for each parameter.
+        history: The run's encoder, which keeps rows that the earlier studies tried.
     """
 
     trained: Trained
@@ -54,15 +56,15 @@ class Planner:
         pending: pd.DataFrame,
         random: np.random.Generator,
     ) -> pd.Series:
-        """The best row of cells. An empty cell is a parameter that the trial is not expected to use.
+        """Choose the best row. An empty cell is a parameter that the trial is not expected to use.
 
         Args:
             space: The parameters that are known so far, and that the run can choose.
-            asked: The one of them that the objective is waiting for. Its cell is one that it allows.
+            asked: The parameter that the objective is waiting for. Its cell is always an allowed value.
             fixed: The values that the trial has already.
             ended: The trials that are complete, pruned or failed.
             pending: The rows of the trials that are running.
-            random: The source of the candidates.
+            random: The generator that the candidates are drawn with.
         """
         scores = [t.value if t.state == TrialState.COMPLETE else failed_score(self.goal) for t in ended]
         ranks = normal_ranks(torch.tensor(scores, dtype=torch.float64)).float()
@@ -70,7 +72,7 @@ class Planner:
         kept = np.union1d(best_first[: _MOST_TRIALS // 2], np.arange(len(ended))[-_MOST_TRIALS // 2 :])
         tried = as_table([trial.params for trial in ended], self.table)
 
-        rows = self._candidates(space, fixed, tried, best_first[:_LEADERS], random)
+        rows = self._candidates(space, fixed, tried, best_first[:_BEST_TRIALS], random)
         column = column_of(asked, self.table)
         assert column is not None
         if (is_empty := rows[column.name].isna().to_numpy()).any():
@@ -88,8 +90,11 @@ class Planner:
         return decoded(self.history.anchors.cpu().numpy(), self.table)
 
     @cached_property
-    def _switches(self) -> set[str]:
-        """The columns that say whether another is used, as a kernel does. Varying one would part the two."""
+    def _parent_columns(self) -> set[str]:
+        """The columns whose value decides whether another is used, as an SVM's kernel does for its degree.
+
+        They are not perturbed, because a row would then lack a parameter that it needs, or have a spare one.
+        """
         past = self._past_rows
         is_empty = past.isna().loc[:, past.isna().any()]
         return {
@@ -106,13 +111,18 @@ class Planner:
         space: Mapping[str, BaseDistribution],
         fixed: Mapping[str, Any],
         tried: pd.DataFrame,
-        leaders: np.ndarray,
+        best_trials: np.ndarray,
         random: np.random.Generator,
     ) -> pd.DataFrame:
+        """Draw candidate rows that lie in `space` and agree with the `fixed` values.
+
+        A third take new random values, a third lie near rows of earlier studies, and a third lie near this
+        study's `best_trials`, which are positions in `tried`.
+        """
         past, given = self._past_rows, as_table([fixed], self.table).iloc[0].dropna()
         starts = [past.sample(_CANDIDATES * 2 // 3, replace=True, random_state=random)]
-        if len(leaders):
-            starts.append(tried.iloc[random.choice(leaders, _CANDIDATES // 3)])
+        if len(best_trials):
+            starts.append(tried.iloc[random.choice(best_trials, _CANDIDATES // 3)])
         rows = pd.concat(starts, ignore_index=True)
         afresh = np.arange(len(rows)) < _CANDIDATES // 3
         is_conditional = past.isna().any()
@@ -120,16 +130,19 @@ class Planner:
             column = column_of(name, self.table)
             assert column is not None
             cells = rows[column.name]
-            if column.name in self._switches and (is_kept := allowed(cells, column, distribution)).any():
+            if (
+                column.name in self._parent_columns
+                and (is_kept := allowed(cells, column, distribution)).any()
+            ):
                 rows, afresh = rows[is_kept], afresh[is_kept]
             else:
                 moved = varied(cells, column, distribution, afresh, random)
                 is_used = cells.notna() | (not is_conditional[column.name])
                 rows = rows.assign(**{column.name: moved.where(is_used)})
-        if len(tried):  # a column that every past row fills, and this study never has, is not its to choose
+        if len(tried):  # an unconditional column that this study does not tune keeps its latest value
             chosen = {column.name for name in space if (column := column_of(name, self.table))}
-            idle = [name for name in rows if name not in chosen and not is_conditional[name]]
-            rows = rows.assign(**tried[idle].iloc[-1].to_dict())
+            untuned = [name for name in rows if name not in chosen and not is_conditional[name]]
+            rows = rows.assign(**tried[untuned].iloc[-1].to_dict())
         for name, cell in given.items():
             alike = rows[name] == cell if isinstance(cell, str) else rows[name].notna()
             rows = (rows[alike] if alike.any() else rows).assign(**{name: cell})

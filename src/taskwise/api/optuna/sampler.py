@@ -36,9 +36,9 @@ class _Plan:
 class OptunaSampler(BaseSampler):
     """Chooses each trial's parameters as `Model.suggest` would, with the study's trials as the support.
 
-    Failed and pruned trials count as worse than any complete one, and trials that are running are kept
-    clear of. A parameter that the run has never seen, or that has choices which it has not, goes to
-    `fallback`, with a warning.
+    Failed and pruned trials count as worse than any complete one, and new trials keep away from those
+    that are still running. A parameter that the run has never seen, or one with a choice that it has never
+    seen, goes to `fallback`, with a warning.
 
     Args:
         run: A run that was fitted with a goal on earlier trials, or its folder. Its columns are named
@@ -82,26 +82,26 @@ class OptunaSampler(BaseSampler):
         self._fallback.before_trial(study, trial)
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
-        """Give none. Optuna's joint sampling leaves out the first trial and all conditional parameters."""
+        """Return an empty space, as Optuna's joint sampling omits first trials and conditional parameters."""
         return {}
 
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
-        """Give none, as `sample_independent` plans all of a trial's parameters together."""
+        """Return no values, as `sample_independent` plans all of a trial's parameters together."""
         return {}
 
     def sample_independent(
         self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
     ) -> Any:
-        """Give this parameter's value in the trial's plan, which is made anew when it no longer fits."""
+        """Return this parameter's value from the trial's planned row, and plan again if that is outdated."""
         with self._lock:
             column = column_of(param_name, self._planner.table)
-            if not self._is_ours(param_name, param_distribution) or column is None:
+            if not self._run_chooses(param_name, param_distribution) or column is None:
                 return self._fallback.sample_independent(study, trial, param_name, param_distribution)
-            key, fixed = (study.study_name, trial.number), _settled(trial)
+            key, fixed = (study.study_name, trial.number), _fixed_values(trial)
             plan = self._plans.get(key)
-            if plan is None or not self._fits(plan, param_name, param_distribution, fixed):
+            if plan is None or not self._still_holds(plan, param_name, param_distribution, fixed):
                 plan = self._plans[key] = self._plan(study, trial, param_name, param_distribution)
             return as_value(plan.row[column.name], column, param_distribution)
 
@@ -122,7 +122,7 @@ class OptunaSampler(BaseSampler):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
 
-    def _is_ours(self, name: str, distribution: BaseDistribution) -> bool:
+    def _run_chooses(self, name: str, distribution: BaseDistribution) -> bool:
         """Whether the run can choose this parameter. The first time that it cannot, the user is told."""
         if (name, distribution) not in self._can_choose:
             column = column_of(name, self._planner.table)
@@ -133,8 +133,10 @@ class OptunaSampler(BaseSampler):
                 warn(f"The run has never seen the parameter {what}, so {self._fallback} chooses it.")
         return self._can_choose[name, distribution]
 
-    def _fits(self, plan: _Plan, name: str, distribution: BaseDistribution, fixed: Mapping[str, Any]) -> bool:
-        """Whether the plan foresaw this parameter, and the trial has kept to it so far."""
+    def _still_holds(
+        self, plan: _Plan, name: str, distribution: BaseDistribution, fixed: Mapping[str, Any]
+    ) -> bool:
+        """Whether the plan has a value for this parameter, and agrees with the trial's values so far."""
         table = self._planner.table
         column, given = column_of(name, table), as_table([fixed], table).iloc[0].dropna()
         assert column is not None
@@ -147,15 +149,15 @@ class OptunaSampler(BaseSampler):
         known = {n: d for each in (*others, trial) for n, d in each.distributions.items()} | {
             name: distribution
         }
-        space = {n: d for n, d in known.items() if self._is_ours(n, d)}
+        space = {n: d for n, d in known.items() if self._run_chooses(n, d)}
         ended = [other for other in others if other.state.is_finished() and other.params]
         running = [other for other in others if other.state == TrialState.RUNNING]
         random = generator(self._seed, "trial", trial.number, len(trial.params))
-        pending = self._rows_of(running, study)
-        return _Plan(self._planner.plan(space, name, _settled(trial), ended, pending, random), space)
+        pending = self._pending_rows(running, study)
+        return _Plan(self._planner.plan(space, name, _fixed_values(trial), ended, pending, random), space)
 
-    def _rows_of(self, running: list[FrozenTrial], study: Study) -> pd.DataFrame:
-        """A running trial may not have asked for all of its parameters yet. Its plan knows the rest."""
+    def _pending_rows(self, running: list[FrozenTrial], study: Study) -> pd.DataFrame:
+        """The running trials' rows. Parameters that a trial has not asked for yet come from its plan."""
         rows = as_table([trial.params for trial in running], self._planner.table)
         for place, trial in enumerate(running):
             if plan := self._plans.get((study.study_name, trial.number)):
@@ -163,6 +165,6 @@ class OptunaSampler(BaseSampler):
         return rows.dropna(how="all")
 
 
-def _settled(trial: FrozenTrial) -> dict[str, Any]:
+def _fixed_values(trial: FrozenTrial) -> dict[str, Any]:
     """The values that a trial has been given, and those that it was enqueued with."""
     return trial.system_attrs.get("fixed_params", {}) | trial.params

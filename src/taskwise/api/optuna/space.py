@@ -1,4 +1,4 @@
-"""Between Optuna's parameters and the columns of a run's table."""
+"""Converting between Optuna's parameter values and the cells of a run's table."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +14,7 @@ from taskwise.data.tables.columns.quantity import Quantity
 from taskwise.data.tables.format import TableFormat
 from taskwise.data.tables.trials import PARAMETER_PREFIX
 
-_STEPS = (0.0, 0.03, 0.1, 0.3)  # the deviations of small moves, as shares of a parameter's range
+_MOVE_SIZES = (0.0, 0.03, 0.1, 0.3)  # standard deviations, as shares of a parameter's range
 
 
 def column_of(name: str, table: TableFormat) -> Column | None:
@@ -24,7 +24,7 @@ def column_of(name: str, table: TableFormat) -> Column | None:
 
 
 def unseen_values(column: Column, distribution: BaseDistribution) -> list[Any]:
-    """The values that the distribution allows and the column cannot hold. A range stands for its values."""
+    """The distribution's values that the column cannot hold, for a message. A range is named as one."""
     if not isinstance(distribution, CategoricalDistribution):
         return [] if isinstance(column, Quantity) else ["a range of numbers"]
     cells = as_cells(list(distribution.choices), column)
@@ -36,7 +36,7 @@ def unseen_values(column: Column, distribution: BaseDistribution) -> list[Any]:
 
 
 def as_cells(values: list[Any], column: Column) -> pd.Series:
-    """Parameters' values as this column's cells: numbers, or the keys of categories. None is an empty one."""
+    """Convert parameter values to cells: numbers, or keys of categories. None becomes an empty cell."""
     if isinstance(column, Category):
         return category_keys(pd.Series(values, dtype=object)).astype(object)
     return pd.Series(
@@ -45,7 +45,7 @@ def as_cells(values: list[Any], column: Column) -> pd.Series:
 
 
 def as_value(cell: Any, column: Column, distribution: BaseDistribution) -> Any:
-    """The parameter's value that a cell of `varied` stands for."""
+    """Convert a cell that the distribution allows back to the parameter's value."""
     if not isinstance(distribution, CategoricalDistribution):
         return round(cell) if isinstance(distribution, IntDistribution) else float(cell)
     cells = as_cells(list(distribution.choices), column)
@@ -53,7 +53,7 @@ def as_value(cell: Any, column: Column, distribution: BaseDistribution) -> Any:
 
 
 def decoded(rows: np.ndarray, table: TableFormat) -> pd.DataFrame:
-    """The cells behind some encoded rows, with numbers rounded to the digits that survive encoding."""
+    """Convert encoded rows back to cells. Numbers are rounded to the five digits that survive float32."""
     cells: dict[str, Any] = {}
     for column, span in table.spans():
         if isinstance(column, Category):
@@ -78,7 +78,7 @@ def as_table(settings: list[Mapping[str, Any]], table: TableFormat) -> pd.DataFr
 
 
 def allowed(cells: pd.Series, column: Column, distribution: BaseDistribution) -> np.ndarray:
-    """Which cells the distribution allows as they are."""
+    """A mask of the cells whose values the distribution allows."""
     if isinstance(distribution, CategoricalDistribution):
         choices = as_cells(list(distribution.choices), column)
         return (cells.isin(choices.dropna()) | (cells.isna() & choices.isna().any())).to_numpy()
@@ -94,18 +94,19 @@ def varied(
     afresh: np.ndarray,
     random: np.random.Generator,
 ) -> pd.Series:
-    """Cells that the distribution allows: near the given ones, or drawn anew where `afresh` or empty."""
+    """Perturb cells within the distribution. Those that are empty, or marked in `afresh`, are redrawn."""
     if isinstance(distribution, CategoricalDistribution):
         choices = as_cells(list(distribution.choices), column)
         drawn = choices.iloc[random.integers(len(choices), size=len(cells))].set_axis(cells.index)
         return cells.where(allowed(cells, column, distribution) & ~afresh, drawn)
     assert isinstance(distribution, FloatDistribution | IntDistribution)
     low, high, step = distribution.low, distribution.high, distribution.step or 0
-    onto, back = (np.log, np.exp) if distribution.log else (np.positive, np.positive)
-    start, stop = onto(low - step / 2), onto(high + step / 2)  # so that the ends of a grid get their share
-    moves = (stop - start) * random.choice(_STEPS, len(cells)) * random.normal(size=len(cells))
-    nearby = onto(cells.clip(low, high).to_numpy(float)) + moves
+    to_scale, from_scale = (np.log, np.exp) if distribution.log else (np.positive, np.positive)
+    # Half a step is added at each end, so that rounding gives the ends of a grid their full share.
+    start, stop = to_scale(low - step / 2), to_scale(high + step / 2)
+    moves = (stop - start) * random.choice(_MOVE_SIZES, len(cells)) * random.normal(size=len(cells))
+    nearby = to_scale(cells.clip(low, high).to_numpy(float)) + moves
     drawn = random.uniform(start, stop, len(cells))
-    values = back(np.where(afresh | cells.isna(), drawn, nearby))
+    values = from_scale(np.where(afresh | cells.isna(), drawn, nearby))
     values = low + np.round((values - low) / step) * step if step else values
     return pd.Series(values.clip(low, high), cells.index)

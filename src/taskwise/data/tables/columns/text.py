@@ -46,7 +46,7 @@ class Text(Column, frozen=True):
         tokenizer: Its tokenizer.
         digest: A hash of the card and the weights, which prefixes the keys of the stored weights.
         mean: The mean vector of the training texts.
-        components: The principal directions, all scaled by one factor so that the first feature has variance 1.
+        components: The principal directions, scaled together so that the first feature has variance 1.
         blank: How many tokens an empty text has.
     """
 

@@ -41,7 +41,7 @@ def test_every_form_of_input_gives_the_same_model(encoder, model, tmp_path):
     for given in (tmp_path / "a.csv", str(tmp_path / "a.jsonl"), (table[["message"]], table["topic"])):
         np.testing.assert_allclose(encoder.adapt(given, **COLUMNS).predict_proba(NEW), expected, atol=1e-5)
     from_lists = encoder.adapt((table["message"].tolist(), table["topic"].tolist()))
-    (tmp_path / "lines.txt").write_text("\n".join(NEW["message"]) + "\n")
+    (tmp_path / "lines.txt").write_text("\n".join(NEW["message"]) + "\n  \n")
     for queries in (
         NEW["message"],
         NEW["message"].tolist(),
@@ -103,6 +103,12 @@ def test_missing_texts_are_named(encoder, model):
     with pytest.raises(TaskwiseError, match="row 1: it is empty"):
         model.predict(["apples", float("nan")])
     assert model.predict(["apples \ud83d"]).tolist() == ["apple"]
+
+
+def test_an_empty_file_of_texts_is_refused(model, tmp_path):
+    (tmp_path / "none.txt").write_text(" \n")
+    with pytest.raises(TaskwiseError, match=r"none\.txt is empty"):
+        model.predict_table(tmp_path / "none.txt")
 
 
 def test_one_text_under_two_labels_is_pointed_out(encoder):

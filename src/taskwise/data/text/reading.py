@@ -143,7 +143,9 @@ def _lines(path: Path, config: DataConfig) -> list[str]:
     """The texts of a `.txt` file with one on each line, or an empty list if the file is a table."""
     if path.suffix.lower() != ".txt" or len(config.text) > 1:
         return []
-    lines = re.split(r"\r\n?|\n", read_text(path, path.read_bytes()).rstrip("\r\n"))
+    lines = re.split(r"\r\n?|\n", read_text(path, path.read_bytes()).rstrip())
+    if lines == [""]:
+        raise TaskwiseError(f"{path} is empty. Write a text on each line.")
     header = [header_key(cell.strip('"')) for cell in re.split("[,;\t|]", lines[0])]
     if header_key(config.text[0]) not in header:
         return lines

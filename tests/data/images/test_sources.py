@@ -14,7 +14,6 @@ from taskwise.config import DataConfig
 from taskwise.data.images.decode import pixels
 from taskwise.data.images.format import ImageFormat
 from taskwise.data.reading import read
-from taskwise.data.splits import Split
 
 RAMP = np.linspace(0, 1, 256).reshape(16, 16)
 CONFIG = DataConfig(image_size=16, channels=3, mean=[0] * 3, std=[1] * 3)
@@ -106,13 +105,14 @@ def test_folders_that_are_merged_are_named(tmp_path):
         read(tmp_path, CONFIG)
 
 
-@pytest.mark.parametrize(
-    ("labels", "words"),
-    [("aabbccdd", "4 of 8 images are copies or near-copies"), ("acbdadbc", "near-copies of training")],
-)
-def test_near_copies_are_named(labels, words):
-    random = np.random.default_rng(0)
-    frames = np.repeat(random.uniform(20, 230, (4, 16, 16, 3)), 2, 0) + random.normal(0, 3, (8, 16, 16, 3))
-    data = read(([Image.fromarray(frame.astype(np.uint8)) for frame in frames], list(labels)), CONFIG)
-    with pytest.warns(TaskwiseWarning, match=words):
-        FORMAT.warn_of_leaks(data, FORMAT.encode(data.inputs).rows, Split(["a", "b"], [], ["c", "d"]))
+@pytest.mark.parametrize("held_out", [8, 3])
+def test_a_class_in_two_parts_is_one_training_class(tmp_path, held_out):
+    make_photos(tmp_path / "train", 8, 3)
+    make_photos(tmp_path / "test", held_out, 2, seed=1)
+    for folder in make_photos(tmp_path / "other", 10, 2, seed=2).glob("kind0[89]"):
+        folder.rename(tmp_path / "test" / folder.name)
+    shutil.rmtree(tmp_path / "other")
+    with pytest.warns(TaskwiseWarning, match="more than one of train/, val/ and test/: kind00"):
+        data = read(tmp_path, CONFIG)
+    assert list(data.units) == ["test/kind08", "test/kind09", *(f"train/kind{n:02}" for n in range(8))]
+    assert len(data.units["train/kind00"]) == 5

@@ -3,13 +3,15 @@
 import os
 import unicodedata
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
-from taskwise.data.collection import Collection
+from taskwise.data.collection import PARTS, Collection
 from taskwise.data.images.lists import ImageList
 from taskwise.errors import TaskwiseError, listing, warn
 
@@ -22,14 +24,14 @@ Place = tuple[str, ...]
 
 @cache
 def _suffixes() -> frozenset[str]:
-    """Those that Pillow opens, less data formats that it only recognises, and those of HEIF."""
+    """The suffixes of image files: HEIF's and Pillow's, except formats that it cannot decode by itself."""
     known = {suffix for suffix, name in Image.registered_extensions().items() if name in Image.OPEN}
     known -= {".h5", ".hdf", ".bufr", ".grib", ".mpg", ".mpeg", ".eps", ".ps"}
     return frozenset(known | {".heic", ".heif", ".hif"})
 
 
 def _scan(folder: Path) -> tuple[list[str], list[str]]:
-    """The image files below a folder in order, and all else, with a slash after each folder."""
+    """The sorted image files below a folder, and everything that was skipped. Folders end in a slash."""
     images: list[str] = []
     others: list[str] = []
     visited = set()
@@ -57,7 +59,7 @@ def _is_hidden(name: str) -> bool:
 def find_images(folder: Path) -> list[str]:
     """Every image file below a folder, in order.
 
-    A warning names the rest, but for what operating systems leave about and a benchmark's `splits/`.
+    A warning names the other files, except for operating systems' own and a benchmark's `splits/`.
     """
     images, others = _scan(folder)
     others = [o for o in others if not Path(o).name.startswith(_LITTER) and Path(o).parts[:1] != ("splits",)]
@@ -109,10 +111,31 @@ def read_image_folder(folder: Path) -> Collection:
     )
 
 
-def _class_folders(counts: dict[Place, int]) -> dict[Place, Place]:
-    """From how many images each folder holds, the class that they belong to: the outermost with images.
+def with_each_class_in_one_part(data: Collection) -> Collection:
+    """Move all images of a class to the earliest part that has it, so that no trained class is scored.
 
-    A folder with fewer images than sub-folders is a group with a stray preview in it, and is no class.
+    A held-out part that is left with a single class cannot fill an episode, and joins the training part.
+    """
+    if data.parts is None:
+        return data
+    given = pd.Series(pd.Index(PARTS).get_indexer(data.parts))
+    parts = given.groupby(data.labels).transform("min")
+    if not (shared := sorted(set(data.labels[parts != given]))):
+        return data
+    parts = parts.where(pd.Series(data.labels).groupby(parts).transform("nunique") > 1, 0)
+    warn(
+        f"Some classes appear in more than one of train/, val/ and test/: {listing(shared)}. Whole classes "
+        "are held out, so each counts as one class of the earliest of its parts. If they are different "
+        "classes, give their folders different names."
+    )
+    return replace(data, parts=np.array(PARTS)[parts])
+
+
+def _class_folders(counts: dict[Place, int]) -> dict[Place, Place]:
+    """Map each folder with images to its class, which is the outermost folder above it that has images.
+
+    `counts` says how many images each folder holds. A folder with fewer images than sub-folders is a group
+    with a stray preview in it, and not a class.
     """
     children = Counter(place[:-1] for place in counts)
     homes = {place for place, count in counts.items() if count >= children[place]}
@@ -126,7 +149,7 @@ def _class_folders(counts: dict[Place, int]) -> dict[Place, Place]:
 
 
 def _warn_of_shared_names(classes: dict[Place, object]) -> None:
-    """Two folders are one class if they differ only as val/ and valid/ do, or in how accents are stored."""
+    """Name merged folders: those in both val/ and valid/, or whose accents are only encoded differently."""
     counts = Counter(classes.values())
     if shared := ["/".join(place) for place, name in classes.items() if counts[name] > 1]:
         warn(f"Merged folders that name the same class: {listing(shared)}.")

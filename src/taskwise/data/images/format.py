@@ -1,4 +1,4 @@
-"""Images as a kind of input, through a cache of decoded pixels."""
+"""The input format for images, which keeps decoded pixels in a cache."""
 
 import json
 import os
@@ -34,8 +34,9 @@ from taskwise.data.splits import Split
 from taskwise.errors import TaskwiseError, listing
 from taskwise.storage.atomic import atomic_file, cache_entry
 
-_WORTH_CACHING = 200  # fewer images are decoded again each time
-_CHUNK, _MOST_THREADS = 16, 16  # images that a thread decodes at a time, and threads
+_WORTH_CACHING = 200  # a smaller set of images is decoded again each time
+_CHUNK = 16  # how many images a thread decodes at a time
+_MOST_THREADS = 16
 
 
 class ImageFormat(Format, frozen=True):
@@ -61,7 +62,7 @@ class ImageFormat(Format, frozen=True):
     @classmethod
     def read(cls, given: Any, config: DataConfig, training: bool) -> Collection | None:
         if isinstance(given, Path):
-            return from_path(given, config.max_per_class)
+            return from_path(given, config.max_per_class, training)
         return from_tuple(*given) if isinstance(given, tuple) else None
 
     @classmethod
@@ -70,7 +71,7 @@ class ImageFormat(Format, frozen=True):
 
     @classmethod
     def fit(cls, data: Collection, config: DataConfig) -> Self:
-        """The defaults have measured the images already, so the settings say everything."""
+        """The size and the normalisation come from the settings, which the defaults have filled in."""
         assert config.image_size and config.channels and config.mean and config.std
         if not len(config.mean) == len(config.std) == config.channels:
             raise TaskwiseError(
@@ -125,6 +126,8 @@ class ImageFormat(Format, frozen=True):
             return Encoded(np.load(path, mmap_mode="r"), problems)
 
     def _decode(self, images: ImageList, into: np.ndarray) -> dict[int, str]:
+        """Decode the images into the array, and return by position why any could not be read."""
+
         def decode(rows: range) -> dict[int, str]:
             problems = {}
             for row in rows:
@@ -164,7 +167,7 @@ class ImageFormat(Format, frozen=True):
         return self.normalised(augment(self.scaled(rows), set(kinds), keys, class_keys))
 
     def scaled(self, rows: Tensor) -> Tensor:
-        """(n, channels, size, size) on the 0-1 scale, and channels-last in memory."""
+        """Turn pixels into (n, channels, size, size) floats from 0 to 1, stored channels-last."""
         return rows.permute(0, 3, 1, 2).float() / 255
 
     def normalised(self, images: Tensor) -> Tensor:
@@ -197,7 +200,7 @@ class ImageFormat(Format, frozen=True):
 
 
 def _allocated(path: Path, shape: tuple[int, ...]) -> np.ndarray:
-    """A mapped array whose blocks are reserved, so that a full disk is an error now and not a crash later."""
+    """A memory-mapped array with its disk space reserved, so a full disk raises an error and cannot crash."""
     array = np.lib.format.open_memmap(path, "w+", np.uint8, shape)
     if hasattr(os, "posix_fallocate"):
         with path.open("rb+") as file:

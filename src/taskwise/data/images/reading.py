@@ -1,4 +1,4 @@
-"""Whatever a user gives as images: benchmarks, folders, paths, PIL images, bytes, arrays and tensors."""
+"""Reading images from benchmarks, folders, paths, PIL images, bytes, arrays and tensors."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ from taskwise.data.arrays.reading import as_labels, as_tasks
 from taskwise.data.benchmarks import read_benchmark
 from taskwise.data.collection import Collection
 from taskwise.data.images.decode import Unreadable, opened
-from taskwise.data.images.folders import find_images, read_image_folder
+from taskwise.data.images.folders import find_images, read_image_folder, with_each_class_in_one_part
 from taskwise.data.images.lists import ImageList
 from taskwise.data.tables.frames import is_frame
 from taskwise.errors import TaskwiseError, listing, warn
@@ -22,11 +22,12 @@ from taskwise.errors import TaskwiseError, listing, warn
 _MAY_HAVE_PAGES = (".tif", ".tiff", ".gif", ".webp", ".apng")
 
 
-def from_path(path: Path, most_per_class: int | None) -> Collection | None:
-    """A benchmark or a folder of class folders, or None if the path is neither."""
+def from_path(path: Path, most_per_class: int | None, training: bool) -> Collection | None:
+    """Read a benchmark or a folder of class folders. Returns None if the path is neither."""
     data = read_benchmark(path)
     if data is None and path.is_dir():
         data = read_image_folder(path)
+        data = with_each_class_in_one_part(data) if training else data
         _warn_of_pages(data.inputs.items)
     if data is None or not most_per_class:
         return data
@@ -34,7 +35,7 @@ def from_path(path: Path, most_per_class: int | None) -> Collection | None:
 
 
 def from_tuple(images: Any, labels: Any, tasks: Any = None) -> Collection | None:
-    """Paths, files' bytes or PIL images with their labels, or None if the inputs are something else."""
+    """Read labelled paths, encoded bytes or PIL images. Returns None if the inputs are something else."""
     if is_frame(images) or not isinstance(images, Iterable):
         return None
     if not isinstance(next(iter(images), None), str | Path | bytes | Image.Image):
@@ -47,7 +48,7 @@ def from_tuple(images: Any, labels: Any, tasks: Any = None) -> Collection | None
 
 
 def unlabelled_images(given: Any) -> Sequence:
-    """One image, file or folder, or many of them, as a list of images."""
+    """Turn one image, file or folder, or many of them, into a list of images."""
     if is_frame(given):
         raise TaskwiseError(
             "This model takes images, and got a table. Pass image files, folders or PIL images."
@@ -68,7 +69,7 @@ def unlabelled_images(given: Any) -> Sequence:
 
 
 def _is_one_array(given: Any) -> bool:
-    """An array of three axes is one image if its channels come last, and a tensor also if they come first."""
+    """Whether this is one image and not a batch. Channels come last or, in a tensor, may come first."""
     if not isinstance(given, np.ndarray | Tensor) or given.ndim not in (2, 3):
         return False
     if given.ndim == 2 or given.shape[2] in (1, 3, 4):
@@ -79,6 +80,7 @@ def _is_one_array(given: Any) -> bool:
 
 
 def _warn_of_pages(images: Iterable) -> None:
+    """Name the files that hold several frames, of which only the first is read."""
     stacks = []
     for image in images:
         if isinstance(image, str | Path) and str(image).lower().endswith(_MAY_HAVE_PAGES):

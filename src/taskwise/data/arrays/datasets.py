@@ -1,4 +1,4 @@
-"""PyTorch data sets, as the tuples that every format reads."""
+"""Converting PyTorch data sets into the tuples that every format reads."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,7 +15,8 @@ _LABEL_KEYS, _TASK_KEYS = ("label", "labels", "target", "y"), ("task", "domain")
 def as_tuple(dataset: Dataset) -> tuple[list, ...]:
     """Read a data set once, into `(inputs, labels)` or `(inputs, labels, tasks)`.
 
-    An item is such a tuple too, or a dict with one input, a `label` and perhaps a `task`.
+    Each item is `(input, label)`, `(input, label, task)`, or a dict with one input, a `label` and
+    perhaps a `task`.
     """
     items = [_fields(item) for item in _items(dataset)]
     if (lengths := set(map(len, items))) not in ({2}, {3}):
@@ -46,13 +47,14 @@ def _items(dataset: Any) -> Sequence:
 
 
 def _only_opens_files(dataset: Any) -> bool:
-    """Whether this is torchvision's own `ImageFolder`, with nothing changed."""
+    """Whether this is torchvision's `ImageFolder` with its default loader and no transforms."""
     if type(dataset).__module__ != "torchvision.datasets.folder":
         return False
     return dataset.loader.__name__ == "default_loader" and not (dataset.transform or dataset.target_transform)
 
 
 def _fields(item: Any) -> tuple:
+    """An item as a tuple of its input, and its label and task if it has them."""
     if not isinstance(item, Mapping):
         return tuple(item) if isinstance(item, tuple | list) else (item,)
     labels, tasks = ([key for key in keys if key in item][:1] for keys in (_LABEL_KEYS, _TASK_KEYS))
@@ -66,6 +68,7 @@ def _fields(item: Any) -> tuple:
 
 
 def _plain(value: Any) -> Any:
+    """A label or task as a Python value, if it is a tensor or an array of one element."""
     if not isinstance(value, Tensor | np.ndarray):
         return value
     if np.prod(value.shape) != 1:

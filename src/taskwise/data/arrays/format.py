@@ -1,4 +1,4 @@
-"""Arrays as a kind of input."""
+"""The input format for arrays of numbers."""
 
 from typing import Any, ClassVar, Self
 
@@ -97,7 +97,7 @@ class ArrayFormat(Format, frozen=True):
         return Encoded(rows.astype(np.float32, copy=False))
 
     def variables(self) -> list[Variable]:
-        """A short vector's entries are its columns."""
+        """Explanations treat the entries of a vector of up to 100 numbers as columns."""
         if len(self.shape) > 1 or self.shape[0] > 100 or self.integers:
             return []
         names = self.axes(np.zeros((1, *self.shape)))

@@ -58,7 +58,7 @@ def _stacked(examples: Sequence, pad: float | None) -> np.ndarray:
 
 
 def padded(rows: np.ndarray, length: int, pad: float) -> np.ndarray:
-    """(n, steps, ...) sequences, filled at their end up to `length` steps."""
+    """Pad (n, steps, ...) sequences at their end, up to `length` steps."""
     filler = np.full((len(rows), length - rows.shape[1], *rows.shape[2:]), pad)
     is_whole = rows.dtype.kind in "iu" and pad == round(pad)
     return np.concatenate([rows, filler], 1, dtype=np.int64 if is_whole else np.float32, casting="unsafe")
@@ -73,7 +73,7 @@ def from_arrays(
 
 
 def as_tasks(ids: Any, count: int) -> np.ndarray | None:
-    """The keys of one task id for each of `count` examples, or None if there are no ids."""
+    """Each example's task key, or None if there are no ids. There must be `count` ids."""
     if ids is None:
         return None
     return as_labels(

@@ -1,4 +1,4 @@
-"""Unpacking an archive that may not be what it claims to be."""
+"""Unpacking zip and tar archives safely."""
 
 import shutil
 import tarfile
@@ -23,7 +23,7 @@ def require_archive(path: Path, name: object) -> None:
 
 
 def unpack(archive: Path, folder: Path) -> None:
-    """Write the archive's plain files, and nothing outside the folder. Links are passed over."""
+    """Write the archive's plain files, and nothing outside the folder. Links are skipped."""
     require_archive(archive, archive)
     room = max(MOST_EXPANSION * archive.stat().st_size, 2**24)
     try:

@@ -12,7 +12,12 @@ from taskwise.errors import TaskwiseError
 
 @dataclass(frozen=True)
 class Benchmark:
-    """`archives` maps each official address to the MD5 that its publisher or torchvision states."""
+    """A benchmark that is known by name.
+
+    Attributes:
+        about: The line that `taskwise data list` shows.
+        archives: Each official download address, with the MD5 that its publisher or torchvision states.
+    """
 
     about: str
     archives: dict[str, str] = field(default_factory=dict)

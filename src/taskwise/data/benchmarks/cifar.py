@@ -1,4 +1,4 @@
-"""CIFAR-FS and FC100, two class splits of CIFAR-100. A path with `fc100` in its name is the second."""
+"""CIFAR-FS and FC100, two class splits of CIFAR-100. A path with `fc100` in its name gets FC100."""
 
 import tarfile
 from dataclasses import replace
@@ -38,7 +38,7 @@ def _parts(labels: np.ndarray, path: Path) -> np.ndarray:
 
 
 def read_archive(path: Path) -> Collection | None:
-    """The official Python archive, packed or unpacked. Its training and test images are pooled."""
+    """Read the official Python archive, packed or not. Its training and test images are pooled."""
     for folder in (path, path / "cifar-100-python"):
         files = [folder / name for name in _FILES]
         if all(file.is_file() for file in files):
@@ -63,7 +63,7 @@ def _pooled(contents: list[Any], files: list[Path], path: Path) -> Collection:
 
 
 def read_folders(folder: Path) -> Collection | None:
-    """learn2learn's `cifar100/data/<class>/`, or FC100 from a copy of the CIFAR-FS folders."""
+    """Read learn2learn's `cifar100/data/<class>/`, or FC100 from a copy of the CIFAR-FS folders."""
     for root in (folder, folder / "cifar100"):
         if (root / "splits" / "bertinetto").is_dir() and (root / "data").is_dir():
             data = read_image_folder(root / "data")

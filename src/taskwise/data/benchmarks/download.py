@@ -31,7 +31,7 @@ def get(name: str, archives: Sequence[Path] = ()) -> Path:
 
 
 def download(url: str, md5: str, folder: Path) -> Path:
-    """An interrupted download goes on from where it stopped."""
+    """Download a file into the folder and check its MD5. An interrupted download is resumed."""
     path = folder / url.rpartition("/")[2]
     if path.exists():
         return path
@@ -55,6 +55,7 @@ def download(url: str, md5: str, folder: Path) -> Path:
 
 
 def _append(url: str, partial: Path) -> None:
+    """Fetch the bytes that the partial file lacks, or all of them if the server cannot resume."""
     have = partial.stat().st_size if partial.exists() else 0
     request = urllib.request.Request(url, headers={"Range": f"bytes={have}-"} if have else {})
     try:

@@ -19,7 +19,7 @@ _OMNIGLOT_TEST = (
 
 
 def read_omniglot(folder: Path) -> Collection | None:
-    """Both official folders, under the split of Vinyals et al., which cuts Gurmukhi in two."""
+    """Read both official folders, with the split of Vinyals et al., which divides the Gurmukhi alphabet."""
     halves = [folder / "images_background", folder / "images_evaluation"]
     if not all(half.is_dir() for half in halves):
         return None
@@ -35,7 +35,7 @@ def read_omniglot(folder: Path) -> Collection | None:
 
 
 def read_cub(folder: Path) -> Collection | None:
-    """Of the sorted species, every second one trains; the others go to validation and test in turn."""
+    """Read CUB. Every second species is for training, and the others go to validation and test in turn."""
     for root in (folder, folder / "CUB_200_2011"):
         if any(root.glob("images/001.*")):
             data = read_image_folder(root / "images")
@@ -45,7 +45,7 @@ def read_cub(folder: Path) -> Collection | None:
 
 
 def read_listed(folder: Path) -> Collection | None:
-    """miniImageNet as Ravi and Larochelle list it, beside `images/` or ImageNet's own class folders."""
+    """Read miniImageNet from Ravi and Larochelle's lists, beside `images/` or ImageNet's class folders."""
     lists = [folder / f"{part}.csv" for part in PARTS]
     if not all(path.is_file() and path.read_bytes().startswith(b"filename,label") for path in lists):
         return None
@@ -61,7 +61,7 @@ def read_listed(folder: Path) -> Collection | None:
 
 
 def _files_of(root: Path, label: str, names: list[str]) -> list[str]:
-    """A listed name ends in the image's rank, from 1, in its ImageNet folder sorted by image number."""
+    """Find a class's listed files. In ImageNet's own folders, a name's number is its rank there, from 1."""
     for place in (root, root / label):
         if (place / names[0]).is_file():
             return [str(place / name) for name in names]

@@ -38,7 +38,7 @@ class _Chained:
 
 
 def _joined(parts: Sequence[tuple[Any, Any]], files: Sequence[Path]) -> Collection:
-    """Labels restart in each part of some layouts and run on in others, so each is named by its part."""
+    """Join the three parts. Some layouts number each part's classes from 0, so labels get a part's name."""
     for (images, labels), file in zip(parts, files, strict=True):
         if len(images) != len(labels):
             raise TaskwiseError(f"{file} has {len(images)} images for {len(labels)} labels. Get it again.")
@@ -56,7 +56,7 @@ def _present(folder: Path, names: Sequence[str]) -> list[Path] | None:
 
 
 def read_pickles(folder: Path) -> Collection | None:
-    """miniImageNet, CIFAR-FS and FC100 as MetaOptNet, Ren et al., learn2learn and Torchmeta ship them."""
+    """Read miniImageNet, CIFAR-FS or FC100 as MetaOptNet, Ren et al., learn2learn and Torchmeta ship it."""
     for names in _PICKLES:
         if files := _present(folder, names):
             return _joined([_unpacked(read_pickle(file)) for file in files], files)
@@ -73,7 +73,7 @@ def _unpacked(content: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def read_tiered(folder: Path) -> Collection | None:
-    """tieredImageNet as arrays in OpenCV's BGR order, or as lists of PNG files."""
+    """Read tieredImageNet from arrays in OpenCV's BGR order, or from lists of PNG files."""
     labels = _present(folder, [f"{part}_labels.pkl" for part in PARTS])
     if labels and (files := _present(folder, [f"{part}_images.npz" for part in PARTS])):
         images: list[Any] = [_mapped(file)[..., ::-1] for file in files]
@@ -88,7 +88,7 @@ def read_tiered(folder: Path) -> Collection | None:
 
 
 def _mapped(file: Path) -> np.ndarray:
-    """An array inside a zip file cannot be mapped, so it is streamed into the cache once."""
+    """Memory-map the images of an `.npz` file. That takes an unzipped copy, which goes into the cache."""
     status = file.stat()
     with cache_entry(digest(str(file)), digest((status.st_size, status.st_mtime_ns))) as path:
         try:

@@ -12,7 +12,7 @@ from taskwise.errors import TaskwiseError
 
 
 def _latin1(text: str, encoding: str) -> bytes:
-    """How protocol 2 spells bytes."""
+    """Stands in for `_codecs.encode`, through which pickle protocol 2 stores bytes."""
     return codecs.latin_1_encode(text)[0]
 
 
@@ -38,6 +38,8 @@ class _Restricted(pickle.Unpickler):
 
 
 class _Fields(dict):
+    """A pickled dict, in which a missing key is reported with the file's name."""
+
     name: object
 
     def __missing__(self, key: str) -> Any:
@@ -45,7 +47,7 @@ class _Fields(dict):
 
 
 def unpickle(file: IO[bytes], name: object) -> Any:
-    """Python 2 wrote most of these files, so text is Latin-1 and a dict's keys may be bytes."""
+    """Load a pickle. Python 2 wrote most of these files, so text is Latin-1 and keys may be bytes."""
     try:
         content = _Restricted(file, encoding="latin1").load()
     except Exception as error:  # a damaged pickle can raise nearly anything

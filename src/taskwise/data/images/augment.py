@@ -26,23 +26,26 @@ def augment(images: Tensor, kinds: Collection[str], keys: Keys, class_keys: Keys
     return images
 
 
-def _beside(images: Tensor, values: np.ndarray) -> Tensor:
+def _like(images: Tensor, values: np.ndarray) -> Tensor:
     """The values in the images' type and on their device."""
     return upload(torch.from_numpy(values).to(images.dtype), images.device)
 
 
 def _warped(images: Tensor, kinds: Collection[str], keys: Keys, class_keys: Keys) -> Tensor:
-    """Up to 0.2 radians of turn, and 15% of stretch, shear and shift, after the class's own turn."""
+    """Rotate and mirror whole classes, and warp each image.
+
+    A warp is a rotation of up to 0.2 radians, with up to 15% of stretch, shear and shift.
+    """
     draws = (2 * uniform(keys, "affine", 7) - 1).T * ("affine" in kinds)
     angle = 0.2 * draws[0] + np.pi / 2 * integers(class_keys, "rotation", 0, 3) * ("rotations" in kinds)
     side = 1 - 2 * integers(class_keys, "mirror", 0, 1) * ("mirrors" in kinds)
     small = 0.15 * draws[1:]
     turn = np.array([[np.cos(angle) * side, -np.sin(angle)], [np.sin(angle) * side, np.cos(angle)]])
     strain = np.array([[np.exp(small[0]), small[1], small[2]], [small[3], np.exp(small[4]), small[5]]])
-    matrices = _beside(images, np.einsum("ijn,jkn->nik", turn, strain))
+    matrices = _like(images, np.einsum("ijn,jkn->nik", turn, strain))
     grid = F.affine_grid(matrices, list(images.shape), align_corners=False)
     if "bend" in kinds:  # a smooth displacement of up to 6% of the side, from 4 x 4 control points
-        points = _beside(grid, 0.24 * uniform(keys, "bend", 32) - 0.12).view(-1, 2, 4, 4)
+        points = _like(grid, 0.24 * uniform(keys, "bend", 32) - 0.12).view(-1, 2, 4, 4)
         grid = grid + F.interpolate(points, images.shape[2:], mode="bicubic", align_corners=True).permute(
             0, 2, 3, 1
         )
@@ -51,7 +54,7 @@ def _warped(images: Tensor, kinds: Collection[str], keys: Keys, class_keys: Keys
 
 
 def _shifted(images: Tensor, kinds: Collection[str], keys: Keys) -> Tensor:
-    """Pad with black and crop back (by 4 px at 32, 8 at 84), and flip half: one gather does both."""
+    """Crop randomly after padding with black (4 px at size 32, 8 at 84), and flip half, in one gather."""
     count, channels, size, _ = images.shape
     pad = max(min(4, size // 8), size // 10) * ("crop" in kinds)
     rows, columns = (
@@ -67,11 +70,11 @@ def _shifted(images: Tensor, kinds: Collection[str], keys: Keys) -> Tensor:
 
 
 def _jittered(images: Tensor, keys: Keys) -> Tensor:
-    """Brightness, contrast and saturation, each by a factor from 0.6 to 1.4."""
-    factors = _beside(images, 0.6 + 0.8 * uniform(keys, "jitter", 3).T)
+    """Scale brightness, contrast and saturation, each by a factor from 0.6 to 1.4."""
+    factors = _like(images, 0.6 + 0.8 * uniform(keys, "jitter", 3).T)
     brightness, contrast, saturation = factors[..., None, None, None]
     images = (images * brightness).clamp_(0, 1)
-    luma = _beside(images, np.array([0.299, 0.587, 0.114] if images.shape[1] == 3 else [1.0]))
+    luma = _like(images, np.array([0.299, 0.587, 0.114] if images.shape[1] == 3 else [1.0]))
     grey = (images.permute(0, 2, 3, 1) @ luma)[:, None]
     images = images * saturation + grey * (1 - saturation)
     return (images * contrast + grey.mean((2, 3), keepdim=True) * (1 - contrast)).clamp_(0, 1)

@@ -1,4 +1,4 @@
-"""From any image that Pillow reads to upright, 8-bit pixels."""
+"""Decoding any image that Pillow reads into upright, 8-bit pixels."""
 
 import io
 from collections.abc import Callable, Iterator
@@ -18,12 +18,12 @@ ImageLike = str | Path | bytes | np.ndarray | Image.Image
 
 
 class Unreadable(Exception):
-    """The message says why."""
+    """An image cannot be decoded. The message says why."""
 
 
 @contextmanager
 def opened(source: ImageLike) -> Iterator[Image.Image]:
-    """The image as it is stored, perhaps not yet decoded. Whatever fails within is `Unreadable`."""
+    """Open the image without decoding it. A decoding error inside the block is raised as `Unreadable`."""
     try:
         if isinstance(source, np.ndarray | Image.Image):
             yield _from_array(source) if isinstance(source, np.ndarray) else source
@@ -44,7 +44,7 @@ def opened(source: ImageLike) -> Iterator[Image.Image]:
 
 
 def _from_array(values: np.ndarray) -> Image.Image:
-    """An array of any type of number, with its channels last, first or absent."""
+    """Make an image of an array of any numeric type, with its channels last, first or absent."""
     if values.ndim == 3 and values.shape[2] > 4:
         values = values.transpose(1, 2, 0)
     if values.ndim not in (2, 3) or values.shape[2:] > (4,):
@@ -58,7 +58,7 @@ def _from_array(values: np.ndarray) -> Image.Image:
 
 
 def _heif_reader() -> Callable[[IO[bytes]], Image.Image]:
-    """The plugin's class is used directly, as registering it would change Pillow for the caller too."""
+    """The class that opens HEIF files. Registering the plugin would change Pillow for the caller too."""
     try:
         from pillow_heif import HeifImageFile
     except ImportError:
@@ -105,7 +105,7 @@ def pixels(
     framing: Framing = "stretch",
     interpolation: Interpolation = "bicubic",
 ) -> np.ndarray:
-    """(size, size, channels) uint8: the central share of the image, made square as `squared` does."""
+    """Decode to (size, size, channels) uint8. The options are the `data` settings of the same names."""
     image = open_image(source, round(size / centre_crop), value_range).convert(
         "L" if channels == 1 else "RGB"
     )
@@ -114,7 +114,7 @@ def pixels(
 
 
 def _trimmed(image: Image.Image) -> Image.Image:
-    """A drawing in the middle of a square of its own ground, a fifth larger than its strokes reach."""
+    """Centre a drawing on a square of its background colour, 1.2 times the extent of its strokes."""
     ground = tuple(ImageStat.Stat(image).median)
     strokes = ImageChops.difference(image, Image.new(image.mode, image.size, ground)).convert("L")
     drawing = image.crop(strokes.point([0] * 64 + [255] * 192).getbbox())

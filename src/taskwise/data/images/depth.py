@@ -1,17 +1,17 @@
-"""Bringing images of more than 8 bits to 8. Instruments seldom fill the range of the type that they save."""
+"""Scaling images of more than 8 bits to 8. Instruments seldom use the whole range of their number type."""
 
 from typing import Literal
 
 import numpy as np
 
 ValueRange = tuple[float, float] | Literal["own", "type"]
-"""The values that become black and white: these two, each image's own, or those of its type of number."""
+"""What becomes black and white: two given values, each image's `own` range, or that of its number `type`."""
 
 _USUAL_WHITES = (1, 2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
 
 
 def fitting_range(values: np.ndarray) -> tuple[float, float]:
-    """The smallest usual range that holds these values and does not flatten them, or else their own.
+    """The smallest usual range (0 to 1, 255, 1023, ...) of which these values fill 1/32, or else their own.
 
     The outermost thousandth at each end is left out, so that a few hot pixels do not decide.
     """
@@ -27,7 +27,7 @@ def fitting_range(values: np.ndarray) -> tuple[float, float]:
 
 
 def to_8_bits(values: np.ndarray, value_range: ValueRange) -> np.ndarray:
-    """The values as uint8, with NaN as black. A ValueError says that the range would wipe out the picture."""
+    """Scale to uint8, with NaN as black. Raises ValueError if the range would clip or flatten the image."""
     floats = values.astype(np.float32)
     finite = floats[np.isfinite(floats)]
     least, most = (finite.min(), finite.max()) if finite.size else (0, 0)

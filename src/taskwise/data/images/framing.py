@@ -1,4 +1,4 @@
-"""From an image of any shape to a square."""
+"""Making an image of any shape square."""
 
 from typing import Literal
 

@@ -20,7 +20,8 @@ class ImageList:
 
     Attributes:
         items: Paths, encoded bytes, PIL images, or an array of pixels that may be memory-mapped.
-        files: For images packed in archives, those files. Their dates stand for the images' own.
+        rows: The positions in `items` of the images in this list.
+        files: The archives that the images are packed in, if any. A cache checks these files for changes.
     """
 
     items: Any
@@ -49,7 +50,7 @@ class ImageList:
         return str(item) if isinstance(item, str | Path) else f"image {self.rows[position]}"
 
     def identity(self) -> tuple[str, str] | None:
-        """Which images these are, and which version of them, for a cache. None if they are only in memory."""
+        """A cache key for these images, and one for their version. None if they are only in memory."""
         paths = self.files or [self.item(position) for position in range(len(self))]
         if not all(isinstance(path, str | Path) for path in paths):
             return None
@@ -75,6 +76,7 @@ class ImageList:
 
 
 def _stamp(path: Path) -> tuple[int, int, int]:
+    """A file's size and its times of modification and change, or -1s if it is missing."""
     try:
         status = path.stat()
     except OSError:

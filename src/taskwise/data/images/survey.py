@@ -1,4 +1,4 @@
-"""What a set of images is like, from a sample: the defaults are chosen from this."""
+"""Measuring a sample of the images, from which the defaults are chosen."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,8 +19,8 @@ class Survey:
     Attributes:
         side: The median of the shorter sides.
         grey: Whether the images have no colour.
-        drawings: Whether the images are thin strokes on a plain ground, as characters are. Turning one
-            makes a new character, where turning a photo makes an unnatural photo.
+        drawings: Whether the images are thin strokes on a plain background, as characters are. Rotating
+            one makes a new character, whereas rotating a photo only makes an unnatural photo.
         mean: The mean of red, green and blue on the 0-1 scale.
         std: Their standard deviations.
     """
@@ -37,7 +37,7 @@ def _sampled(images: ImageList) -> np.ndarray:
 
 
 def shared_range(images: ImageList) -> ValueRange:
-    """One range for all the images of more than 8 bits, so that a dim one stays dim beside the rest."""
+    """One value range for all images of more than 8 bits, so that a dim image stays dimmer than the rest."""
     values = []
     for position in _sampled(images):
         with suppress(Unreadable), opened(images.item(position)) as image:

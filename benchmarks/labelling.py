@@ -22,7 +22,7 @@ import pandas as pd
 
 import taskwise
 from taskwise.evaluation.intervals import estimate
-from taskwise.inference.suggesting.candidates import Candidates
+from taskwise.inference.suggesting.options import Options
 
 ENCODER, LABELS = "timm:resnet18.a1_in1k", 40
 PROTOTYPES = {"encoder.neck": False, "validation.episodes": 10, "validation.calibration_episodes": 50}
@@ -35,7 +35,7 @@ TABLES = {
 
 
 def features(folder: Path) -> tuple[np.ndarray, np.ndarray]:
-    images = Candidates.read(taskwise.load(ENCODER).trained_for_queries(folder, ()), folder)
+    images = Options.read(taskwise.load(ENCODER).trained_for_queries(folder, ()), folder)
     return images.features.numpy(), np.array(
         [Path(path).parent.name for path in images.queries.shown["path"]]
     )

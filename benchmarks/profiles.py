@@ -16,6 +16,7 @@ from taskwise.data.splits import hold_out
 from taskwise.defaults.candidates import candidates
 from taskwise.fitting.preparing import Prepared
 from taskwise.models.assembly import assemble
+from taskwise.scenarios import Classes
 from taskwise.training.meta_training import episodic_job
 
 KINDS = {"conv": "convolutions", "batch_norm": "normalisation", "pool": "pooling", "mm": "matrix products"}
@@ -26,7 +27,7 @@ data = read(DATA / "cifar-fs", DataConfig(max_per_class=20))
 def image_step(encoder: str, compiled: bool = False) -> Callable[[], torch.Tensor]:
     """A step of the default recipe from scratch: 128 images of 32 px."""
     (config,) = candidates(data, {"encoder.name": encoder}, None).values()
-    prepared = Prepared.of(data, hold_out(data, config.data.held_out, 0), config.data)
+    prepared = Prepared.of(data, hold_out(data, config.data.held_out, 0), config.data, Classes())
     meta = assemble(config, prepared.preprocessing.inputs.shape, None)
     if compiled:
         meta.encoder.compile()

@@ -20,9 +20,10 @@ from taskwise.data.pool import Pool
 from taskwise.data.reading import read
 from taskwise.data.splits import hold_out
 from taskwise.defaults.candidates import candidates
-from taskwise.evaluation.episodes import Scorer, stream
+from taskwise.evaluation.episodes import Scorer
 from taskwise.fitting.preparing import Prepared
 from taskwise.models.assembly import assemble
+from taskwise.scenarios import Classes
 from taskwise.training.meta_training import episodic_job
 
 FOLDER, STEPS, EPISODES, SLOW_EPISODES = DATA / "cifar-fs", 10, 2000, 40
@@ -34,7 +35,7 @@ given = {"training.batch": 1, "episodes.queries": 15, "training.optimizer": "ada
     data, given | {"training.joint": True, "training.augment": ["crop", "flip"]}, "protonet"
 ).values()
 split = hold_out(data, config.data.held_out, 0)
-prepared = Prepared.of(data, split, config.data)
+prepared = Prepared.of(data, split, config.data, Classes())
 meta = assemble(config, (3, 32, 32), None)
 
 
@@ -102,16 +103,16 @@ def evaluation() -> None:
         theirs.copy_(ours)
 
     def accuracy(scorer: Scorer) -> float:
-        return scorer.means(stream(scorer.pool, config.validation, 0, "test"), EPISODES)["accuracy"].mean()
+        return scorer.means(scorer.episodes(config.validation, 0, "test"), EPISODES)["accuracy"].mean()
 
     def peer_accuracy(backbone: nn.Module, dataset, episodes: int) -> float:
         return evaluate(PrototypicalNetworks(backbone), loader(dataset, episodes), CPU, use_tqdm=False)
 
-    images, cached, scores = folder("test"), Scorer.of(meta, test), SimpleNamespace()
+    images, cached, scores = folder("test"), Scorer.of(meta, test, Classes()), SimpleNamespace()
     times = race(
         f"{EPISODES} episodes from images, and EasyFSL's first {SLOW_EPISODES}",
         {
-            "taskwise": lambda: accuracy(Scorer.of(meta, test)),
+            "taskwise": lambda: accuracy(Scorer.of(meta, test, Classes())),
             "EasyFSL": lambda: peer_accuracy(network, images, SLOW_EPISODES),
         },
         rounds=3,

@@ -15,6 +15,7 @@ from taskwise.data.splits import hold_out
 from taskwise.defaults.candidates import candidates
 from taskwise.fitting.preparing import Prepared
 from taskwise.models.assembly import assemble
+from taskwise.scenarios import Classes
 from taskwise.training.meta_training import episodic_job
 
 HEADS, SETS = ("protonet", "metaoptnet-rr", "metaoptnet-svm"), ("cifar-fs", "mini-imagenet")
@@ -32,7 +33,7 @@ def cost(recipe: str, encoder: str, name: str) -> None:
         config, prepared = full, Prepared.of_family(name)
     else:
         config = full.model_copy(update={"training": full.training.model_copy(update={"batch": 1})})
-        prepared = Prepared.of(data, hold_out(data, config.data.held_out, 0), config.data)
+        prepared = Prepared.of(data, hold_out(data, config.data.held_out, 0), config.data, Classes())
     meta = assemble(config, prepared.preprocessing.inputs.shape, prepared.preprocessing.targets.outputs)
     job, losses = episodic_job(meta, config, prepared.pools), []
     step = min(seconds(lambda: losses.append(float(job.step(len(losses))))) for _ in range(3))

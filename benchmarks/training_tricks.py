@@ -18,9 +18,10 @@ from taskwise.data.reading import read
 from taskwise.data.splits import hold_out
 from taskwise.defaults.candidates import candidates
 from taskwise.evaluation import estimate
-from taskwise.evaluation.episodes import Scorer, stream
+from taskwise.evaluation.episodes import Scorer
 from taskwise.fitting.preparing import Prepared
 from taskwise.models.assembly import assemble
+from taskwise.scenarios import Classes
 from taskwise.training import Optimiser
 from taskwise.training.meta_training import thin
 from taskwise.training.views import augmented
@@ -31,7 +32,7 @@ SOFTENING = 2
 
 data = read(DATA / "cifar-fs", DataConfig())
 (default,) = candidates(data, {"encoder.name": "conv4"}, None).values()
-prepared = Prepared.of(data, hold_out(data, default.data.held_out, 0), default.data)
+prepared = Prepared.of(data, hold_out(data, default.data.held_out, 0), default.data, Classes())
 pool = prepared.pools.train
 rows = torch.from_numpy(np.concatenate(list(pool.members.values())))
 classes = torch.cat([torch.full((len(members),), n) for n, members in enumerate(pool.members.values())])
@@ -71,11 +72,9 @@ def trained(trick, seed):
 
 def accuracies(meta):
     """Five-way accuracy in %, at one shot and at five."""
-    scorer = Scorer.of(meta.eval(), thin(prepared.pools.val))
+    scorer = Scorer.of(meta.eval(), thin(prepared.pools.val), Classes())
     shapes = [default.validation.model_copy(update={"shots": shots}) for shots in (1, 5)]
-    return [
-        100 - 100 * scorer.error(stream(scorer.pool, shape, 0, "validation"), 1000)[0] for shape in shapes
-    ]
+    return [100 - 100 * scorer.error(scorer.episodes(shape, 0, "validation"), 1000)[0] for shape in shapes]
 
 
 def report(name, scores):

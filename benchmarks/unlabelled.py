@@ -22,7 +22,6 @@ from taskwise.data.pool import Pool
 from taskwise.data.reading import read
 from taskwise.episodes import Examples
 from taskwise.evaluation.features import embedded
-from taskwise.uncertainty.novelty import class_centres
 
 CONDITIONS = {"Dirichlet(2)": (2.0, 0.0), "Dirichlet(0.5)": (0.5, 0.0), "a third strangers": (2.0, 1 / 3)}
 
@@ -86,7 +85,7 @@ def cifar() -> tuple[np.ndarray, np.ndarray, taskwise.Run]:
     """
     images = read(DATA / "cifar-fs" / "test", DataConfig())
     trained = Pretrained("timm:resnet18.a1_in1k").trained_for(images, {})
-    features = embedded(Pool.of(images, trained.preprocessing), trained.meta.encoder, CPU).rows
+    features = embedded(Pool.of(images, trained.preprocessing), trained.method.encoder, CPU).rows.features
     bare = {"adapting.heads": True, "encoder.neck": False, "validation.calibration_episodes": 0}
     return (
         features,
@@ -129,7 +128,7 @@ def strangers() -> None:
         shares["taskwise"].append([np.mean(table["prediction"] == "none of these") for table in tables])
 
         support = Examples.of(torch.from_numpy(features[episode.support])[None], torch.arange(25)[None] // 5)
-        centres = class_centres(support)[0]
+        centres = support.class_centres()[0]
         left_out = torch.cdist(support.inputs[0], centres) * (1 + support.dense_targets()[0] / 4)
         limit = np.quantile(left_out.amin(1), 0.9, method="weibull")
         distances = (torch.cdist(torch.from_numpy(rows), centres).amin(1).numpy() for rows in asked)

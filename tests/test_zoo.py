@@ -16,7 +16,7 @@ import taskwise
 from taskwise import Episodes, Examples
 from taskwise.config import Config, validated
 from taskwise.learners import LEARNERS
-from taskwise.learners.base import losses
+from taskwise.likelihoods.losses import losses
 from taskwise.models.assembly import assemble
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*weight_norm.*:FutureWarning")

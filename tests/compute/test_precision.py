@@ -42,10 +42,10 @@ def test_a_model_answers_the_same_on_any_hardware(hardware, photo_run, photos):
 def test_each_precision_has_its_own_cached_features(hardware, tmp_path):
     form, network = ImageFormat(size=16, channels=3, mean=[0] * 3, std=[1] * 3), Conv4((3, 16, 16), 4)
     rows = form.encode(read(make_photos(tmp_path, classes=2, each=100), DataConfig()).inputs).rows
-    pool = Pool(rows, form, {"all": np.arange(200)})
+    pool = Pool.of_inputs(rows, form)
     hardware(True)
     lowered, full = (
-        through_frozen(pool, network, torch.device("cpu"), mixed).rows for mixed in (True, False)
+        through_frozen(pool, network, torch.device("cpu"), mixed).rows.features for mixed in (True, False)
     )
     assert lowered.filename != full.filename
     assert 0 < np.linalg.norm(lowered - full) < 0.03 * np.linalg.norm(full)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from made import make_table
 
+from taskwise import TaskwiseError, fit
 from taskwise.config.options import data_config
 from taskwise.data.reading import read_data
 from taskwise.defaults.candidates import candidates
@@ -29,7 +30,7 @@ def configs(table, **settings):
 )
 def test_the_kind_of_target_is_noticed_and_said(sales, kind, monkeypatch):
     said = []
-    monkeypatch.setattr("taskwise.defaults.tasks.note", said.append)
+    monkeypatch.setattr("taskwise.candidates.recipe.note", said.append)
     chosen = configs(make_table().assign(sales=sales))
     assert {config.data.target_kind for config in chosen.values()} == {kind}
     assert chosen["process"].learner.options["skewed"] == (kind != "number") == bool(len(said))
@@ -54,3 +55,18 @@ def test_a_calendar_of_dates_adds_a_candidate_without_a_trend():
     table = make_table().assign(week=np.tile(pd.date_range("2024-01-01", periods=24, freq="7D"), 30))
     assert "process without trend" in configs(table, **{"data.order": "week"})
     assert "process without trend" not in configs(table, **{"data.order": "week", "data.forecast": False})
+
+
+def test_an_option_goes_to_the_candidates_that_have_it_and_keeps_the_blend():
+    chosen = configs(make_table(), **{"learner.rank": 32, "learner.penalty": 2.0, "policy.name": "constant"})
+    options = {name: config.learner.options for name, config in chosen.items()}
+    assert {name: (each.get("rank"), each.get("penalty")) for name, each in options.items()} == {
+        "neural process": (32, None),
+        "process": (32, None),
+        "linear": (None, 2.0),
+    }
+
+
+def test_an_option_that_no_candidate_has_is_refused():
+    with pytest.raises(TaskwiseError, match=r"no setting 'learner\.rnak'"):
+        fit(make_table(), task="shop", target="sales", set={"learner.rnak": 32})

@@ -21,7 +21,7 @@ def test_timm_weights_from_a_local_file_label_photos_without_training(tmp_path, 
     loaded = taskwise.load(tmp_path / "model")
     assert loaded.predict(new).tolist() == ["kind00", "kind01", "kind02"]
     assert torch.equal(
-        loaded._trained.meta.encoder.network.layer4[0].conv1.weight, model.layer4[0].conv1.weight
+        loaded._trained.method.encoder.network.layer4[0].conv1.weight, model.layer4[0].conv1.weight
     )
 
 

@@ -19,8 +19,8 @@ def test_cached_features_are_not_used_once_the_modules_code_has_changed(tmp_path
 
     form, network = ImageFormat(size=8, channels=3, mean=[0] * 3, std=[1] * 3), Scaled(3, 2)
     rows = form.encode(read(make_photos(tmp_path, classes=2, each=100), DataConfig()).inputs).rows
-    pool, cpu = Pool(rows, form, {"all": np.arange(200)}), torch.device("cpu")
-    before = through_frozen(pool, network, cpu).rows
-    assert isinstance(through_frozen(pool, network, cpu).rows, np.memmap)
+    pool, cpu = Pool.of_inputs(rows, form), torch.device("cpu")
+    before = through_frozen(pool, network, cpu).rows.features
+    assert isinstance(through_frozen(pool, network, cpu).rows.features, np.memmap)
     Scaled.factor = 2
-    np.testing.assert_allclose(through_frozen(pool, network, cpu).rows, 2 * before)
+    np.testing.assert_allclose(through_frozen(pool, network, cpu).rows.features, 2 * before)

@@ -12,7 +12,6 @@ import taskwise
 from taskwise import Examples
 from taskwise.errors import TaskwiseError
 from taskwise.fitting import choosing
-from taskwise.models.blending import member_of
 from taskwise.training.episodic import Episodic
 
 NAMES = {"task": "shop", "target": "sales"}
@@ -51,7 +50,7 @@ def test_a_blend_is_the_mixture_of_its_members(run):
     def said(meta):
         return meta.fit(support.map(meta.encoder)).distribution(meta.encoder(queries).unflatten(0, (2, 4)))
 
-    whole, parts = said(meta), {name: said(member_of(meta, name)) for name in WEIGHTS}
+    whole, parts = said(meta), {name: said(meta.members[name]) for name in WEIGHTS}
     torch.testing.assert_close(whole.mean, sum(WEIGHTS[name] * parts[name].mean for name in WEIGHTS))
     errors = [part.spread**2 + (part.mean - whole.mean)[..., 0] ** 2 for part in list(parts.values())[:2]]
     torch.testing.assert_close(whole.spread**2, (2 * errors[0] + errors[1]) / 3)

@@ -3,6 +3,7 @@ from made import QUICK, make_table
 
 import taskwise
 from taskwise.fitting.weighing import HeldOutAnswers, blend_weights
+from taskwise.likelihoods import Number
 
 
 def test_no_fold_trains_on_the_tasks_that_it_is_scored_on(table_run):
@@ -20,7 +21,7 @@ def test_fit_prefers_a_bending_model_where_a_line_will_not_do():
 
 def answers(*errors):
     truths = torch.zeros(40, 100)
-    return [HeldOutAnswers(torch.stack(errors).view(-1, 40, 100, 1), truths, truths == 0)]
+    return [HeldOutAnswers(torch.stack(errors).view(-1, 40, 100, 1), truths, truths == 0, Number())]
 
 
 def test_votes_follow_the_inverse_variances_of_independent_errors():

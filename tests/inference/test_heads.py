@@ -10,7 +10,7 @@ import taskwise
 from taskwise import Examples
 from taskwise.errors import TaskwiseError
 from taskwise.inference.unlabelled import new_rows
-from taskwise.uncertainty.novelty import class_centres, held_out_strangeness, strangeness
+from taskwise.uncertainty.novelty import held_out_strangeness, strangeness
 
 WIDTH = 64
 
@@ -131,5 +131,5 @@ def test_left_out_strangeness_is_that_of_new_members():
     labels = torch.arange(3).repeat(400, 6)
     points = 0.8 * torch.eye(3, WIDTH)[labels] + 0.1 * torch.randn(400, 18, WIDTH, generator=random)
     support = Examples.of(points[:, :9], labels[:, :9])
-    limit = strangeness(class_centres(support), points[:, 9:]).quantile(0.9)
+    limit = strangeness(support.class_centres(), points[:, 9:]).quantile(0.9)
     assert float((held_out_strangeness(support) > limit).double().mean()) == pytest.approx(0.1, abs=0.04)

@@ -11,7 +11,7 @@ import torch
 from taskwise import Examples
 from taskwise.errors import TaskwiseError
 from taskwise.learners import Problem, Process
-from taskwise.learners.gp_warp import unwarped, warped
+from taskwise.likelihoods.root_scale import from_root_scale, to_root_scale
 from taskwise.policies import Constant
 
 PROBLEM = Problem(2, 1)
@@ -97,9 +97,9 @@ def test_repeated_rows_without_noise_are_solved():
 def test_unwarping_gives_the_moments_of_the_amounts(bend):
     psi = {"bend": torch.tensor([bend]).double(), "ceiling": torch.tensor([1e9]).double()}
     amounts = torch.linspace(0, 20, 200_001).double()[None]
-    below = scipy.stats.norm(1.0, 0.4).cdf(warped(amounts, psi)[0].numpy())
+    below = scipy.stats.norm(1.0, 0.4).cdf(to_root_scale(amounts, psi["bend"])[0].numpy())
     chances, middles = np.diff(below), amounts[0, 1:].numpy() - 5e-5
-    mean, variance = unwarped(torch.tensor([[1.0]]).double(), torch.tensor([[0.16]]).double(), psi)
+    mean, variance = from_root_scale(torch.tensor([[1.0]]).double(), torch.tensor([[0.16]]).double(), **psi)
     assert float(mean) == pytest.approx(chances @ middles, rel=1e-3)
     assert float(variance) == pytest.approx(chances @ (middles - float(mean)) ** 2, rel=1e-2)
 

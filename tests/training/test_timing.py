@@ -73,15 +73,15 @@ def test_folds_share_the_time_evenly_with_the_final_training(monkeypatch):
 
 @pytest.mark.parametrize(("seconds", "scored"), [(0.0, 20), (1.0, 4)])
 def test_a_late_calibration_makes_do_with_a_fifth_of_its_episodes(monkeypatch, seconds, scored):
-    clock, distribution, shots = Clock(monkeypatch, lambda now: 10.0), Scorer.distribution, Counter()
+    clock, distribution, shots = Clock(monkeypatch, lambda now: 10.0), Scorer.prediction, Counter()
 
     def slowly(scorer, episodes):
         clock.now += seconds
         shots[int(episodes.support.mask.sum())] += 1
         return distribution(scorer, episodes)
 
-    monkeypatch.setattr(Scorer, "distribution", slowly)
-    monkeypatch.setattr("taskwise.evaluation.episodes._NUMBERS", 1)  # one episode in each batch
+    monkeypatch.setattr(Scorer, "prediction", slowly)
+    monkeypatch.setattr("taskwise.evaluation.episodes.BATCH_NUMBERS", 1)  # one episode in each batch
     taskwise.fit("sine", minutes=1, set=QUICK | {"validation.calibration_episodes": 20})
     assert shots == dict.fromkeys((0, 1, 2, 3, 5, 10, 20), scored)
 

@@ -5,10 +5,9 @@ from made import make_clusters, make_table
 from scipy import stats
 
 import taskwise
-from taskwise.data.targets import Targets
 from taskwise.learners import Prediction
+from taskwise.likelihoods import Number
 from taskwise.uncertainty.calibration import Calibration, Errors, Scale
-from taskwise.uncertainty.regions import region
 
 
 def test_calibration_finds_the_true_temperature():
@@ -48,6 +47,9 @@ def test_errors_over_spreads_do_not_depend_on_the_scale_of_their_fold():
     torch.manual_seed(0)
     zeros, truths = torch.zeros(20_000), 2 * torch.randn(20_000)
     errors = Errors.of(Prediction(zeros[:, None], zeros + 2), truths, zeros, scale=1000.0)
-    limits = Calibration.of([{(5, 1): errors}]).limits(torch.tensor([5]), 1, 0.9)
-    bounds = region(Prediction(torch.zeros(1, 1), torch.tensor([3.0])), limits, Targets(scale=10.0))
-    assert float(bounds.upper) == pytest.approx(stats.norm.ppf(0.95) * 30, rel=0.02)
+    doubt = Calibration.of([{(5, 1): errors}]).doubt(torch.tensor([0]))
+    answer = Number(scale=10.0).distribution(Prediction(torch.zeros(1, 1), torch.tensor([3.0])), doubt)
+    for probability in (0.05, 0.25, 0.5, 0.837, 0.95):
+        assert float(answer.quantile(probability)) == pytest.approx(
+            stats.norm.ppf(probability) * 30, rel=0.03
+        )

@@ -8,14 +8,15 @@ import numpy as np
 
 from taskwise.config import Config, Settings
 from taskwise.config.options import Overrides, data_config, from_flags, overrides
+from taskwise.data.base import Encoded
 from taskwise.data.collection import Collection
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.reading import is_family, read
 from taskwise.data.splits import usable
-from taskwise.data.targets import Targets
 from taskwise.defaults.candidates import candidates, defaults_for
 from taskwise.errors import TaskwiseError, TaskwiseWarning, quietly, warn
 from taskwise.fitting.preparing import prepare
+from taskwise.likelihoods import Number
 
 
 def check(
@@ -60,7 +61,7 @@ def _rehearsed(data: Collection, given: Settings) -> list[str]:
     except TaskwiseError as refusal:
         warn(str(refusal))
         return []
-    if preparation.final.preprocessing.window is not None:
+    if preparation.final.pools.scenario.extrapolates:
         return ["fit would test forecasts from rolling origins."]
     if preparation.folds:
         return ["fit would cross-validate over the tasks."]
@@ -71,7 +72,7 @@ def _rehearsed(data: Collection, given: Settings) -> list[str]:
 def _described(data: Collection, config: Config) -> list[str]:
     sizes = [len(rows) for rows in data.units.values()]
     form = data.format.fit(data, config.data)
-    encoded = Preprocessing(inputs=form, targets=Targets()).encode(data)
+    encoded = Encoded(Preprocessing(inputs=form, targets=Number()).encode(data).features)
     return [
         f"{len(data):,} {form.noun} in {len(sizes):,} {data.noun}, "
         f"of {min(sizes)} to {max(sizes)} each (median {np.median(sizes):g}).",

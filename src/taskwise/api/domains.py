@@ -6,6 +6,7 @@ from typing import Any
 
 from taskwise.api.domain_results import DomainResults
 from taskwise.api.run import Origin, Run
+from taskwise.candidates.restoring import Loading
 from taskwise.compute.devices import pick_device
 from taskwise.config import merge
 from taskwise.config.options import Overrides, data_config, from_flags, overrides, require_one_budget
@@ -13,7 +14,6 @@ from taskwise.domains.methods import METHODS
 from taskwise.domains.reading import read_domains
 from taskwise.errors import TaskwiseError, choose, unknown
 from taskwise.fitting.domains import DomainTrainer
-from taskwise.models.trained import Loading
 from taskwise.training import Ranks
 from taskwise.training.workspace import Workspace, workspace
 

@@ -18,12 +18,13 @@ from taskwise.config import Config, EncoderConfig, Part
 from taskwise.data.arrays.format import ArrayFormat
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.tables.frames import is_frame, plain_frame
-from taskwise.data.targets import Targets
 from taskwise.errors import TaskwiseError
 from taskwise.inference.model import Model
 from taskwise.inference.support import Support
+from taskwise.likelihoods import NewClasses, Number
 from taskwise.models.assembly import assemble
 from taskwise.models.trained import Trained
+from taskwise.scenarios import RandomRows
 
 _TINY = 1e-300  # the least probability, so that logarithms and ratios stay finite
 
@@ -219,6 +220,6 @@ def _as_spelled(classes: np.ndarray, y: Any) -> tuple[np.ndarray, np.ndarray]:
 def _untrained(features: int, numbers: np.ndarray | None) -> Trained:
     learner = Part.model_validate({"name": "ridge", "intercept": True})
     config = Config(encoder=EncoderConfig(name="identity"), learner=learner)
-    targets = Targets(classes=[]) if numbers is None else Targets.of_numbers(numbers.astype(float))
+    targets = NewClasses() if numbers is None else Number.fit(numbers, None, numbers, config.data)
     preprocessing = Preprocessing(inputs=ArrayFormat(shape=(features,)), targets=targets)
-    return Trained(config, preprocessing, assemble(config, (features,), targets.outputs))
+    return Trained(config, preprocessing, RandomRows(), assemble(config, (features,), targets.outputs))

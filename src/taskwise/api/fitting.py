@@ -7,6 +7,7 @@ from typing import Any
 from torch import nn
 
 from taskwise.api.run import Origin, Run
+from taskwise.candidates.restoring import Loading
 from taskwise.compute.console import note
 from taskwise.compute.devices import pick_device
 from taskwise.config import Config, Settings, from_file, merge
@@ -17,12 +18,12 @@ from taskwise.data.splits import usable
 from taskwise.defaults.candidates import candidates, defaults_for
 from taskwise.encoders.own_module import input_settings
 from taskwise.errors import TaskwiseError, warn
-from taskwise.fitting.calibrating import calibrate
+from taskwise.fitting.calibrating import calibrated, held_out_errors
 from taskwise.fitting.choosing import choose, train_chosen
 from taskwise.fitting.preparing import prepare
+from taskwise.fitting.record import EpisodicRecord
 from taskwise.fitting.training import Trainer
 from taskwise.models.assembly import OWN_MODULE
-from taskwise.models.trained import Loading
 from taskwise.training import Outcome, Ranks
 from taskwise.training.timing import Budget
 from taskwise.training.workspace import Workspace, workspace
@@ -142,7 +143,7 @@ def fit(
         if network is not None and isinstance(examples, Collection):
             given = input_settings(network, examples.inputs) | given
         configs = _resumable_candidates(examples, given, recipe, space)
-        if steps_of := space.recalled("steps"):  # a checkpoint of format 1 has turned its minutes into steps
+        if steps_of := space.fixed_steps():
             configs, budget = {name: c.with_steps(steps_of[name]) for name, c in configs.items()}, None
         shared = next(iter(configs.values()))
         note(shared.summary(timed=budget is not None))
@@ -151,7 +152,9 @@ def fit(
         preparation = prepare(examples, shared)
         choice = choose(trainer, configs, preparation)
         training = train_chosen(trainer, choice, preparation)
-        record = calibrate(training, choice, preparation, budget)
+        folds, errors = choice.cross_validation.folds, choice.cross_validation.errors
+        errors = errors or [held_out_errors(training.trained, preparation.final, budget)]
+        record = EpisodicRecord(calibrated(training.trained, errors), training.outcome, choice.losses, folds)
         _conclude(record.outcome)
         run = Run(
             record, origin, {key: value for key, value in request.items() if value is not None}, examples

@@ -9,6 +9,7 @@ from torch import nn
 
 from taskwise.api.pretrained import Pretrained
 from taskwise.api.run import Run
+from taskwise.candidates.restoring import Loading
 from taskwise.compute.devices import pick_device
 from taskwise.config.options import Overrides
 from taskwise.encoders.pretrained import is_pretrained
@@ -16,7 +17,6 @@ from taskwise.errors import TaskwiseError
 from taskwise.evaluation import Evaluation
 from taskwise.inference.explaining.base import Explanation
 from taskwise.inference.model import Model
-from taskwise.models.trained import Loading
 
 
 def load(
@@ -155,7 +155,7 @@ def as_run(
         raise TaskwiseError(
             "This is a model, which is adapted already. Give the run that it was adapted from."
         )
-    return opened.told(set) if isinstance(opened, Pretrained) else opened
+    return opened.with_read_options(set) if isinstance(opened, Pretrained) else opened
 
 
 def as_model(path: str | Path, device: str = "auto", allow_import: bool = False) -> Model:

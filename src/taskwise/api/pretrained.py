@@ -17,17 +17,18 @@ from taskwise.data.formats import FORMATS
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.reading import is_family
 from taskwise.data.tables.frames import is_frame, plain_frame
-from taskwise.data.targets import Targets
 from taskwise.defaults.candidates import configured, defaults_for
 from taskwise.defaults.classes import bare_settings
 from taskwise.diagnosis.scoring import evaluate_on
 from taskwise.errors import TaskwiseError
 from taskwise.evaluation import Evaluation
-from taskwise.evaluation.exams import Request
+from taskwise.evaluation.scoring import Request
 from taskwise.inference.model import Model
 from taskwise.inference.support import Support
+from taskwise.likelihoods import NewClasses
 from taskwise.models.assembly import assemble
 from taskwise.models.trained import Trained
+from taskwise.scenarios import Classes
 
 
 class Pretrained:
@@ -43,7 +44,7 @@ class Pretrained:
         self.name, self._device, self._given = name, pick_device(device), overrides(set)
         self._built: Trained | None = None
 
-    def told(self, set: Overrides) -> "Pretrained":
+    def with_read_options(self, set: Overrides) -> "Pretrained":
         """The same encoder, with these further settings."""
         return Pretrained(self.name, str(self._device), self._given | overrides(set))
 
@@ -63,7 +64,7 @@ class Pretrained:
                 f"{self.name} was not fitted here. Give it images or texts as DATA, without --diagnose."
             )
         trained, examples = self._built_for(data, from_flags(text=text, target=target))
-        return evaluate_on(trained, examples, None, Request.of(trained.config, shape, episodes, seed))
+        return evaluate_on([trained], examples, None, Request.of(trained.config, shape, episodes, seed))
 
     def adapt(
         self,
@@ -88,11 +89,9 @@ class Pretrained:
         bare = bare_settings(self.name, given)
         config = configured(bare, defaults_for(data, bare | given).inputs(), given)
         if self._built is None or self._built.config != config:
-            preprocessing = Preprocessing(
-                inputs=data.format.fit(data, config.data), targets=Targets(classes=[])
-            )
+            preprocessing = Preprocessing(inputs=data.format.fit(data, config.data), targets=NewClasses())
             meta = assemble(config, preprocessing.inputs.shape, None).to(self._device).eval()
-            self._built = Trained(config, preprocessing, meta)
+            self._built = Trained(config, preprocessing, Classes(), meta)
         return self._built
 
     def trained_for_queries(self, given: Any, text: str | Iterable[str]) -> Trained:

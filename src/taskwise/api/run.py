@@ -7,25 +7,26 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
+from taskwise.candidates.restoring import Loading
 from taskwise.config import Config, DataConfig, Settings
 from taskwise.config.options import Overrides, listed
 from taskwise.data.collection import Collection
 from taskwise.data.reading import Data, is_family, read_data
 from taskwise.data.splits import usable
-from taskwise.data.targets import Targets
 from taskwise.data.task_keys import ONE_TASK
 from taskwise.diagnosis.replay import USUAL_TRIALS, replay_held_out, replay_new, require_trials
 from taskwise.diagnosis.scoring import evaluate_on
 from taskwise.domains.record import DomainRecord
 from taskwise.errors import TaskwiseError, quietly, warn
 from taskwise.evaluation import Evaluation
-from taskwise.evaluation.exams import Request, held_out
+from taskwise.evaluation.scoring import Request, held_out
 from taskwise.fitting.record import EpisodicRecord
 from taskwise.inference.adapted import Adapted
 from taskwise.inference.model import Model
 from taskwise.inference.support import Support
-from taskwise.models.metalearner import MetaLearner
-from taskwise.models.trained import Loading
+from taskwise.likelihoods import NewClasses
+from taskwise.models.method import Method
+from taskwise.models.trained import Trained
 from taskwise.storage import atomic_folder, read_folder, write_folder
 from taskwise.storage.folders import prefixed
 
@@ -65,9 +66,9 @@ class Run:
         return self._record.trained.config
 
     @property
-    def metalearner(self) -> MetaLearner:
-        """The trained PyTorch module."""
-        return self._record.trained.meta
+    def metalearner(self) -> Method:
+        """The trained PyTorch module: a `MetaLearner`, or a blend that has one for each of its `members`."""
+        return self._record.trained.method
 
     @property
     def history(self) -> pd.DataFrame:
@@ -94,7 +95,8 @@ class Run:
     ) -> Evaluation:
         """Score the run on tasks that it never saw, beside baselines on the same episodes.
 
-        The episodes' shape defaults to the one that `fit` validated on.
+        The episodes' shape defaults to the one that `fit` validated on. A forecast is scored with each
+        task's whole history, unless `shots` is given.
 
         Args:
             data: New tasks, in any form that `fit` takes. By default, those that `fit` held out.
@@ -117,7 +119,7 @@ class Run:
         on_episodes = diagnose or any(given is not None for given in (shots, queries, episodes, label_noise))
         if trials is not None and on_episodes:
             raise TaskwiseError("--trials replays a search, which has no episodes. Give it by itself.")
-        if trials is not None or (self.config.data.goal and not on_episodes):
+        if trials is not None or not (on_episodes or record.trained.scenario.on_episodes):
             return self._replay(data, USUAL_TRIALS if trials is None else trials, set)
         if isinstance(record, DomainRecord) and data is not None and diagnose:
             raise TaskwiseError(
@@ -127,9 +129,11 @@ class Run:
             return record.evaluation()
         shape = {"ways": ways, "shots": shots, "queries": queries, "label_noise": label_noise}
         request = Request.of(self.config, shape | {"within_group": within_group}, episodes, seed)
-        new = self._new(data, record.trained.with_columns(listed(text), target).told(set).reading())
+        new = self._new(
+            data, record.trained.with_columns(listed(text), target).with_read_options(set).reading()
+        )
         if new is not None:
-            result = evaluate_on(record.trained, new, self._data_for_baselines(new), request)
+            result = evaluate_on(self._models(), new, self._data_for_baselines(new), request)
         elif isinstance(record, EpisodicRecord):
             result = held_out(record.tested, self._training_data(), request)
         else:
@@ -157,7 +161,7 @@ class Run:
                 "A run of domains has no tasks or columns to explain. Use taskwise report RUN, or adapt it "
                 "and explain the model."
             )
-        if self._new(data, self._record.trained.told(set).reading()) is not None:
+        if self._new(data, self._record.trained.with_read_options(set).reading()) is not None:
             raise TaskwiseError(
                 "A run is explained on the data that it was fitted on, and this differs. Pass that data or, "
                 "to explain the predictions of these rows, a model that adapt made."
@@ -185,7 +189,11 @@ class Run:
             set: How the data is spelled, where it leaves that open, as in `{"data.decimal": ","}`.
         """
         trained = self._record.trained.with_columns(listed(text), target)
-        examples = Support.empty(trained) if support is None else Support.read(trained.told(set), support)
+        examples = (
+            Support.empty(trained)
+            if support is None
+            else Support.read(trained.with_read_options(set), support)
+        )
         return Model.of(trained, examples.with_unlabelled(trained, unlabelled))
 
     def as_model(self) -> Model:
@@ -193,8 +201,8 @@ class Run:
         record = self._record
         if not isinstance(record, DomainRecord) or (head := record.findings.head) is None:
             return self.adapt()
-        trained = record.trained.with_targets(Targets(classes=head.classes))
-        tensors = {name: tensor.to(trained.meta.device) for name, tensor in record.head.items()}
+        trained = record.trained.with_likelihood(NewClasses(classes=head.classes))
+        tensors = {name: tensor.to(trained.method.device) for name, tensor in record.head.items()}
         return Model(replace(trained, calibration=head.calibration), Adapted([ONE_TASK], tensors))
 
     def require_finite(self) -> None:
@@ -211,15 +219,19 @@ class Run:
         """Write the run's files into an existing `folder`."""
         record = self._record
         common = {"data": asdict(self._origin), "request": self._request, "outcome": asdict(record.outcome)}
-        tensors = prefixed("meta", record.trained.meta.state_dict()) | record.tensors()
+        tensors = prefixed("meta", record.trained.method.state_dict()) | record.tensors()
         write_folder(folder, "run", record.trained.manifest() | common | record.manifest(), tensors)
 
     @classmethod
     def load(cls, folder: Path, loading: Loading) -> Self:
         """Open a run's `folder`, rebuilding it as `loading` says. Users call `taskwise.load`."""
         manifest, tensors = read_folder(folder, "run")
-        kind = DomainRecord if manifest.get("domains") else EpisodicRecord
-        return cls(kind.restored(manifest, tensors, loading), Origin(**manifest["data"]), manifest["request"])
+        record: EpisodicRecord | DomainRecord
+        if manifest.get("domains"):
+            record = DomainRecord.restored(manifest, tensors, loading.restore(manifest, tensors, "meta"))
+        else:
+            record = EpisodicRecord.restored(manifest, tensors, loading)
+        return cls(record, Origin(**manifest["data"]), manifest["request"])
 
     def __repr__(self) -> str:
         config = self.config
@@ -227,10 +239,15 @@ class Run:
             f"Run({config.encoder.name}, {config.policy.name}, {config.learner.name}, on {self._origin.path})"
         )
 
+    def _models(self) -> list[Trained]:
+        """Return the run's own model, and then its folds', of which the last has the latest origin."""
+        record = self._record
+        return [record.trained, *reversed(record.folds if isinstance(record, EpisodicRecord) else [])]
+
     def _replay(self, data: Any, trials: int, set: Overrides) -> Evaluation:
         record = self._record
         require_trials(record.trained, trials)
-        if (new := self._new(data, record.trained.told(set).reading())) is not None:
+        if (new := self._new(data, record.trained.with_read_options(set).reading())) is not None:
             return replay_new(record.trained, new, trials)
         assert isinstance(record, EpisodicRecord)
         return replay_held_out(record.tested, self._training_data(), trials)

@@ -13,8 +13,8 @@ from taskwise.api.run import Run
 from taskwise.config.options import Overrides, listed, overrides
 from taskwise.errors import TaskwiseError
 from taskwise.inference.model import Model
-from taskwise.inference.suggesting.candidates import Candidates, require_candidates
 from taskwise.inference.suggesting.choosing import Order, chosen
+from taskwise.inference.suggesting.options import Options, require_candidates
 from taskwise.models.trained import Trained
 
 
@@ -63,7 +63,7 @@ def suggestions(
     opened = load(model, device=device, allow_import=allow_import) if isinstance(model, str | Path) else model
     if isinstance(opened, Pretrained):
         require_candidates(given)
-        encoder = opened.told(set) if overrides(set) else opened
+        encoder = opened.with_read_options(set) if overrides(set) else opened
         return _before_any_label(encoder.trained_for_queries(given, text), given, count, goal)
     if not isinstance(opened, Model | Run):
         raise TaskwiseError(
@@ -73,13 +73,13 @@ def suggestions(
     trained = opened._trained if isinstance(opened, Model) else opened._record.trained
     if listed(text) not in ([], trained.config.data.text):
         raise TaskwiseError("A run knows its own columns. Drop --text, which is for an encoder's name.")
-    if isinstance(opened, Run) and trained.targets.outputs is None:
-        return _before_any_label(trained.told(set), given, count, goal)
+    if isinstance(opened, Run) and not trained.likelihood.is_shared:
+        return _before_any_label(trained.with_read_options(set), given, count, goal)
     adapted = opened if isinstance(opened, Model) else opened.adapt()
     return adapted.suggest_table(given, count, goal=goal, set=set)
 
 
 def _before_any_label(trained: Trained, given: Any, count: int, goal: str | None) -> pd.DataFrame:
     """Where each task brings its own classes, there is no model yet, and nothing to predict."""
-    order, candidates = Order.of(trained, goal, count), Candidates.read(trained, given)
+    order, candidates = Order.of(trained, goal, count), Options.read(trained, given)
     return candidates.shown(chosen(trained, candidates, order, known=None), {})

@@ -231,7 +231,12 @@ class AdaptingConfig(Section):
 
 
 class Config(Section):
-    """Every setting of a run, as docs/settings.md lists them."""
+    """Every setting of a run, as docs/settings.md lists them.
+
+    Attributes:
+        candidate: Which of the default candidates these settings are for, if any. `fit` sets it.
+        blend: The members of a blend, by their candidates' names. `fit` sets it.
+    """
 
     seed: NonNegativeInt = 0
     strategy: Literal["sq", "loo", "traditional"] = "sq"
@@ -243,6 +248,7 @@ class Config(Section):
     episodes: EpisodeConfig = EpisodeConfig()
     validation: ValidationConfig = ValidationConfig()
     training: TrainingConfig = TrainingConfig()
+    candidate: str | None = None
     blend: dict[str, Member] = {}
     adapting: AdaptingConfig = AdaptingConfig()
 

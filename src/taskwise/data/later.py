@@ -2,7 +2,7 @@
 
 from taskwise.config import DataConfig
 from taskwise.data.base import Format
-from taskwise.data.targets import Targets
+from taskwise.likelihoods import Likelihood
 
 READING_SETTINGS = ("data.decimal", "data.day_first", "data.keep_wild")
 """The settings that say how one file is to be read, and so may be given anew with each."""
@@ -17,4 +17,4 @@ class LaterConfig(DataConfig):
     """
 
     inputs: Format
-    targets: Targets
+    targets: Likelihood

@@ -26,6 +26,11 @@ class Split:
         """The split of what has no named tasks: a synthetic family, or an encoder that was not trained."""
         return cls([], [], [])
 
+    @classmethod
+    def whole(cls, data: Collection) -> "Split":
+        """The split that trains on all of the data."""
+        return cls(list(data.units), [], [])
+
 
 def usable(data: Collection) -> Collection:
     """Without the tasks or classes that have one example, and so cannot give both support and query."""
@@ -63,12 +68,14 @@ def hold_out(data: Collection, shares: tuple[float, float], seed: int) -> Split:
 
 
 def cross_validation(data: Collection, folds: int, seed: int) -> list[Split]:
-    """Each task is in the test part of exactly one split."""
+    """Return splits that each validate on other tasks, so that every task is held out exactly once."""
+    if data.tasks is None:
+        raise TaskwiseError("data.folds cross-validates over tasks, and this data has classes only. Drop it.")
     names = [bundle[0] for bundle in _bundles(data, list(data.units), seed)]
     if len(names) < FEWEST_TASKS:
         raise too_few(data, len(names))
-    tests = [sorted(names[fold::folds]) for fold in range(min(folds, len(names)))]
-    return [Split(sorted(set(names) - set(test)), [], test) for test in tests]
+    parts = [sorted(names[fold::folds]) for fold in range(min(folds, len(names)))]
+    return [Split(sorted(set(names) - set(part)), part, []) for part in parts]
 
 
 def too_few(data: Collection, count: int) -> TaskwiseError:

@@ -1,9 +1,10 @@
 """The table of defaults, and the configurations that it gives under the user's own settings."""
 
-import numpy as np
+from collections.abc import Callable
 
+from taskwise.candidates import CANDIDATES, Decisions
 from taskwise.config import Config, Settings, merge, validated
-from taskwise.data.calendar import FEWEST_TIMES
+from taskwise.config.options import data_config
 from taskwise.data.collection import Collection
 from taskwise.data.reading import Data
 from taskwise.defaults.base import Defaults
@@ -13,10 +14,15 @@ from taskwise.defaults.rows import RowDefaults
 from taskwise.defaults.text import TextDefaults
 from taskwise.defaults.trials import for_trials
 from taskwise.domains.config import DomainConfig
-from taskwise.errors import TaskwiseError, warn
+from taskwise.errors import TaskwiseError
+from taskwise.scenarios import Scenario, Search, scenario_for
+from taskwise.scenarios.calendar import calendar_settings
 
 DEFAULTS: dict[str, type[Defaults]] = {"images": ImageDefaults, "text": TextDefaults}
 """The kinds of input that have defaults of their own. All others get `RowDefaults`."""
+
+_BY_SCENARIO: dict[type[Scenario], Callable[[Decisions], Settings]] = {Search: for_trials}
+"""The scenarios that have a method of their own, whatever the kind of input."""
 
 PARTS: Settings = {"encoder.name": "mlp", "learner.name": "ridge", "policy.name": "constant"}
 _FAMILY: Settings = {
@@ -36,46 +42,46 @@ _DEAR = {"crossgrad": 0.5}  # a step of these costs several of AGG's, so they ge
 
 
 def defaults_for(data: Collection, given: Settings) -> Defaults:
-    """The defaults for this kind of input."""
+    """Return the defaults for this kind of input."""
     return DEFAULTS.get(data.kind, RowDefaults)(data, given)
 
 
 def candidates(data: Data, given: Settings, recipe: str | None = None) -> dict[str, Config]:
-    """The configurations that `fit` chooses among, by name. A recipe takes the place of the defaults."""
-    given = _calendar(data, given) | given if isinstance(data, Collection) else given
+    """Return the configurations that `fit` chooses among, by name. A recipe replaces the defaults."""
+    given = calendar_settings(data, data_config(given)) | given if isinstance(data, Collection) else given
+    scenario = scenario_for(data, data_config(given))
     defaults = defaults_for(data, given) if isinstance(data, Collection) else None
     inputs = defaults.inputs() if defaults else {}
     if recipe is not None:
         size = given.get("data.image_size", inputs.get("data.image_size"))
-        return {
-            "only": configured(recipe_settings(recipe, size, given.get("episodes.ways", 5)), inputs, given)
-        }
-    if given.get("data.goal"):
-        return {"only": configured(inputs, for_trials(data, given), given)}
-    methods = defaults.methods() if defaults else {"only": _FAMILY}
-    return {name: configured(inputs, method, given) for name, method in methods.items()}
+        paper = recipe_settings(recipe, size, given.get("episodes.ways", 5))
+        return {"only": configured(scenario.settings, paper, inputs, given)}
+    if defaults is None:
+        return {"only": configured(_FAMILY, given)}
+    own = _BY_SCENARIO.get(scenario)
+    methods = {"only": own(Decisions.of(defaults.data, given))} if own else defaults.methods()
+    return {
+        name: configured(scenario.settings, inputs, method, _meant_for(name, methods, given))
+        for name, method in methods.items()
+    }
 
 
-def _calendar(data: Collection, given: Settings) -> Settings:
-    """Dates are a shared calendar unless the user says otherwise, or there are too few to test on."""
-    if data.times is None or not data.dated or "data.forecast" in given:
-        return {}
-    if len(np.unique(data.times)) >= FEWEST_TIMES:
-        return {"data.forecast": True}
-    warn(
-        f"The order column holds fewer than {FEWEST_TIMES} distinct dates, which is too little history to "
-        "test a forecast on. The score is for dates that training saw in other tasks."
-    )
-    return {}
+def _meant_for(name: str, methods: dict[str, Settings], given: Settings) -> Settings:
+    """Drop the user's settings that only other candidates take. One that none takes stays, to be refused."""
+
+    def takers(key: str) -> list[str]:
+        return [n for n, method in methods.items() if n in CANDIDATES and CANDIDATES[n].takes(key, method)]
+
+    return {key: value for key, value in given.items() if name in (takers(key) or [name])}
 
 
 def configured(*layers: Settings) -> Config:
-    """The configuration that these layers of settings make. Later ones win."""
+    """Return the configuration that these layers of settings make. Later ones win."""
     return validated(Config, merge(PARTS, *layers))
 
 
 def domain_config(sources: Collection, given: Settings) -> DomainConfig:
-    """The configuration for domain training, which is measured on the source domains only."""
+    """Return the configuration for domain training, which is measured on the source domains only."""
     settings = _DOMAINS | defaults_for(sources, given).domains()
     share = _DEAR.get(given.get("method.name", ""), 1)
     settings["training.steps"] = round(settings["training.steps"] * share)

@@ -3,6 +3,8 @@
 from functools import cached_property
 from typing import final
 
+from taskwise.candidates import Decisions
+from taskwise.candidates.recipe import task_settings
 from taskwise.compute.console import note
 from taskwise.config import Settings
 from taskwise.data.images.survey import Survey, survey
@@ -11,7 +13,6 @@ from taskwise.defaults.base import Defaults
 from taskwise.defaults.classes import for_classes
 from taskwise.defaults.domains import FROM_SCRATCH, for_pretrained
 from taskwise.defaults.pretrained import sparing_pretrained
-from taskwise.defaults.tasks import for_tasks
 from taskwise.encoders.catalogue import pretrained_settings
 from taskwise.encoders.pretrained import is_pretrained
 from taskwise.errors import TaskwiseError
@@ -57,7 +58,11 @@ class ImageDefaults(Defaults):
     def methods(self) -> dict[str, Settings]:
         data, given = self.data, self.given
         if data.tasks is not None:
-            return {"only": for_tasks(data, given, "conv4") | sparing_pretrained(given) | self._precision}
+            return {
+                "only": task_settings(Decisions.of(data, given), given, "conv4")
+                | sparing_pretrained(given)
+                | self._precision
+            }
         return {
             "only": for_classes(given, "conv4", _MUON | _from_scratch(self._seen, given)) | self._precision
         }

@@ -3,12 +3,14 @@
 from functools import cached_property
 from typing import final
 
+from taskwise.candidates import Decisions
+from taskwise.candidates.recipe import task_settings
 from taskwise.config import Settings
 from taskwise.config.options import data_config
 from taskwise.defaults.base import Defaults
 from taskwise.defaults.classes import for_classes
 from taskwise.defaults.domains import FROM_SCRATCH
-from taskwise.defaults.tasks import for_tasks, table_candidates
+from taskwise.defaults.tasks import table_methods
 from taskwise.errors import quietly
 
 
@@ -27,10 +29,11 @@ class RowDefaults(Defaults):
     def methods(self) -> dict[str, Settings]:
         shape, given = self._shape, self.given
         if self.data.tasks is not None:
+            decisions = Decisions.of(self.data, given)
             return (
-                table_candidates(self.data, given)
+                table_methods(decisions)
                 if len(shape) == 1
-                else {"only": for_tasks(self.data, given, "mlp")}
+                else {"only": task_settings(decisions, given, "mlp")}
             )
         if len(shape) == 3 and min(shape[1:]) >= 16:
             return {"only": for_classes(given, "conv4", {"training.batch": 1, "training.rate": 3e-3})}

@@ -1,11 +1,11 @@
 """Defaults for a table of past trials, from which each new task's best row is to be found."""
 
+from taskwise.candidates import Decisions
+from taskwise.candidates.recipe import task_settings
 from taskwise.config import Settings
-from taskwise.data.collection import Collection
-from taskwise.data.reading import Data
-from taskwise.data.trials import typical_scores
-from taskwise.defaults.tasks import FEW_TASKS, for_tasks
+from taskwise.defaults.tasks import FEW_TASKS
 from taskwise.errors import TaskwiseError
+from taskwise.likelihoods.ranks import typical_scores
 
 _FEWEST_SHOTS = 8  # fewer scores say too little of their task's ranks to train on
 _COPULA: Settings = {
@@ -23,21 +23,20 @@ _COPULA: Settings = {
 }
 
 
-def for_trials(data: Data, given: Settings) -> Settings:
-    """The copula learner on the history encoder. Naming another of either gives a table's usual parts."""
-    if not isinstance(data, Collection):
-        raise TaskwiseError(f"A goal needs a table of trials, and {data.name} is synthetic. Drop --goal.")
+def for_trials(decisions: Decisions) -> Settings:
+    """Return the copula learner on the history encoder or, if another of either is named, a table's parts."""
+    data, given = decisions.data, decisions.given
     if given.get("data.order") or given.get("data.problem") == "classification":
         raise TaskwiseError(
             "A goal is for scores that depend on the settings alone. Drop --goal, or --order and --problem."
         )
-    level, deviation = typical_scores(data)
+    level, deviation = typical_scores(data.labels, data.tasks)
     shared = {
         "data.problem": "regression",
         "data.target_kind": "number",
         "data.folds": 5 if len(data.units) < FEW_TASKS else 0,
     }
     if (given.get("encoder.name", "history"), given.get("learner.name", "copula")) != ("history", "copula"):
-        return for_tasks(data, {"learner.name": "gp"} | given | shared, "wide") | shared
+        return task_settings(decisions, {"learner.name": "gp"} | given | shared, "wide") | shared
     fewest = min(_FEWEST_SHOTS, given.get("episodes.shots", _FEWEST_SHOTS))
     return _COPULA | shared | {"learner.level": level / deviation, "episodes.fewest_shots": fewest}

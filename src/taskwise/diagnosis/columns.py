@@ -1,6 +1,6 @@
 """Which columns matter on held-out tasks, in which direction, and how much that differs between tasks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -12,9 +12,8 @@ from taskwise.config import EpisodeConfig
 from taskwise.data.pool import Pool
 from taskwise.data.variables import Variable
 from taskwise.evaluation import estimate
-from taskwise.evaluation.episodes import stream
-from taskwise.evaluation.exams import Exam
 from taskwise.evaluation.intervals import rooted
+from taskwise.evaluation.splits import EvaluationSplit
 from taskwise.inference.explaining.probe import Probe, losses_of, telling_output
 from taskwise.inference.support import Support
 
@@ -39,20 +38,19 @@ class Questions:
     truths: np.ndarray
 
     @classmethod
-    def of(cls, exam: Exam, shape: EpisodeConfig, count: int) -> Self:
-        """Draw that many episodes of this shape from the exam's test tasks."""
-        trained, pool = exam.trained, exam.test
+    def of(cls, split: EvaluationSplit, shape: EpisodeConfig, count: int) -> Self:
+        """Draw that many episodes of this shape from the split's test tasks."""
+        trained, pool = split.trained, split.test
         assert isinstance(pool, Pool)
-        drawn = stream(pool, shape, 0, "explanation")(np.arange(count))
+        drawn = trained.scenario.episodes(pool, shape, 0, "explanation")(np.arange(count))
         assert drawn.units is not None
         given, asked = drawn.support, drawn.query
-        support = Support.of_rows(
-            trained, pool.rows[given.inputs[given.mask].numpy()], given.targets[given.mask], given.mask
-        )
+        rows = replace(pool.rows[given.inputs[given.mask].numpy()], tasks=given.mask.nonzero()[:, 0].numpy())
+        support = Support.of_rows(trained, rows, count)
         probe, episodes = Probe.of(trained, support), torch.nonzero(asked.mask)[:, 0].numpy()
         tasks = np.take(list(pool.members), drawn.units[episodes, 0].numpy())
-        rows = pool.rows[asked.inputs[asked.mask].numpy()]
-        return cls(probe, rows, episodes, tasks, probe.truths(asked.targets[asked.mask]))
+        inputs = pool.rows.features[asked.inputs[asked.mask].numpy()]
+        return cls(probe, inputs, episodes, tasks, probe.truths(asked.targets[asked.mask]))
 
     def values(self, rows: np.ndarray) -> np.ndarray:
         """The model's answers, were these the queries."""
@@ -130,7 +128,7 @@ def _summary(
     prior: np.ndarray,
 ) -> dict[str, float | str]:
     trained, tasks = pairs[0][0].probe.trained, np.concatenate([fold.tasks for fold, _ in pairs])
-    classes = trained.targets.classes
+    classes = trained.likelihood.classes
     subject = f"the chance of {classes[output]}" if classes else trained.config.data.target or "the target"
     return {
         "direction": f"{direction} {subject}",

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+import torch
 
 from taskwise.data.pool import Pool
 from taskwise.diagnosis.columns import Questions, column_table
 from taskwise.diagnosis.inspection import Inspection
-from taskwise.evaluation.exams import Exam
+from taskwise.evaluation.splits import EvaluationSplit
 from taskwise.inference.explaining.base import Explanation, printed
 
 _EPISODES, _MOST_SHOTS = 200, 20
@@ -84,27 +85,29 @@ def explain_run(inspection: Inspection) -> RunExplanation:
             gains >= min(_ENOUGH * gains.max(), gains.max() - shots["ci95"].fillna(0).iloc[-1] / 2)
         ].iloc[0]
     )
-    exams = inspection.exams
-    if not isinstance(exams[0].test, Pool) or exams[0].test.targets is None:
+    splits = inspection.splits
+    if not isinstance(splits[0].test, Pool) or splits[0].test.rows.targets is None:
         return RunExplanation(shots, needed)
     columns = pd.DataFrame()
-    if exams[0].trained.format.variables():
-        sizes = [len(rows) for rows in exams[0].test.members.values()]
+    if splits[0].trained.format.variables():
+        sizes = [len(rows) for rows in splits[0].test.members.values()]
         shape = inspection.shape(shots=int(np.clip(np.median(sizes) // 2, 1, _MOST_SHOTS)))
-        columns = column_table([Questions.of(exam, shape, _EPISODES // len(exams) + 1) for exam in exams])
-    is_ranked = inspection.record.trained.targets.goal is not None
-    return RunExplanation(shots, needed, None if is_ranked else _between_tasks(exams), columns)
+        columns = column_table([Questions.of(split, shape, _EPISODES // len(splits) + 1) for split in splits])
+    is_comparable = inspection.record.trained.likelihood.is_comparable
+    return RunExplanation(shots, needed, _between_tasks(splits) if is_comparable else None, columns)
 
 
-def _between_tasks(exams: list[Exam]) -> float | None:
+def _between_tasks(splits: list[EvaluationSplit]) -> float | None:
     """The intraclass correlation of a one-way analysis of variance. Classes count as one-hot vectors."""
     groups = []
-    for exam in exams:
-        pool, targets = exam.test, exam.trained.targets
-        assert isinstance(pool, Pool) and pool.targets is not None
-        for codes in (pool.targets[rows] for rows in pool.members.values()):
+    for split in splits:
+        pool, targets = split.test, split.trained.likelihood
+        assert isinstance(pool, Pool) and pool.rows.targets is not None
+        for codes in (pool.rows.targets[rows] for rows in pool.members.values()):
             groups.append(
-                np.eye(pool.classes)[codes] if pool.classes else codes[:, None] * targets.scale + targets.mean
+                np.eye(pool.classes)[codes]
+                if pool.classes
+                else targets.decode(torch.from_numpy(codes)).numpy()[:, None]
             )
     sizes, means = np.array([len(group) for group in groups]), np.array([group.mean(0) for group in groups])
     if len(groups) < 2 or sizes.sum() == len(groups):

@@ -12,13 +12,16 @@ from taskwise.data.pool import AnyPool, Pool
 from taskwise.data.reading import Data
 from taskwise.episodes import Source
 from taskwise.evaluation import Estimate, Evaluation, estimate
-from taskwise.evaluation.episodes import Scorer, stream
-from taskwise.evaluation.exams import Exam, Request, held_out_exams, new_exam
+from taskwise.evaluation.episodes import Scorer
 from taskwise.evaluation.result import shown
-from taskwise.fitting.blends import leading
+from taskwise.evaluation.scoring import Request
+from taskwise.evaluation.splits import EvaluationSplit, held_out_splits, new_split
+from taskwise.fitting.blending import leading
 from taskwise.fitting.record import EpisodicRecord
 from taskwise.models.assembly import OWN_MODULE, assemble
-from taskwise.models.metalearner import MetaLearner, Strategy
+from taskwise.models.metalearner import MetaLearner
+from taskwise.models.method import Strategy
+from taskwise.scenarios import Scenario
 from taskwise.theory import chen, measures, shu
 from taskwise.theory.held_out import held_out_bound, held_out_class_bound
 from taskwise.training import Plan, train
@@ -41,19 +44,19 @@ def diagnosed(
     they are those of its leading member.
     `retrain` None measures outer stability only where that is quick.
     """
-    exams = held_out_exams(record.tested, data)
+    splits = held_out_splits(record.tested, data)
     if new is not None:
-        exams = [replace(exams[0], test=new_exam(exams[0].trained, new, None).test)]
+        splits = [replace(new_split([splits[0].trained], new, None), train=splits[0].train)]
     probe = _Probe(
-        replace(exams[0], trained=leading(exams[0].trained)),
-        min(request.episodes, 300 if exams[0].trained.meta.learner.shares_encoder else 50),
+        replace(splits[0], trained=leading(splits[0].trained)),
+        record.tested[0].scenario,
+        min(request.episodes, 300 if splits[0].trained.method.shares_encoder else 50),
     )
     figures: dict[str, Any] = probe.gap() | {"clip": probe.bound * probe.square}
-    figures |= _held_out(exams, request, figures["clip"]) | probe.ingredients()
+    figures |= _held_out(splits, request, figures["clip"]) | probe.ingredients()
     inner = probe.inner_changes() * probe.square
     figures["inner_stability"] = float(inner.max())
-    can_retrain = record.trained.config.encoder.name != OWN_MODULE
-    if can_retrain and (record.outcome.seconds < _RETRAINING_SECONDS if retrain is None else retrain):
+    if probe.can_rebuild and (record.outcome.seconds < _RETRAINING_SECONDS if retrain is None else retrain):
         figures["outer_stability"] = outer = float(probe.outer_changes().max()) * probe.square
         share = {"sq": 0, "loo": 1, "traditional": 2}[probe.config.strategy] * figures["inner_stability"]
         figures["chen_bound"] = chen.support_query_gap(outer, probe.tasks, figures["clip"]) + share
@@ -61,37 +64,41 @@ def diagnosed(
 
 
 class _Probe:
-    """One model, on training and test episodes of the shape that it was trained on."""
+    """One model, on training and test episodes of the shape that it was trained on in `scenario`."""
 
-    def __init__(self, exam: Exam, count: int) -> None:
-        assert exam.train is not None
-        self.trained, self.config, self._count = exam.trained, exam.trained.config, count
-        self._pools, self.square = (exam.train, thin(exam.test)), exam.trained.targets.scale**2
-        self._train, self._test = (
-            Scorer.of_run(exam.trained, pool) for pool in (thin(exam.train), self._pools[1])
+    def __init__(self, split: EvaluationSplit, scenario: Scenario, count: int) -> None:
+        assert split.train is not None
+        self.trained, self.config, self._count = split.trained, split.trained.config, count
+        self._pools, self.square = (split.train, thin(split.test)), split.trained.likelihood.scale**2
+        self._scenario = scenario
+        self.can_rebuild = (
+            isinstance(self.trained.method, MetaLearner) and self.config.encoder.name != OWN_MODULE
         )
+        self._test = Scorer.of_run(split.trained, self._pools[1])
         shape, frozen = self.config.episodes, self.config.training.tasks
-        if isinstance(exam.test, Pool) and exam.test.targets is None:
+        if isinstance(split.test, Pool) and split.test.rows.targets is None:
             shape = shape.model_copy(
-                update={"ways": min(shape.ways, len(exam.test.members)), "fewest_ways": None}
+                update={"ways": min(shape.ways, len(split.test.members)), "fewest_ways": None}
             )
-        if frozen:  # the very episodes that were replayed
-            self._train = Scorer.of_run(exam.trained, exam.train)
+        # Frozen episodes are scored as they were replayed, which takes every row.
+        self._train = Scorer.of_run(
+            replace(split.trained, scenario=scenario), split.train if frozen else thin(split.train)
+        )
         self._shape = shape.model_copy(update={"queries": shape.queries or 5})
-        self._seen = stream(
+        self._seen = scenario.training_episodes(
             self._train.pool,
             self.config.episodes if frozen else self._shape,
             self.config.seed,
             "train",
             frozen,
         )
-        self._unseen = stream(self._test.pool, self._shape, self.config.seed, "gap")
+        self._unseen = self._test.episodes(self._shape, self.config.seed, "gap")
         self._sample = self._train.features(
             next(self._train.batches(self._seen, min(count, frozen or count)))
         )
         support = self._sample.support
         drawn = self.config.training.steps * self.config.training.batch
-        self.tasks = max(2, frozen or (len(exam.train.members) if isinstance(exam.train, Pool) else drawn))
+        self.tasks = max(2, frozen or (len(split.train.members) if isinstance(split.train, Pool) else drawn))
         numbers = support.classes is None
         self.bound = (
             4 * float(support.targets[support.mask].square().mean())
@@ -118,8 +125,8 @@ class _Probe:
 
     @torch.no_grad()
     def ingredients(self) -> dict[str, Any]:
-        meta, support, pool = self.trained.meta, self._sample.support, self._pools[0]
-        layers = measures.layer_sizes(meta, self._initial()) if self.config.encoder.name != OWN_MODULE else {}
+        meta, support, pool = self.trained.method, self._sample.support, self._pools[0]
+        layers = measures.layer_sizes(meta, self._initial()) if self.can_rebuild else {}
         figures: dict[str, Any] = {"distance_from_start": math.hypot(*layers["distances"])} if layers else {}
         if (heads := meta.fit(support).head) is None:
             return figures
@@ -163,18 +170,23 @@ class _Probe:
         by_episode = bool(config.training.tasks) or not isinstance(pool, Pool)
         fewer = pool.only(list(pool.members)[:-1]) if isinstance(pool, Pool) and not by_episode else pool
         for tasks, without in ((pool, None), (fewer, 0 if by_episode else None)):
-            meta = self._initial().to(self.trained.meta.device)
-            job = episodic_job(meta, config, Pools(tasks), without=without)
+            meta = self._initial().to(self.trained.method.device)
+            job = episodic_job(
+                meta, config, Pools(self._scenario, tasks, None, self.trained.likelihood), without=without
+            )
             train(job, Plan(config.training.steps, 1, "last", label="Retraining"))
             losses.append(
                 measures.episode_losses(
-                    Scorer.of(meta, self._pools[1]), self._unseen, self._count, self.bound
+                    Scorer.of(meta, self._pools[1], self._test.scenario),
+                    self._unseen,
+                    self._count,
+                    self.bound,
                 )
             )
         return np.abs(losses[0] - losses[1])
 
     def _initial(self) -> MetaLearner:
-        return assemble(self.config, self.trained.format.shape, self.trained.meta.problem.outputs)
+        return assemble(self.config, self.trained.format.shape, self.trained.likelihood.outputs)
 
 
 def _units(source: Source, count: int) -> np.ndarray | None:
@@ -191,12 +203,12 @@ def _radius(pool: AnyPool) -> float | None:
     return float(inputs.flatten(1).norm(dim=1).max()) if inputs.is_floating_point() else None
 
 
-def _held_out(exams: list[Exam], request: Request, clip: float) -> dict[str, Any]:
+def _held_out(splits: list[EvaluationSplit], request: Request, clip: float) -> dict[str, Any]:
     """Each fold's model is bounded from its own tasks, at its share of δ, and the bounds are averaged."""
-    classes = exams[0].trained.meta.problem.classification
+    classes = splits[0].trained.method.problem.classification
     figures = [
-        _bound(exam, request.shape, math.ceil(request.episodes / len(exams)), clip, 0.05 / len(exams))
-        for exam in exams
+        _bound(split, request.shape, math.ceil(request.episodes / len(splits)), clip, 0.05 / len(splits))
+        for split in splits
     ]
     bounds, counts = zip(*figures, strict=True)
     return {
@@ -206,13 +218,15 @@ def _held_out(exams: list[Exam], request: Request, clip: float) -> dict[str, Any
     }
 
 
-def _bound(exam: Exam, shape: EpisodeConfig, count: int, clip: float, delta: float) -> tuple[float, int]:
-    scorer = Scorer.of_run(exam.trained, thin(exam.test))
-    square = exam.trained.targets.scale**2
-    source = stream(scorer.pool, shape, 0, "bound")
+def _bound(
+    split: EvaluationSplit, shape: EpisodeConfig, count: int, clip: float, delta: float
+) -> tuple[float, int]:
+    scorer = Scorer.of_run(split.trained, thin(split.test))
+    square = split.trained.likelihood.scale**2
+    source = scorer.episodes(shape, 0, "bound")
     units = _units(source, count)
     distinct = count if units is None else len(np.unique(units[units >= 0]))
-    if exam.trained.meta.problem.classification:
+    if split.trained.method.problem.classification:
         losses, clip = 1 - scorer.means(source, count)["accuracy"][0], 1.0
     else:
         losses = measures.episode_losses(scorer, source, count, clip / square)[0] * square

@@ -12,14 +12,14 @@ from taskwise.compute.console import progress
 from taskwise.compute.randomness import generator
 from taskwise.data.collection import Collection
 from taskwise.data.reading import Data
-from taskwise.data.trials import SIGNS
 from taskwise.errors import TaskwiseError, listing, quietly, warn
 from taskwise.evaluation.regret import PORTFOLIO, Replay, regrets
 from taskwise.evaluation.tally import OURS
-from taskwise.inference.suggesting.search import history_of, opening, search
-from taskwise.inference.suggesting.situation import Situation
 from taskwise.inference.support import Support
+from taskwise.likelihoods.ranks import SIGNS
 from taskwise.models.trained import Trained
+from taskwise.search.situation import Situation
+from taskwise.search.trials import history_of, opening, search
 
 USUAL_TRIALS = 30
 
@@ -47,13 +47,13 @@ def replay_new(trained: Trained, data: Data, trials: int) -> Replay:
 
 def require_trials(trained: Trained, trials: int) -> None:
     """Refuse a replay that cannot be made."""
-    if trained.targets.goal is None:
+    if trained.scenario.on_episodes:
         raise TaskwiseError(
             "--trials replays a search, and this run has no goal. Drop --trials, or fit again with "
             "--goal maximise or --goal minimise."
         )
-    if not 1 <= trials < trained.meta.learner.largest_support:
-        most = trained.meta.learner.largest_support - 1
+    if not 1 <= trials < trained.method.largest_support:
+        most = trained.method.largest_support - 1
         raise TaskwiseError(f"--trials must be from 1 to {most:,}, and not {trials}.")
 
 
@@ -62,15 +62,15 @@ def _replayed(tests: list[tuple[Trained, Support]], trials: int, adjective: str)
     every, searches, flat = {}, {}, []
     with progress("Replaying", sum(len(support.names) for _, support in tests)) as advance:
         for trained, support in tests:
-            goal = trained.targets.goal
+            goal = trained.config.data.goal
             assert goal is not None
             for name, rows in zip(support.names, support.members, strict=False):
                 rows = generator("replay").permutation(rows)  # so that a sorted table breaks no ties
                 scores, features = support.codes[rows], support.features[rows]
-                start = Situation(trained.meta, features, features[:0], scores[:0])
+                start = Situation(trained.method, features, features[:0], scores[:0])
                 if (regret := regrets(SIGNS[goal] * scores.double().numpy())).any():
                     orders = {OURS: _searched(start, scores, goal)}
-                    orders |= {PORTFOLIO: _listed(start, goal)} if history_of(trained.meta) else {}
+                    orders |= {PORTFOLIO: _listed(start, goal)} if history_of(trained.method) else {}
                     every[name] = regret
                     searches[name] = {
                         method: regret[list(islice(order, trials))] for method, order in orders.items()

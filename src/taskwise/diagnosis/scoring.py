@@ -8,11 +8,11 @@ from taskwise.data.collection import Collection
 from taskwise.data.reading import Data
 from taskwise.errors import TaskwiseError
 from taskwise.evaluation import Evaluation
-from taskwise.evaluation.exams import Request, new_exam, scored
 from taskwise.evaluation.intervals import wilson
 from taskwise.evaluation.leaks import warn_of_trained_names
+from taskwise.evaluation.scoring import Request, scored
+from taskwise.evaluation.splits import new_split
 from taskwise.evaluation.strangers import abstention_in
-from taskwise.evaluation.tally import LEVEL
 from taskwise.inference.left_out import left_out_errors
 from taskwise.inference.support import Support
 from taskwise.models.trained import Trained
@@ -20,20 +20,26 @@ from taskwise.models.trained import Trained
 _MOST_CLASSES_AT_ONCE = 50
 
 
-def evaluate_on(trained: Trained, data: Data, trained_on: Collection | None, request: Request) -> Evaluation:
-    """Score on `data`. The pooled baselines are fitted to `trained_on`, if that is at hand."""
+def evaluate_on(
+    models: list[Trained], data: Data, trained_on: Collection | None, request: Request
+) -> Evaluation:
+    """Score on new data. The arguments are those of `new_split`, and what to score."""
+    trained = models[0]
     if isinstance(data, Collection):
         warn_of_trained_names(trained, data)
-    if isinstance(data, Collection) and trained.meta.problem.outputs is None:
+    if isinstance(data, Collection) and not trained.likelihood.is_shared:
         sizes, shape = pd.Series(data.labels).value_counts(), request.shape
         if sizes.median() < shape.shots + min(shape.queries, 5) and len(sizes) <= _MOST_CLASSES_AT_ONCE:
             return _by_leave_one_out(trained, data)
-    return scored([new_exam(trained, data, trained_on)], request, "new")
+    return scored([new_split(models, data, trained_on)], request, "new")
 
 
 def _by_leave_one_out(trained: Trained, data: Collection) -> Evaluation:
     support = Support.of(trained, data)
-    errors, labels = left_out_errors(trained.meta.eval(), support, everything=True), support.targets.labels()
+    errors, labels = (
+        left_out_errors(trained, support, everything=True),
+        support.likelihood.labels(),
+    )
     if len(labels) < 2:
         raise TaskwiseError(f"Scoring needs two classes or more, and there is only {labels[0]}. Add another.")
     if not len(errors):
@@ -53,7 +59,7 @@ def _by_leave_one_out(trained: Trained, data: Collection) -> Evaluation:
         episodes=len(right),
         setting=f"{len(right)} examples of {len(labels)} classes, each left out in turn",
         verdict=f"There are too few examples for episodes. The 95% interval is {low:.0%} to {high:.0%}.",
-        uncertainty=abstention_in(next(support.batches(trained.meta)).examples, trained.calibration, LEVEL),
+        uncertainty=abstention_in(next(support.batches(trained)).examples, trained.calibration),
         by_unit={str(name): float(share) for name, share in by_class.items()},
         confusions=[(true, said, count) for (true, said), count in mistakes.most_common()],
     )

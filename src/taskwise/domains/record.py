@@ -8,13 +8,13 @@ import numpy as np
 from pydantic import BaseModel
 from torch import Tensor
 
-from taskwise.data.targets import Label
 from taskwise.domains.config import DomainConfig
 from taskwise.errors import listing
 from taskwise.evaluation import Evaluation
 from taskwise.evaluation.result import BaselineScore
 from taskwise.evaluation.tally import OURS
-from taskwise.models.trained import Loading, Trained
+from taskwise.likelihoods.base import Label
+from taskwise.models.trained import Trained
 from taskwise.storage.folders import prefixed, under
 from taskwise.training import Outcome
 from taskwise.uncertainty.calibration import Calibration
@@ -95,10 +95,10 @@ class DomainRecord:
         return {"head.right": self.right} | prefixed("head.tasks", self.head)
 
     @classmethod
-    def restored(cls, manifest: Mapping[str, Any], tensors: Mapping[str, Tensor], loading: Loading) -> Self:
+    def restored(cls, manifest: Mapping[str, Any], tensors: Mapping[str, Tensor], trained: Trained) -> Self:
         """Rebuild the record from the manifest and the tensors of a run's folder."""
         return cls(
-            trained=Trained.restored(manifest, under("meta", tensors), loading),
+            trained=trained,
             outcome=Outcome(**manifest["outcome"]),
             findings=DomainFindings.model_validate(manifest["domains"]),
             right=tensors["head.right"],

@@ -18,7 +18,7 @@ from taskwise.domains.training import Setup
 from taskwise.domains.transfer import classify, few_of_each
 from taskwise.errors import TaskwiseError, listing, warn
 from taskwise.evaluation import estimate
-from taskwise.evaluation.plain_logistic import PlainLogistic
+from taskwise.solvers.plain_logistic import PlainLogistic
 from taskwise.theory import measures, shu
 
 _SAMPLE = 400  # the most examples of a domain that the linear probe and the discrepancy use

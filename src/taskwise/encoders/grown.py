@@ -1,11 +1,13 @@
 """Encoders with a part that is fitted to the training rows at once, before any gradient step."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
+
+from taskwise.likelihoods import Likelihood, Number
 
 FOLDS = 3
 
@@ -18,8 +20,9 @@ class TrainingRows:
         inputs: (n, d) standardised columns.
         targets: (n,) numbers, or class positions.
         tasks: (n,) each row's task, as a number from 0.
-        folds: (n,) from 0 to `FOLDS - 1`. Rows of one fold stand to the others as new data will stand to all.
+        folds: (n,) from 0 to `FOLDS - 1`. Each fold is as new to the others as queries will be to all.
         clock: In a forecast, the column that holds the time itself. Nothing may learn its values by heart.
+        likelihood: What kind of value the targets are.
     """
 
     inputs: np.ndarray
@@ -27,10 +30,11 @@ class TrainingRows:
     tasks: np.ndarray
     folds: np.ndarray
     clock: int | None = None
+    likelihood: Likelihood = field(default_factory=Number)
 
 
 class Grown(nn.Module, ABC):
-    """An encoder whose first part is grown and then fixed.
+    """An encoder whose first part is "grown": fitted by its own algorithm, such as boosting, and then fixed.
 
     Attributes:
         rest: The layers after that part, which meta-training moves.

@@ -123,7 +123,7 @@ def hf_model(
     load: bool,
     architecture: str,
     weights: str | None = None,
-    pooling: Literal["model", "first"] = "first",
+    pooling: Literal["model", "first"] = "model",
     bgr: bool = False,
 ) -> nn.Module:
     """DINOv2 comes as the stages embeddings, layer1 onwards, and pool; any other model as one stage.
@@ -134,8 +134,7 @@ def hf_model(
         load: Whether to fetch the pretrained weights. A stored run brings its own.
         architecture: The model's configuration as JSON.
         weights: A local folder that holds the model.
-        pooling: `model` pools as the model does, and is what `fit` asks for. Folders of format 1 were
-            trained on the `first` token.
+        pooling: `model` pools as the model itself does, and `first` takes the first token.
         bgr: Whether the model wants the blue channel first.
     """
     with quiet_transformers() as library, fetching(f"hf:{name}", weights):

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from taskwise.compute.devices import precise
 from taskwise.compute.randomness import generator
-from taskwise.data.trials import normal_ranks
 from taskwise.encoders.grown import Grown, TrainingRows, take_stored_sizes
 from taskwise.episodes.members import group_rows
 from taskwise.errors import TaskwiseError
 from taskwise.learners.copula import PAST_TASKS
+from taskwise.likelihoods.ranks import normal_ranks
 from taskwise.solvers.kernels import matern
 
 _MOST_ROWS = 2000  # each task's process is conditioned on at most this many rows

@@ -81,7 +81,7 @@ class Pooled(Grown):
                 self.rest.seen[rows.clock if self._trend else 0] = 0
         front = rows.inputs @ self.clock.cpu().numpy()
         rows = rows if self._trend else replace(rows, inputs=timeless)
-        model = _MixedModel(rows, timeless, _standard(rows.targets, self.slopes.shape[1]))
+        model = _MixedModel(rows, timeless, _standardised(rows, self.slopes.shape[1]))
         whole = model.fit(np.ones(len(timeless), bool))
         self.slopes.copy_(torch.from_numpy(whole.slopes))
         self.levels.hold(list(model.levels), [values for values, _ in model.levels.values()], whole.levels)
@@ -151,12 +151,11 @@ class _Bend(nn.Module):
         return torch.cat([inputs, self.layers(inputs * self.seen)], 1)
 
 
-def _standard(targets: np.ndarray, outputs: int) -> np.ndarray:
-    """(n, outputs) centred numbers or one-hot classes, whose variances add up to 1."""
+def _standardised(rows: TrainingRows, outputs: int) -> np.ndarray:
+    """Return (n, outputs) centred numbers or one-hot classes, whose variances add up to 1."""
+    targets = rows.likelihood.stabilised(rows.targets)
     if outputs > 1:
         targets = targets[:, None] == np.arange(outputs)
-    elif targets.min() >= 0:  # only a skewed amount is left uncentred, and its largest values would rule
-        targets = np.sqrt(targets)
     centred = targets.reshape(len(targets), -1).astype(np.float64) - targets.mean(0)
     return centred / (np.sqrt(centred.var(0).sum()) or 1)
 

@@ -21,6 +21,7 @@ class Examples:
         mask: (B, N), true where there is an example.
         classes: (B, K), true where the task has that class; None in regression.
         keys: (B,) seeds for whatever a learner draws at random for a task.
+        times: (B, N) each example's time, for a method that reads a history; None if there is no order.
     """
 
     inputs: Tensor
@@ -28,6 +29,7 @@ class Examples:
     mask: Tensor
     classes: Tensor | None
     keys: Tensor
+    times: Tensor | None = None
 
     @classmethod
     def of(cls, inputs: Tensor, targets: Tensor, mask: Tensor | None = None, ways: int | None = None) -> Self:
@@ -64,6 +66,11 @@ class Examples:
             return self.targets[..., None].to(self.inputs.dtype)
         positions = torch.arange(self.outputs, device=self.targets.device)
         return (self.targets[..., None] == positions).to(self.inputs.dtype)
+
+    def class_centres(self) -> Tensor:
+        """Return each class's (B, K, d) mean input, which is NaN for a class without examples."""
+        shares = self.dense_targets() * self.mask[..., None]
+        return shares.mT @ self.inputs.flatten(2) / shares.sum(1)[..., None]
 
     def mean(self, values: Tensor) -> Tensor:
         """(B,) means of (B, N) values over each task's examples; 0 where it has none."""

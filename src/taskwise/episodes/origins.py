@@ -3,31 +3,16 @@
 from collections.abc import Sequence
 
 import numpy as np
-from pydantic import BaseModel
 
 from taskwise.compute.randomness import Keys, distinct, generator
 from taskwise.episodes.batch import Episodes
 from taskwise.episodes.members import Members
 
 
-class Window(BaseModel, frozen=True):
-    """Where a forecast stands on the calendar, in the units of the order column. Dates count in days.
-
-    Attributes:
-        origin: The last time that training saw.
-        horizon: How far past the origin forecasts are tested.
-        step: The usual gap between one time and the next.
-    """
-
-    origin: float
-    horizon: float
-    step: float
-
-
 class OriginSampler:
     """Takes the tasks in turn. The support is a task's last rows up to the origin, and the queries follow.
 
-    A task with too few rows by then gives its first ones, and is asked about what follows those. Either
+    A task with too few rows by then gives its first few, and is asked about what follows those. Either
     way, no query lies at a time that training saw. The episodes' inputs are row numbers.
 
     Args:
@@ -35,7 +20,7 @@ class OriginSampler:
         targets: Every row's number or class position.
         times: Every row's place in time.
         window: The origin, and how far ahead the queries may lie.
-        shots: How many support rows an episode has.
+        shots: The fewest and the most support rows of an episode.
         queries: The most queries that an episode has.
         classes: How many classes the tasks share; None in regression.
     """
@@ -45,16 +30,16 @@ class OriginSampler:
         members: Sequence[np.ndarray],
         targets: np.ndarray,
         times: np.ndarray,
-        window: Window,
-        shots: int,
+        window: tuple[float, float],
+        shots: tuple[int, int],
         queries: int,
         classes: int | None = None,
     ) -> None:
         members = [rows[np.argsort(times[rows], kind="stable")] for rows in members]
-        self._places = np.array([_places(times[rows], window, shots) for rows in members])
+        self._places = np.array([_places(times[rows], *window, shots[0]) for rows in members])
         self._members, self._targets, self._classes = Members(members), targets, classes
         self._turns, self._queries = generator("turns").permutation(len(members)), queries
-        self._shots, self._length = shots, max(1, min(shots, int(self._members.sizes.max())))
+        self._shots, self._length = shots[1], max(1, min(shots[1], int(self._places[:, 0].max())))
 
     def __call__(self, keys: Keys, numbers: np.ndarray) -> Episodes:
         task = self._turns[numbers % len(self._turns)]
@@ -71,9 +56,9 @@ class OriginSampler:
         return Episodes.from_arrays(*sides, keys, classes, task[:, None])
 
 
-def _places(times: np.ndarray, window: Window, shots: int) -> tuple[int, int, int]:
-    """Among one task's sorted times: where its support ends, and where its queries begin and end."""
-    cut = max(np.sum(times <= window.origin), min(shots, np.sum(times < times[-1])))
-    latest = max(window.origin, times[cut - 1]) if cut else window.origin
-    first, last = np.searchsorted(times, [latest, latest + window.horizon], "right")
+def _places(times: np.ndarray, origin: float, horizon: float, shots: int) -> tuple[int, int, int]:
+    """Find, among one task's sorted times, where its support ends and where its queries begin and end."""
+    cut = max(np.sum(times <= origin), min(shots, np.sum(times < times[-1])))
+    latest = max(origin, times[cut - 1]) if cut else origin
+    first, last = np.searchsorted(times, [latest, latest + horizon], "right")
     return int(cut), int(first), int(max(last, first + 1))

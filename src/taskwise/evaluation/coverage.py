@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from taskwise.evaluation.intervals import estimate
+from taskwise.likelihoods.distribution import LEVEL
 
-LEVEL = 0.9
 _TOLERATED = 0.03  # a smaller shortfall is not worth a sentence, however sure it is
 _MOST_GROUPS = 3
 _LABELS = ("class",)  # the groupings that are names, and not amounts to be cut into thirds

@@ -1,111 +1,122 @@
-"""Running a metalearner on many episodes, a batch at a time."""
+"""Running a method on many episodes, a batch at a time."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from taskwise.config import EpisodeConfig
 from taskwise.data.pool import AnyPool, Pool
 from taskwise.episodes import Episodes, Examples, Source, Stream
 from taskwise.evaluation.features import embedded
 from taskwise.learners import Prediction
-from taskwise.learners.base import losses
-from taskwise.models.metalearner import MetaLearner, Strategy
+from taskwise.likelihoods.distribution import Distribution
+from taskwise.likelihoods.losses import scores
+from taskwise.models.method import BATCH_NUMBERS, Method, Strategy
 from taskwise.models.trained import Trained
-
-_NUMBERS = 2_000_000  # input numbers in a batch of episodes
-
-
-def stream(pool: AnyPool, shape: EpisodeConfig, seed: int, purpose: str, tasks: int | None = None) -> Stream:
-    """The episodes of this shape, seed and purpose. With `tasks`, that many are replayed."""
-    return Stream(pool.sampler(shape), seed, purpose, tasks, shape.label_noise)
-
-
-def scores(outputs: Tensor, asked: Examples) -> dict[str, Tensor]:
-    """(B, N) values: `loss` is the squared error or the cross-entropy; classes also have `accuracy`."""
-    values = {"loss": losses(outputs, asked)}
-    if asked.classes is not None:
-        values["loss"] = values["loss"].clamp_max(30)  # a class that was ruled out counts as very unlikely
-        values["accuracy"] = (outputs.argmax(2) == asked.targets).to(outputs.dtype)
-    return values
+from taskwise.scenarios import Scenario
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """A metalearner on a pool that it has encoded once. It keeps no graph."""
+    """A method, a pool that it has encoded once, and the scenario that draws episodes. It keeps no graph."""
 
-    meta: MetaLearner
+    method: Method
     pool: AnyPool
+    scenario: Scenario
 
     @classmethod
-    def of(cls, meta: MetaLearner, pool: AnyPool, mixed: bool = False) -> Self:
-        """Encode the pool with the metalearner's encoder. `mixed` is as `training.mixed_precision`."""
-        meta.eval()
-        if not isinstance(pool, Pool):
-            return cls(meta, pool)
-        return cls(meta.with_encoder(nn.Identity()), embedded(pool, meta.encoder, meta.device, mixed))
+    def of(cls, method: Method, pool: AnyPool, scenario: Scenario, mixed: bool = False) -> Self:
+        """Encode the pool with the method's encoder. `mixed` is as `training.mixed_precision`."""
+        method.eval()
+        if isinstance(pool, Pool):
+            pool = embedded(pool, method.encoder, method.device, mixed)
+        return cls(method, pool, scenario)
 
     @classmethod
     def of_run(cls, trained: Trained, pool: AnyPool) -> Self:
         """Encode the pool in the precision that the run was trained in."""
-        return cls.of(trained.meta, pool, trained.config.training.mixed_precision)
+        return cls.of(trained.method, pool, trained.scenario, trained.config.training.mixed_precision)
+
+    def episodes(self, shape: EpisodeConfig, seed: int, purpose: str) -> Stream:
+        """Return the scenario's scoring episodes on this pool."""
+        return self.scenario.episodes(self.pool, shape, seed, purpose)
 
     def batches(self, source: Source, count: int) -> Iterator[Episodes]:
-        """The first `count` episodes, of row numbers still. Memory does not grow with the count."""
+        """Yield the first `count` episodes, still of row numbers. Memory does not grow with the count."""
         length = source(np.arange(1)).joined().mask.numel()
-        width = max(self.meta.problem.features, 32)
+        width = max(self.method.problem.features, 32)
         if isinstance(self.pool, Pool):  # a network's activations on a grid far outnumber its inputs
             width = max(width, math.prod(self.pool.format.shape) * (20 if self.pool.format.spatial else 1))
-        size = max(1, _NUMBERS // self.meta.learner.footprint(length, width))
+        size = max(1, BATCH_NUMBERS // self.method.memory(length, width))
         for start in range(0, count, size):
             yield source(np.arange(start, min(start + size, count)))
 
     @torch.no_grad()
     def features(self, episodes: Episodes) -> Episodes:
-        """The episodes with features in place of row numbers, on the metalearner's device."""
-        device = self.meta.device
-        if isinstance(self.pool, Pool):
-            return episodes.map_apart(partial(self.pool.load, device=device)).to(device)
-        return self.meta.encode(episodes.to(device))
+        """Return the episodes with features and times in place of row numbers, on the method's device."""
+        pool, device = self.pool, self.method.device
+        if not isinstance(pool, Pool):
+            return self.method.encode(episodes.to(device))
+        if pool.rows.times is not None:
+            support, query = (
+                replace(side, times=self.scenario.clock(pool.rows.times[side.inputs.numpy()]))
+                for side in (episodes.support, episodes.query)
+            )
+            episodes = replace(episodes, support=support, query=query)
+        return episodes.map_apart(partial(pool.load, device=device)).to(device)
 
     @torch.no_grad()
     def predict(self, features: Episodes, strategy: Strategy = "sq") -> tuple[Tensor, Examples]:
-        """As `MetaLearner.predict`."""
-        return self.meta.predict(features, strategy)
+        """As `Method.predict`."""
+        return self.method.predict(features, strategy)
 
     @torch.no_grad()
-    def distribution(self, features: Episodes) -> Prediction:
-        """As `MetaLearner.distribution`."""
-        return self.meta.distribution(features)
+    def prediction(self, features: Episodes) -> Prediction:
+        """As `Method.distribution`, on the CPU."""
+        return self.method.distribution(features).cpu()
+
+    def calibrated(self, trained: Trained, episodes: Episodes, prediction: Prediction) -> Distribution:
+        """Calibrate the prediction for these episodes of row numbers, as a model of `trained` would."""
+        examples, classes = episodes.support.mask.sum(1), episodes.query.classes
+        ways = torch.ones_like(examples) if classes is None else classes.sum(1)
+        sizes = trained.sizes(trained.likelihood.shots(examples, ways).long(), ways)[:, None]
+        drift = self.pool.rows.drift if isinstance(self.pool, Pool) else None
+        asked = None if drift is None else torch.from_numpy(drift)[episodes.query.inputs]
+        return trained.distribution(prediction, sizes, self.steps_ahead(episodes), asked)
 
     def steps_ahead(self, episodes: Episodes) -> Tensor | None:
-        """(B, Q): the queries' horizons in the calendar's steps, or None if these are no forecasts."""
-        if not isinstance(self.pool, Pool) or self.pool.window is None:
+        """Count the (B, Q) steps from each support to its queries, or give None outside a forecast."""
+        if not isinstance(self.pool, Pool) or self.pool.rows.times is None:
             return None
-        return self.pool.horizons(episodes) / self.pool.window.step
+        times, support = torch.from_numpy(self.pool.rows.times), episodes.support
+        latest = times[support.inputs].masked_fill(~support.mask, -torch.inf).amax(1, keepdim=True)
+        return self.scenario.steps_ahead(times[episodes.query.inputs], latest)
 
     def among_used(self, episodes: Episodes) -> Episodes:
-        """The episodes with each row numbered among the pool's `used` ones, as encoding may not have."""
+        """Renumber the episodes' rows by their positions among the pool's `used` ones, as baselines do."""
         if not isinstance(self.pool, Pool):
             return episodes
         return episodes.map_apart(partial(torch.searchsorted, torch.from_numpy(self.pool.used)))
 
     def means(self, source: Source, count: int, strategy: Strategy = "sq") -> dict[str, np.ndarray]:
-        """Each score's mean in each episode: (R, count), where R is 1 but for a stack."""
+        """Return each score's mean in each episode, as (R, count), where R is 1 except for a stack."""
         means: dict[str, list[Tensor]] = {}
         for episodes in self.batches(source, count):
             outputs, asked = self.predict(self.features(episodes), strategy)
             for name, values in scores(outputs, asked).items():
-                means.setdefault(name, []).append(asked.mean(values).view(self.meta.runs or 1, -1))
+                means.setdefault(name, []).append(asked.mean(values).view(self.method.runs or 1, -1))
         return {name: torch.cat(parts, 1).cpu().double().numpy() for name, parts in means.items()}
 
     def error(self, source: Source, count: int) -> np.ndarray:
-        """(R,): what selection minimises. For new classes it counts misses, as logits are rescaled later."""
+        """Return the (R,) errors that selection minimises.
+
+        For new classes this is the error rate and not the loss, as calibration rescales the logits later.
+        """
         means = self.means(source, count)
-        return (1 - means["accuracy"] if self.meta.problem.outputs is None else means["loss"]).mean(1)
+        return (means["loss"] if self.method.problem.shared_outputs else 1 - means["accuracy"]).mean(1)

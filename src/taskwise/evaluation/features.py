@@ -23,7 +23,7 @@ _CPU = torch.device("cpu")
 
 
 def embedded(pool: Pool, encoder: nn.Module, device: torch.device, mixed: bool = False) -> Pool:
-    """The pool with features in place of inputs. A frozen prefix's are cached on disk.
+    """Return the pool with the encoder's features as its inputs. Frozen layers' outputs are cached on disk.
 
     Here and below, `mixed` is as `training.mixed_precision`.
     """
@@ -31,18 +31,15 @@ def embedded(pool: Pool, encoder: nn.Module, device: torch.device, mixed: bool =
     if parts is not None:
         pool, encoder = through_frozen(pool, parts[0], device, mixed), parts[1]
     if not isinstance(encoder, nn.Identity):
-        return pool.with_rows(encode_rows(pool, encoder, device, mixed))
-    if pool.targets is None:
-        return pool
-    # The baselines of tasks look up an episode's rows among the used ones, as any encoder leaves them.
-    return replace(pool.with_rows(pool.rows[pool.used]), format=pool.format)
+        return pool.with_features(encode_rows(pool, encoder, device, mixed))
+    return pool if pool.rows.targets is None else pool.compact()
 
 
 def through_frozen(pool: Pool, prefix: nn.Module, device: torch.device, mixed: bool = False) -> Pool:
-    """Decoded files have a cache entry that names them and their version; so then have their features."""
-    source = getattr(pool.rows, "filename", None)
+    """Pass the pool through an encoder's frozen first layers. If its inputs are cached, so is the result."""
+    source = getattr(pool.rows.features, "filename", None)
     if source is None or not prefix.state_dict():
-        return pool.with_rows(encode_rows(pool, prefix, device, mixed))
+        return pool.with_features(encode_rows(pool, prefix, device, mixed))
     lowered = is_lowered(mixed, pool.format.shape, device)
     key = hashlib.sha256(repr((prefix, pool.format, lowered)).encode())
     for values in (pool.used, *(value.cpu().numpy() for value in prefix.state_dict().values())):
@@ -57,12 +54,12 @@ def through_frozen(pool: Pool, prefix: nn.Module, device: torch.device, mixed: b
     first = encode_rows(replace(pool, members={"": pool.used[:2]}), prefix, device, mixed)
     stored, norm, rounding = features[:2], np.linalg.norm, 0.03 if lowered else 0.003
     is_current = first.shape == stored.shape and norm(first - stored) <= rounding * norm(first)
-    return pool.with_rows(features if is_current else encode_rows(pool, prefix, device, mixed))
+    return pool.with_features(features if is_current else encode_rows(pool, prefix, device, mixed))
 
 
 @torch.no_grad()
 def encode_rows(pool: Pool, network: nn.Module, device: torch.device, mixed: bool = False) -> np.ndarray:
-    """The network's output for each used row, in evaluation mode.
+    """Return the network's output for each used row, in evaluation mode.
 
     While a device works on one batch, a thread reads the next.
     """

@@ -14,7 +14,7 @@ def warn_of_trained_names(trained: Trained, data: Collection) -> None:
     names = [_without_part(name) for name in tested or data.units]
     places = TaskKeys([_without_part(name) for name in trained.split.train]).positions(names)
     seen = [name for name, place in zip(names, places, strict=True) if place >= 0]
-    if seen and trained.window is None:
+    if seen and not trained.scenario.extrapolates:
         warn(
             f"The run was trained on {data.noun} named {listing(seen)}. "
             "If these are they, the score is too good."

@@ -10,15 +10,16 @@ from taskwise.compute.randomness import generator
 from taskwise.config import EpisodeConfig
 from taskwise.data.pool import Pool
 from taskwise.episodes import Episodes, Examples
-from taskwise.evaluation.episodes import Scorer, stream
+from taskwise.evaluation.episodes import Scorer
+from taskwise.likelihoods.distribution import LEVEL
 from taskwise.uncertainty.calibration import Calibration
-from taskwise.uncertainty.novelty import CONTRAST, class_centres, held_out_strangeness, strangeness
+from taskwise.uncertainty.novelty import CONTRAST, held_out_strangeness, strangeness
 
 _EPISODES, _STRANGERS = 300, 300  # the most that are scored, and the examples that are tried in each
 
 
 def abstention(
-    scorer: Scorer, calibration: Calibration | None, shape: EpisodeConfig, count: int, seed: int, level: float
+    scorer: Scorer, calibration: Calibration | None, shape: EpisodeConfig, count: int, seed: int
 ) -> dict[str, float]:
     """The shares `abstained` of an episode's own queries, and `strangers_caught` of other classes' examples.
 
@@ -30,10 +31,13 @@ def abstention(
         shape: The shape of an episode.
         count: How many episodes the evaluation has.
         seed: The evaluation's seed.
-        level: The share of members to let through.
     """
-    pool, device = scorer.pool, scorer.meta.device
-    if not isinstance(pool, Pool) or pool.targets is not None or (calibration is None and shape.shots < 2):
+    pool, device = scorer.pool, scorer.method.device
+    if (
+        not isinstance(pool, Pool)
+        or pool.rows.targets is not None
+        or (calibration is None and shape.shots < 2)
+    ):
         return {}
     class_of = torch.zeros(len(pool.rows), dtype=torch.long)
     for number, rows in enumerate(pool.members.values()):
@@ -41,11 +45,11 @@ def abstention(
     tried = torch.from_numpy(generator(seed, "strangers").permutation(pool.used)[:_STRANGERS])
     others, contrast = pool.load(tried, device), CONTRAST if calibration is None else calibration.contrast
     verdicts: dict[str, list[Tensor]] = {"abstained": [], "strangers_caught": []}
-    for episodes in scorer.batches(stream(pool, shape, seed, "test"), min(count, _EPISODES)):
+    for episodes in scorer.batches(scorer.episodes(shape, seed, "test"), min(count, _EPISODES)):
         if 2 < len(pool.members) <= shape.ways:
             episodes = Episodes(_without_class(episodes.support, 0), _without_class(episodes.query, 0))
         features = scorer.features(episodes)
-        limits, centres = _limits(features.support, calibration, level), class_centres(features.support)
+        limits, centres = _limits(features.support, calibration), features.support.class_centres()
         strange = strangeness(centres, features.query.inputs, contrast).cpu() > limits
         verdicts["abstained"].append(strange[episodes.query.mask])
         present = class_of[episodes.support.inputs].where(episodes.support.mask, -1)
@@ -57,16 +61,16 @@ def abstention(
     return {name: float(values.double().mean()) for name, values in joined.items() if len(values)}
 
 
-def abstention_in(examples: Examples, calibration: Calibration | None, level: float) -> dict[str, float]:
+def abstention_in(examples: Examples, calibration: Calibration | None) -> dict[str, float]:
     """As `abstention`, for a task too small for episodes. Each class is the stranger in turn."""
     if examples.outputs < 3:
         return {}
     contrast, caught, turned_away = CONTRAST if calibration is None else calibration.contrast, [], []
     for hidden in range(examples.outputs):
         rest = _without_class(examples, hidden)
-        limit = _limits(rest, calibration, level)
+        limit = _limits(rest, calibration)
         caught.append(
-            (strangeness(class_centres(rest), examples.inputs, contrast).cpu() > limit)[~rest.mask.cpu()]
+            (strangeness(rest.class_centres(), examples.inputs, contrast).cpu() > limit)[~rest.mask.cpu()]
         )
         turned_away.append((held_out_strangeness(rest, contrast).cpu() > limit)[rest.mask.cpu()])
     shares = {"abstained": turned_away, "strangers_caught": caught}
@@ -80,11 +84,12 @@ def _without_class(examples: Examples, hidden: int) -> Examples:
     return replace(examples, mask=examples.mask & (examples.targets != hidden), classes=classes)
 
 
-def _limits(support: Examples, calibration: Calibration | None, level: float) -> Tensor:
+def _limits(support: Examples, calibration: Calibration | None) -> Tensor:
     """The (B, 1) strangeness beyond which each task abstains."""
     assert support.classes is not None
     if calibration is not None:
         ways = support.classes.sum(1).cpu()
-        return calibration.limits(support.mask.sum(1).cpu() // ways, ways, level).distance[:, None]
+        doubt = calibration.doubt(calibration.nearest(support.mask.sum(1).cpu() // ways, ways))
+        return doubt.percentile(doubt.distances, LEVEL)[:, None]
     distances = held_out_strangeness(support).masked_fill(~support.mask, torch.nan).cpu().numpy()
-    return torch.from_numpy(np.nanquantile(distances, level, axis=1, method="weibull", keepdims=True))
+    return torch.from_numpy(np.nanquantile(distances, LEVEL, axis=1, method="weibull", keepdims=True))

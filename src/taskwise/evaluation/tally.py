@@ -1,8 +1,7 @@
-"""Scoring a metalearner and its baselines on the same episodes, keeping a few numbers for each."""
+"""Scoring a method and its baselines on the same episodes, keeping a few numbers for each."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -10,42 +9,22 @@ import torch
 from torch import Tensor
 
 from taskwise.compute.console import progress
-from taskwise.config import EpisodeConfig
 from taskwise.data.pool import Pool
-from taskwise.data.targets import Targets
-from taskwise.episodes import Episodes, Examples
-from taskwise.evaluation.coverage import LEVEL
-from taskwise.evaluation.episodes import Scorer, scores, stream
-from taskwise.uncertainty.calibration import Calibration
-from taskwise.uncertainty.novelty import class_centres, strangeness
-from taskwise.uncertainty.regions import Intervals, Limits, Sets, region
+from taskwise.episodes import Episodes, Examples, Source
+from taskwise.evaluation.episodes import Scorer
+from taskwise.likelihoods.distribution import LEVEL, ClassDistribution, NumberDistribution
+from taskwise.likelihoods.losses import scores
+from taskwise.models.trained import Trained
+from taskwise.scenarios.baselines import Baseline
+from taskwise.uncertainty.novelty import strangeness
 
-Baseline = Callable[[Episodes], Tensor]
-"""Maps episodes of row numbers, among a pool's `used` rows, to (B, Q, outputs) numbers or logits."""
-
+_Columns = dict[str, Tensor | np.ndarray]
 OURS, BINS = "taskwise", 10
-_MOST_QUERIES = 100_000  # that one trial keeps a row for, so that memory does not grow with the episodes
-
-
-@dataclass(frozen=True)
-class Trial:
-    """A metalearner on tasks that it never saw.
-
-    Attributes:
-        scorer: The metalearner and the encoded tasks.
-        targets: How the targets were encoded.
-        calibration: What makes its intervals or sets, which are then scored too.
-        baselines: The methods to score on the same episodes, by name.
-    """
-
-    scorer: Scorer
-    targets: Targets
-    calibration: Calibration | None = None
-    baselines: Mapping[str, Baseline] = field(default_factory=dict)
+_MOST_QUERIES = 100_000  # that one model keeps a row for, so that memory does not grow with the episodes
 
 
 class Tally:
-    """What is kept of the episodes of one trial, or of each fold's.
+    """The running scores of one model, or of each fold's, and of the baselines.
 
     Attributes:
         members: For each task or class, the sum of its queries' scores, and their number.
@@ -60,18 +39,20 @@ class Tally:
         self.members: dict[str, np.ndarray] = {}
         self.bins = np.zeros((3, BINS))
 
-    def add(self, trial: Trial, shape: EpisodeConfig, count: int, seed: int) -> None:
-        """Score `count` episodes of this shape and seed."""
-        pool, self._room = trial.scorer.pool, _MOST_QUERIES
+    def add(
+        self, trained: Trained, scorer: Scorer, baselines: Mapping[str, Baseline], source: Source, count: int
+    ) -> None:
+        """Score one model and the baselines on the first `count` episodes of `source`."""
+        pool, self._room = scorer.pool, _MOST_QUERIES
         offset = max((int(units.max()) + 1 for units in self._units), default=0)
         totals = np.zeros((2, len(pool.rows) if isinstance(pool, Pool) else 0))
         with progress("Evaluating", count) as advance:
-            for episodes in trial.scorer.batches(stream(pool, shape, seed, "test"), count):
+            for episodes in scorer.batches(source, count):
                 if episodes.units is not None:
                     self._units.append(
                         episodes.units.where(episodes.units < 0, episodes.units + offset).numpy()
                     )
-                values, query = self._score(trial, episodes), episodes.query
+                values, query = self._score(trained, scorer, baselines, episodes), episodes.query
                 if episodes.units is not None:
                     rows = query.inputs[query.mask].numpy()
                     np.add.at(totals[0], rows, values[query.mask].double().numpy())
@@ -80,82 +61,76 @@ class Tally:
         for name, rows in pool.members.items() if isinstance(pool, Pool) else ():
             self.members[name] = totals[:, rows].sum(1)
 
-    def _score(self, trial: Trial, episodes: Episodes) -> Tensor:
+    def _score(
+        self, trained: Trained, scorer: Scorer, baselines: Mapping[str, Baseline], episodes: Episodes
+    ) -> Tensor:
         """Record a batch, and return each query's accuracy or squared error."""
-        features, query = trial.scorer.features(episodes), episodes.query
-        prediction = trial.scorer.distribution(features).cpu()
+        features, query, decode = scorer.features(episodes), episodes.query, trained.likelihood.decode
+        prediction = scorer.prediction(features)
         outputs = prediction.mean
-        if trial.calibration is not None:
-            limits = _limits(trial, trial.calibration, episodes)
-            result = region(prediction, limits, trial.targets, trial.scorer.steps_ahead(episodes))
-            if isinstance(result, Intervals):
-                self._score_intervals(trial, result, episodes)
+        if trained.calibration is not None:
+            answer = scorer.calibrated(trained, episodes, prediction)
+            if isinstance(answer, NumberDistribution):
+                columns = self._score_intervals(answer, decode(query.targets), query)
             else:
-                distances = strangeness(
-                    class_centres(features.support), features.query.inputs, trial.calibration.contrast
-                ).cpu()
-                self._keep(OURS, {"abstained": distances > limits.distance}, query)
-                self._score_sets(trial, result, episodes)
-                outputs = result.logits
-        numbered = trial.scorer.among_used(episodes) if trial.baselines else episodes
-        predictions = {name: baseline(numbered) for name, baseline in trial.baselines.items()}
+                centres, contrast = features.support.class_centres(), trained.calibration.contrast
+                distances = strangeness(centres, features.query.inputs, contrast).cpu()
+                self._keep(OURS, {"abstained": answer.abstains(distances)}, query)
+                columns, outputs = self._score_sets(answer, query), answer.logits
+            if trained.likelihood.is_shared:
+                self._keep_queries(trained, scorer, episodes, columns)
+        numbered = scorer.among_used(episodes) if baselines else episodes
+        predictions = {name: baseline(numbered) for name, baseline in baselines.items()}
         for method, predicted in (predictions | {OURS: outputs}).items():
             values = scores(predicted, query)
-            if query.classes is None:
-                decode = trial.targets.decode
-                values["loss"] = (decode(predicted[..., 0]) - decode(query.targets)).square()
+            values["loss"] = trained.likelihood.losses(decode(predicted), decode(query.targets))
             self._keep(method, values, query)
         return values.get("accuracy", values["loss"])
 
-    def _score_intervals(self, trial: Trial, intervals: Intervals, episodes: Episodes) -> None:
-        truths, width = trial.targets.decode(episodes.query.targets), intervals.upper - intervals.lower
-        missed_by = torch.maximum(intervals.lower - truths, truths - intervals.upper).clamp_min(0)
+    def _score_intervals(self, answer: NumberDistribution, truths: Tensor, query: Examples) -> _Columns:
+        (lower, upper), mean = answer.interval(), answer.mean
+        width, missed_by = upper - lower, torch.maximum(lower - truths, truths - upper).clamp_min(0)
         score = width + 2 / (1 - LEVEL) * missed_by  # Gneiting and Raftery, 2007, equation 43
-        self._keep(
-            OURS, {"coverage": missed_by == 0, "width": width, "interval_score": score}, episodes.query
-        )
-        columns: dict[str, Tensor | np.ndarray] = {
-            "predicted level": intervals.expected,
-            "squared error": (intervals.expected - truths) ** 2,
+        self._keep(OURS, {"coverage": missed_by == 0, "width": width, "interval_score": score}, query)
+        return {
+            "covered": missed_by == 0,
+            "size": width,
+            "predicted level": mean,
+            "squared error": (mean - truths) ** 2,
         }
-        self._keep_queries(trial, episodes, {"covered": missed_by == 0, "size": width} | columns)
 
-    def _score_sets(self, trial: Trial, sets: Sets, episodes: Episodes) -> None:
-        query = episodes.query
+    def _score_sets(self, answer: ClassDistribution, query: Examples) -> _Columns:
         assert query.classes is not None
-        members = sets.members & query.classes[:, None]
+        members = answer.members() & query.classes[:, None]
         covered, size = members.gather(2, query.targets[..., None])[..., 0], members.sum(2)
         self._keep(OURS, {"coverage": covered, "set_size": size}, query)
-        if trial.targets.classes:
-            labels = trial.targets.labels().astype(str)[query.targets.numpy()]
-            self._keep_queries(trial, episodes, {"covered": covered, "size": size, "class": labels})
-        confidence, answer = (values[query.mask].numpy() for values in sets.probabilities.max(2))
+        confidence, said = (values[query.mask].numpy() for values in answer.mean.max(2))
         places = np.minimum((np.nan_to_num(confidence) * BINS).astype(int), BINS - 1)
-        right = answer == query.targets[query.mask].numpy()
+        right = said == query.targets[query.mask].numpy()
         self.bins += [np.bincount(places, weights, BINS) for weights in (None, confidence, right)]
+        return {"covered": covered, "size": size}
 
     def _keep(self, method: str, values: Mapping[str, Tensor], query: Examples) -> None:
         for name, each in values.items():
             self._values[method, name].append(query.mean(each.double()).numpy())
 
-    def _keep_queries(
-        self, trial: Trial, episodes: Episodes, columns: dict[str, Tensor | np.ndarray]
-    ) -> None:
+    def _keep_queries(self, trained: Trained, scorer: Scorer, episodes: Episodes, columns: _Columns) -> None:
         """Keep (B, Q) columns for the queries of named tasks, beside what they may be grouped by."""
-        pool, mask = trial.scorer.pool, episodes.query.mask.numpy()
+        pool, mask = scorer.pool, episodes.query.mask.numpy()
         if not isinstance(pool, Pool) or episodes.units is None or self._room <= 0:
             return
-        sizes = np.array([len(rows) for rows in pool.members.values()])
-        columns = {"task": self._units[-1], "task size": sizes[episodes.units.numpy()]} | columns
-        if pool.window is not None:
-            columns["horizon"] = pool.horizons(episodes)
+        columns = {"task": self._units[-1], "task size": pool.sizes[episodes.units.numpy()]} | columns
+        if trained.likelihood.classes:
+            columns["class"] = trained.likelihood.labels().astype(str)[episodes.query.targets.numpy()]
+        if (steps := scorer.steps_ahead(episodes)) is not None:
+            columns["horizon"] = scorer.scenario.horizons(steps)
         self._queries.append(
             pd.DataFrame({name: np.broadcast_to(each, mask.shape)[mask] for name, each in columns.items()})
         )
         self._room -= int(mask.sum())
 
     def values(self, method: str, name: str) -> np.ndarray | None:
-        """That score in each episode, if it was measured."""
+        """Return that score in each episode, if it was measured."""
         return np.concatenate(self._values[method, name]) if (method, name) in self._values else None
 
     @property
@@ -172,10 +147,3 @@ class Tally:
     def queries(self) -> pd.DataFrame:
         """What `coverage_by_group` takes. It is empty unless the tasks are named and share their outputs."""
         return pd.concat(self._queries, ignore_index=True) if self._queries else pd.DataFrame()
-
-
-def _limits(trial: Trial, calibration: Calibration, episodes: Episodes) -> Limits:
-    shots, classes = episodes.support.mask.sum(1), episodes.query.classes
-    ways = torch.ones_like(shots) if classes is None else classes.sum(1)
-    per_class = trial.scorer.meta.problem.outputs is None
-    return calibration.limits(shots // ways if per_class else shots, ways, LEVEL)[:, None]

@@ -6,8 +6,8 @@ import numpy as np
 
 from taskwise.compute.console import note, progress
 from taskwise.config import Config
-from taskwise.fitting.blends import Weights, blended
-from taskwise.fitting.held_out import CrossValidation
+from taskwise.fitting.blending import Weights, blended
+from taskwise.fitting.calibrating import CrossValidation
 from taskwise.fitting.preparing import Preparation, Prepared
 from taskwise.fitting.training import FINAL, Trainer, Training
 from taskwise.fitting.weighing import HeldOutAnswers, blend_weights
@@ -22,14 +22,14 @@ class Choice:
         candidates: Every candidate's settings.
         weights: The shares of those that count. Without `validation.combine`, the best has them all.
         losses: Each candidate's loss on the held-out tasks, if there was any comparison.
-        cross_validation: The folds' models and their errors, if there were folds.
-        finished: The trainings that were on the final split already.
+        cross_validation: The folds' models and their errors. It is empty if there were no folds.
+        finished: The trainings, if they were made on the final split and so need no repeating.
     """
 
     candidates: dict[str, Config]
     weights: Weights
     losses: dict[str, float]
-    cross_validation: CrossValidation | None = None
+    cross_validation: CrossValidation = field(default_factory=CrossValidation)
     finished: dict[str, Training] = field(default_factory=dict)
 
 
@@ -49,7 +49,7 @@ def choose(trainer: Trainer, candidates: dict[str, Config], preparation: Prepara
 
 
 def train_chosen(trainer: Trainer, choice: Choice, preparation: Preparation) -> Training:
-    """The run's own model: the candidates that count, on the final split. Its outcome is the leader's."""
+    """Train the candidates that count on the final split, and blend them. The outcome is the leader's."""
     trainings = choice.finished or {
         name: trainer.train(
             choice.candidates[name],
@@ -85,7 +85,9 @@ def _out_of_fold(trainer: Trainer, candidates: dict[str, Config], folds: list[Pr
     models: list[dict[str, Trained]] = [{} for _ in folds]
     with progress("Cross-validating", len(candidates) * len(folds)) as advance:
         for number, fold in enumerate(folds):
-            blind = replace(fold, pools=replace(fold.pools, val=None))
+            blind = replace(
+                fold, pools=replace(fold.pools, val=None)
+            )  # no step is chosen on tasks to be scored
             for which, (name, config) in enumerate(candidates.items()):
                 to_come = (len(folds) + 1 - number) * len(candidates) - which  # the final split counts too
                 models[number][name] = trainer.train(config, blind, f"fold{number}-{which}", to_come).trained
@@ -111,13 +113,13 @@ def _losses(models: dict[str, Trained], answers: HeldOutAnswers) -> dict[str, fl
 
 
 def _weights(models: dict[str, Trained], answers: list[HeldOutAnswers]) -> Weights:
-    """The weights that these answers call for. With none, as beside a single fold, the first has them all."""
+    """Weigh the models by these answers. Without any answers, the first model gets all the weight."""
     first = next(iter(models))
     if not answers:
         return {first: 1.0}
     if not models[first].config.validation.combine:
         losses = _losses(models, answers[0])
         return {min(losses, key=losses.__getitem__): 1.0}
-    shares = blend_weights(answers, [model.meta.learner.has_spread for model in models.values()])
+    shares = blend_weights(answers, [model.method.has_spread for model in models.values()])
     ranked = sorted(zip(models, shares.tolist(), strict=True), key=lambda item: -item[1])
     return {name: share for name, share in ranked if share}

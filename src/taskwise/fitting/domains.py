@@ -14,7 +14,6 @@ from taskwise.config import Config, Part, Settings
 from taskwise.data.pool import Pool
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.splits import Split
-from taskwise.data.targets import Targets
 from taskwise.defaults.candidates import domain_config
 from taskwise.domains.config import DomainConfig
 from taskwise.domains.reading import Domains
@@ -27,13 +26,15 @@ from taskwise.errors import warn
 from taskwise.evaluation import Evaluation
 from taskwise.evaluation.tally import OURS
 from taskwise.learners import Prediction
+from taskwise.likelihoods import NewClasses
 from taskwise.models.assembly import assemble
 from taskwise.models.trained import Trained
+from taskwise.scenarios import Classes
 from taskwise.training import Ranks
 from taskwise.training.timing import Allowance, Budget
 from taskwise.training.workspace import Workspace
 from taskwise.uncertainty.calibration import Calibration, Errors
-from taskwise.uncertainty.novelty import class_centres, held_out_strangeness
+from taskwise.uncertainty.novelty import held_out_strangeness
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class DomainTrainer:
         source_rows = np.sort(np.concatenate([self.domains.rows(name) for name in sources]))
         config = domain_config(self.domains.data[source_rows], self.given)
         trained, domains, setup = self.prepared(config, sources, space.ranks)
-        if steps := space.recalled("steps"):  # a checkpoint of format 1 has turned its minutes into steps
+        if steps := space.fixed_steps():
             config, budget = config.with_steps(steps), None
             setup = replace(setup, phase=replace(setup.phase, config=config))
         length = f"{self.minutes:g} minutes" if budget else f"{config.training.steps:,} steps"
@@ -93,7 +94,7 @@ class DomainTrainer:
     ) -> tuple[Trained, Domains, Setup]:
         """The metalearner whose encoder is trained, the readable examples, and the phase to train."""
         data = self.domains.data
-        preprocessing = Preprocessing(inputs=data.format.fit(data, config.data), targets=Targets(classes=[]))
+        preprocessing = Preprocessing(inputs=data.format.fit(data, config.data), targets=NewClasses())
         encoded = preprocessing.encode(data)
         adapting = Config(
             seed=config.seed,
@@ -104,10 +105,10 @@ class DomainTrainer:
         )
         meta = assemble(adapting, preprocessing.inputs.shape, None).to(self.device)
         assert isinstance(meta.encoder, Embedding)
-        domains = self.domains[encoded.readable]
-        pool = Pool(encoded.rows, preprocessing.inputs, {"": encoded.readable})
+        domains = self.domains[encoded.usable]
+        pool = Pool(encoded, preprocessing.inputs, {"": encoded.usable})
         setup = Setup.of(domains, sources, pool, meta.encoder, config, ranks)
-        return Trained(adapting, preprocessing, meta), domains, setup
+        return Trained(adapting, preprocessing, Classes(), meta), domains, setup
 
 
 def _summary(target: str, scored: Scored, domains: Domains) -> dict[str, Any]:
@@ -129,7 +130,7 @@ def _shared_head(examiner: Examiner) -> tuple[SharedHead, dict[str, Tensor]]:
     layer = examiner.setup.phase.classifier.head(0)
     tensors = {
         "shots": torch.ones(1),
-        "centres": class_centres(examples),
+        "centres": examples.class_centres(),
         "fit.weight": layer.get_parameter("weight").detach().T[None],
         "fit.bias": layer.get_parameter("bias").detach()[None],
     }

@@ -6,8 +6,9 @@ from typing import Any, Self
 
 from torch import Tensor
 
-from taskwise.models.trained import Loading, Trained
-from taskwise.storage.folders import prefixed, under
+from taskwise.candidates.restoring import Loading
+from taskwise.models.trained import Trained
+from taskwise.storage.folders import prefixed
 from taskwise.training import Outcome
 
 
@@ -33,24 +34,19 @@ class EpisodicRecord:
         return self.folds or [self.trained]
 
     def manifest(self) -> dict[str, Any]:
-        """The entries of `run.json` that only this kind of run has."""
+        """Return the entries of `run.json` that only this kind of run has."""
         return {"candidates": self.losses, "folds": [fold.manifest() for fold in self.folds]}
 
     def tensors(self) -> dict[str, Tensor]:
-        """The tensors to store beside those of the run's own model."""
+        """Return the tensors to store beside those of the run's own model."""
         tensors = prefixed("format", self.trained.format.tensors())  # which the folds share
         for number, fold in enumerate(self.folds):
-            tensors |= prefixed(f"fold{number}", fold.meta.state_dict())
+            tensors |= prefixed(f"fold{number}", fold.method.state_dict())
         return tensors
 
     @classmethod
     def restored(cls, manifest: Mapping[str, Any], tensors: Mapping[str, Tensor], loading: Loading) -> Self:
-        """The record in a run's folder."""
-        trained = Trained.restored(manifest, under("meta", tensors), loading)
-        folds = [
-            Trained.restored(fold, under(f"fold{number}", tensors), loading)
-            for number, fold in enumerate(manifest["folds"])
-        ]
-        for model in (trained, *folds):
-            model.format.restore(under("format", tensors))
+        """Rebuild the record in a run's folder."""
+        trained = loading.restore(manifest, tensors, "meta")
+        folds = [loading.restore(fold, tensors, f"fold{n}") for n, fold in enumerate(manifest["folds"])]
         return cls(trained, Outcome(**manifest["outcome"]), manifest["candidates"], folds)

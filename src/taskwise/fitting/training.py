@@ -5,24 +5,24 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
+from taskwise.candidates import candidate_of
 from taskwise.config import Config
 from taskwise.fitting.preparing import Prepared
-from taskwise.models.assembly import assemble
 from taskwise.models.trained import Trained
 from taskwise.training import Outcome
-from taskwise.training.meta_training import meta_train
+from taskwise.training.meta_training import Slot
 from taskwise.training.timing import Allowance, Budget
 from taskwise.training.workspace import Workspace
 
 FINAL = "run"
 """The name of the training that gives the run's own model. It alone streams its metrics."""
 
-_CALIBRATION = 2  # validation checks take about as long as calibrating does
+_CALIBRATION = 2  # calibrating takes about as long as this many validation checks
 
 
 @dataclass(frozen=True)
 class Training:
-    """A trained metalearner, and how its training went."""
+    """A fitted candidate, and how its training went."""
 
     trained: Trained
     outcome: Outcome
@@ -53,10 +53,13 @@ class Trainer:
             name: The name of its checkpoint.
             to_come: How many trainings must share the time that is left, with this one.
         """
-        inputs, targets = prepared.preprocessing.inputs, prepared.preprocessing.targets
-        meta = assemble(config, inputs.shape, targets.outputs, self.network).to(self.device)
+        candidate = candidate_of(config)
+        method = candidate.build(config, prepared.preprocessing, self.network, load=True).to(self.device)
         afterwards = _CALIBRATION if to_come == 1 and config.validation.calibration_episodes else 0
         allowance = Allowance(self.budget, 1 / to_come, afterwards) if self.budget else None
-        outcome = meta_train(meta, config, prepared.pools, self.space, name, allowance)
+        outcome = candidate.learn(method, config, prepared.pools, Slot(self.space, name, allowance))
         config = config.with_steps(outcome.step) if allowance else config
-        return Training(Trained(config, prepared.preprocessing, meta, prepared.split), outcome)
+        return Training(
+            Trained(config, prepared.preprocessing, prepared.pools.scenario, method.eval(), prepared.split),
+            outcome,
+        )

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
-from taskwise.evaluation.episodes import Scorer, stream
+from taskwise.evaluation.episodes import Scorer
 from taskwise.fitting.preparing import Prepared
+from taskwise.likelihoods import Likelihood
 from taskwise.models.trained import Trained
 from taskwise.training.meta_training import thin
 
@@ -23,20 +23,22 @@ class HeldOutAnswers:
     """What C candidates said of the queries of the same E held-out episodes, from supports of one size.
 
     Attributes:
-        outputs: (C, E, Q, outputs) numbers in the target's units, or logits.
+        outputs: (C, E, Q, outputs) numbers times their scale, which makes folds comparable, or logits.
         targets: (E, Q) the truths, likewise.
         mask: (E, Q) true where there is a query.
+        likelihood: Their kind.
     """
 
     outputs: Tensor
     targets: Tensor
     mask: Tensor
+    likelihood: Likelihood
 
     @classmethod
     def of(cls, models: Sequence[Trained], fold: Prepared) -> list[Self]:
-        """The models' answers on a fold's validation part: at the validated size, a smaller, a larger."""
+        """Ask the models about a fold's validation part, at the validated size of support and two others."""
         assert fold.pools.val is not None
-        config, scale = models[0].config, models[0].targets.scale
+        config, scale = models[0].config, models[0].likelihood.scale
         scorers, count = [Scorer.of_run(m, thin(fold.pools.val)) for m in models], config.validation.episodes
         answers = []
         for multiple in _SIZES:
@@ -44,18 +46,18 @@ class HeldOutAnswers:
             shape = config.validation.model_copy(update={"shots": shots, "fewest_shots": None})
             outputs = []
             for scorer in scorers:
-                batches = scorer.batches(stream(scorer.pool, shape, config.seed, "validation"), count)
+                batches = scorer.batches(scorer.episodes(shape, config.seed, "validation"), count)
                 said = [scorer.predict(scorer.features(episodes)) for episodes in batches]
                 outputs.append(torch.cat([values for values, _ in said]).cpu())
             targets = torch.cat([asked.targets for _, asked in said]).cpu()
             mask = torch.cat([asked.mask for _, asked in said]).cpu()
             targets = targets * scale if targets.is_floating_point() else targets
-            answers.append(cls(torch.stack(outputs) * scale, targets, mask))
+            answers.append(cls(torch.stack(outputs) * scale, targets, mask, models[0].likelihood))
         return answers
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """Several folds' answers as one."""
+        """Concatenate several folds' answers."""
         return replace(
             parts[0],
             outputs=torch.cat([part.outputs for part in parts], 1),
@@ -64,28 +66,24 @@ class HeldOutAnswers:
         )
 
     def losses(self, votes: np.ndarray) -> Tensor:
-        """Each episode's mean squared error or log-loss, where each candidate has so many votes."""
+        """Return each episode's mean loss, where each candidate has so many votes."""
         voted = np.flatnonzero(votes)
         shares = torch.from_numpy(votes[voted] / votes.sum()).to(self.outputs.dtype)
         outputs = torch.tensordot(shares, self.outputs[voted], 1)
-        if self.targets.is_floating_point():
-            losses = (outputs[..., 0] - self.targets).double().square()
-        else:
-            losses = cross_entropy(outputs.mT, self.targets, reduction="none").clamp_max(30).double()
+        losses = self.likelihood.losses(outputs, self.targets).double()
         means = losses.where(self.mask, 0).sum(1) / self.mask.sum(1)
         return means[self.mask.any(1)].nan_to_num(1e100, posinf=1e100)
 
     def typical_loss(self, votes: np.ndarray) -> float:
-        """The mean of the episodes' log-losses, or of their root mean squared errors.
+        """Average the episodes' log-losses, or their root mean squared errors.
 
-        A mean of squares can be all one task's. It would buy a little there with a lot on all the others.
+        A mean of squares can be dominated by one task, and would trade all the others' accuracy for it.
         """
-        losses = self.losses(votes)
-        return float((losses.sqrt() if self.targets.is_floating_point() else losses).mean())
+        return float(self.likelihood.summarise(self.losses(votes)).mean())
 
 
 def blend_weights(answers: Sequence[HeldOutAnswers], has_spread: Sequence[bool]) -> np.ndarray:
-    """(C,) weights, by giving a few votes in turn to whichever candidate then helps most (Caruana, 2004).
+    """Return (C,) weights, by giving a few votes in turn to whichever candidate then helps most (Caruana, 2004).
 
     So few votes leave out a candidate that adds little, and cannot follow the noise of a few tasks far.
 

@@ -10,30 +10,14 @@ from taskwise.compute.devices import precise
 from taskwise.episodes import Examples
 from taskwise.episodes.members import group_rows
 from taskwise.errors import TaskwiseError
-from taskwise.inference.batches import NUMBERS, padded
+from taskwise.inference.batches import padded
 from taskwise.inference.heads import Choice
 from taskwise.inference.support import Support
 from taskwise.learners import Prediction, Predictor
+from taskwise.models.method import BATCH_NUMBERS
 from taskwise.models.trained import Trained
 from taskwise.storage.folders import under
 from taskwise.uncertainty.novelty import strangeness
-
-
-@dataclass(frozen=True)
-class Answers:
-    """What a model says of n queries before calibration, on the CPU.
-
-    Attributes:
-        tasks: The position of each query's task.
-        prediction: The (n, outputs) means in float64, and perhaps (n,) spreads.
-        distances: Each query's strangeness; 0 for numbers.
-        ahead: In a forecast, how many steps each query lies past its task's support.
-    """
-
-    tasks: np.ndarray
-    prediction: Prediction
-    distances: Tensor
-    ahead: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -44,7 +28,7 @@ class Adapted:
         tasks: The tasks' keys.
         tensors: Each task's `shots`, its class `centres`, and under `fit.` its predictor's tensors. All lead
             with the task. Where there is one more than there are keys, that one is the prior.
-        support: The examples that they were fitted to. A model of format 1 does not hold them.
+        support: The examples that they were fitted to, unless the model was stored without them.
         choice: How a task with classes of its own was fitted, if there was a choice. It is not stored.
     """
 
@@ -55,21 +39,37 @@ class Adapted:
 
     @torch.no_grad()
     def predictor(self, trained: Trained) -> Predictor:
-        """A forward pass is code, which is not stored: the learner supplies it, by fitting nothing."""
-        meta, classes = trained.meta, trained.targets.classes
+        """Rebuild the tasks' predictor. Its code is not stored, so it is taken from a fit of nothing."""
+        method, classes = trained.method, trained.likelihood.classes
         targets = torch.zeros(1, 1, dtype=torch.long if classes else torch.float32)
         nothing = Examples.of(
             torch.zeros(1, 1, *trained.feature_shape), targets, targets > 0, len(classes or ())
         )
-        return replace(meta.fit(nothing.to(meta.device)), tensors=under("fit", self.tensors), converged=None)
+        return replace(
+            method.fit(nothing.to(method.device)), tensors=under("fit", self.tensors), converged=None
+        )
 
     @torch.no_grad()
-    def answer(self, trained: Trained, predictor: Predictor, features: Tensor, tasks: np.ndarray) -> Answers:
-        """Predict each of the (n, ...) `features` with the task at its position in `tasks`."""
-        count, device, classes = len(features), trained.meta.device, trained.targets.classes
-        means, distances = torch.zeros(count, len(classes or [0]), dtype=torch.float64), torch.zeros(count)
+    def predict(
+        self,
+        trained: Trained,
+        predictor: Predictor,
+        features: Tensor,
+        tasks: np.ndarray,
+        times: Tensor | None,
+    ) -> tuple[Prediction, Tensor]:
+        """Predict each of the (n, ...) `features`, at its time, with the task at its position in `tasks`.
+
+        Returns:
+            The prediction in float64, and each query's strangeness, which is 0 for numbers.
+        """
+        count, device, classes = len(features), trained.method.device, trained.likelihood.classes
+        means, distances = (
+            torch.zeros(count, trained.likelihood.ways, dtype=torch.float64),
+            torch.zeros(count),
+        )
         spreads = torch.zeros(count, dtype=torch.float64)
-        most = max(1, NUMBERS // max(trained.meta.learner.footprint(1, features[0].numel()), 32))
+        most = max(1, BATCH_NUMBERS // max(trained.method.memory(1, features[0].numel()), 32))
         present, codes = np.unique_inverse(tasks)
         pieces = [
             rows[n : n + most] for rows in group_rows(codes, len(present)) for n in range(0, len(rows), most)
@@ -78,7 +78,9 @@ class Adapted:
             which, inputs = torch.from_numpy(tasks[rows[:, 0]]).to(device), features[rows]
             inputs[~mask] = 0
             inputs = inputs.to(device)
-            prediction = _precisely(predictor[which], inputs)
+            prediction = _precisely(
+                predictor[which], inputs, None if times is None else times[rows].to(device)
+            )
             means[rows[mask]] = prediction.mean.cpu()[mask].double()
             if prediction.spread is not None:
                 spreads[rows[mask]] = prediction.spread.cpu()[mask].double()
@@ -87,12 +89,12 @@ class Adapted:
                 distances[rows[mask]] = strangeness(centres, inputs, contrast).cpu()[mask]
         if not (means.isfinite().all() and spreads.isfinite().all()):
             raise TaskwiseError("Some predictions are not finite. Check the inputs for huge values.")
-        return Answers(tasks, Prediction(means, None if predictor.joint is None else spreads), distances)
+        return Prediction(means, spreads if prediction.spread is not None else None), distances
 
 
-def _precisely(predictor: Predictor, features: Tensor) -> Prediction:
+def _precisely(predictor: Predictor, features: Tensor, times: Tensor | None) -> Prediction:
     """A linear head costs little in double precision, where the size of the batch leaves no trace."""
     if predictor.head is None:
-        return predictor.distribution(features)
+        return predictor.distribution(features, times)
     tensors = {name: precise(tensor) for name, tensor in predictor.tensors.items()}
     return replace(predictor, tensors=tensors).distribution(precise(features))

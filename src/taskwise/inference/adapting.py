@@ -1,4 +1,4 @@
-"""Fitting each task of a support with a trained metalearner."""
+"""Fitting each task of a support with a fitted method."""
 
 from dataclasses import replace
 
@@ -14,60 +14,63 @@ from taskwise.inference.heads import choose, has_choices
 from taskwise.inference.left_out import left_out_errors
 from taskwise.inference.support import Batch, Support
 from taskwise.learners import Predictor
-from taskwise.models.metalearner import MetaLearner
+from taskwise.models.method import Method
 from taskwise.models.trained import Trained
 from taskwise.storage.folders import prefixed
 from taskwise.uncertainty.calibration import Calibration
-from taskwise.uncertainty.novelty import class_centres
 
 
 @torch.no_grad()
 def adapt_support(trained: Trained, support: Support) -> tuple[Trained, Adapted]:
     """Fit each task. `trained` comes back with the support's classes, and calibrated if it was not."""
-    if len(classes := support.targets.classes or []) < 2 and not support.shared:
+    if len(classes := support.likelihood.classes or []) < 2 and not support.likelihood.is_shared:
         only = listing(classes or ["none"])
         raise TaskwiseError(f"The support needs examples of two classes or more, and has one class: {only}.")
-    meta, order, fits = trained.meta.eval(), [], []
+    method, order, fits = trained.method.eval(), [], []
     if has_choices(trained, support):
         return _adapt_by_choice(trained, support)
-    for batch in support.batches(meta):
+    for batch in support.batches(trained):
         order.append(batch.tasks)
-        fits.append(_task_tensors(meta, batch, support.names))
+        fits.append(_task_tensors(method, batch, support))
     back = np.argsort(np.concatenate(order))
     tensors = {name: joined([fit.pop(name) for fit in fits])[back] for name in list(fits[0])}
 
     calibration = trained.calibration
-    if (calibration is None or calibration.rough) and len(errors := left_out_errors(meta, support)) > 1:
+    if (calibration is None or calibration.rough) and len(errors := left_out_errors(trained, support)) > 1:
         size = (round(float(tensors["shots"][0])), errors.outputs.shape[1])
         calibration = Calibration.of([{size: errors}], rough=True)
-    trained = replace(trained.with_targets(support.targets), calibration=calibration, split=Split.empty())
+    trained = replace(
+        trained.with_likelihood(support.likelihood), calibration=calibration, split=Split.empty()
+    )
     return trained, Adapted(support.names, tensors, support)
 
 
 def _adapt_by_choice(trained: Trained, support: Support) -> tuple[Trained, Adapted]:
     choice = choose(trained, support)
-    method, ways = choice.method, choice.method.examples.outputs
-    predictor = method.fit()
+    variant, ways = choice.variant, choice.variant.examples.outputs
+    predictor = variant.fit()
     _require_sound(predictor, support.names, np.zeros(1, int))
-    shots = torch.tensor([len(support.codes) / ways], device=trained.meta.device)
-    tensors = {"shots": shots, "centres": method.centres} | prefixed("fit", predictor.tensors)
+    shots = torch.tensor([len(support.codes) / ways], device=trained.method.device)
+    tensors = {"shots": shots, "centres": variant.centres} | prefixed("fit", predictor.tensors)
     calibration = trained.calibration
     if calibration is None or calibration.rough:
         size = (round(float(shots)), ways)
-        calibration = Calibration.of([{size: method.errors}], rough=True) if len(method.errors) > 1 else None
+        calibration = (
+            Calibration.of([{size: variant.errors}], rough=True) if len(variant.errors) > 1 else None
+        )
     trained = replace(
-        method.trained.with_targets(support.targets), calibration=calibration, split=Split.empty()
+        variant.trained.with_likelihood(support.likelihood), calibration=calibration, split=Split.empty()
     )
     return trained, Adapted(support.names, tensors, support, choice)
 
 
-def _task_tensors(meta: MetaLearner, batch: Batch, names: list[str]) -> dict[str, Tensor]:
-    """What `Adapted` holds for these tasks."""
+def _task_tensors(method: Method, batch: Batch, support: Support) -> dict[str, Tensor]:
+    """Return what `Adapted` holds for these tasks."""
     examples = batch.examples
-    predictor = meta.fit(examples)
-    _require_sound(predictor, [*names, ""], batch.tasks)
-    shots = examples.mask.sum(1) / (examples.outputs if meta.problem.outputs is None else 1)
-    centres = class_centres(examples) if meta.problem.classification else shots[:, None]
+    predictor = method.fit(examples)
+    _require_sound(predictor, [*support.names, ""], batch.tasks)
+    shots = support.likelihood.shots(examples.mask.sum(1).float(), examples.outputs)
+    centres = examples.class_centres() if method.problem.classification else shots[:, None]
     return {"shots": shots, "centres": centres} | prefixed("fit", predictor.tensors)
 
 

@@ -1,4 +1,4 @@
-"""From encoded queries to calibrated answers. Predicting, suggesting and explaining all go through here."""
+"""From queries to calibrated answers. Predicting, suggesting and explaining all go through here."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,21 +6,36 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
-from taskwise.data.base import Encoded
+from taskwise.data.base import Queries
+from taskwise.data.rows import Rows
 from taskwise.data.task_keys import ONE_TASK, TaskKeys
 from taskwise.errors import TaskwiseError, listing, warn
-from taskwise.inference.adapted import Adapted, Answers
-from taskwise.inference.support import Support, features_of, times_of
+from taskwise.inference.adapted import Adapted
+from taskwise.inference.support import Support, features_of
 from taskwise.learners import Predictor
+from taskwise.likelihoods.distribution import Distribution
 from taskwise.models.trained import Trained
-from taskwise.uncertainty.regions import Intervals, Limits, Sets, region
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What a model says of n queries, on the CPU.
+
+    Attributes:
+        distribution: Of each query's target.
+        strangeness: How far each query lies from every class; 0 for numbers.
+    """
+
+    distribution: Distribution
+    strangeness: Tensor
 
 
 @dataclass(frozen=True)
 class Answerer:
-    """A trained metalearner with its adapted tasks: all that is inside a `Model`."""
+    """A fitted method with its adapted tasks, which is all that is inside a `Model`."""
 
     trained: Trained
     adapted: Adapted
@@ -30,8 +45,8 @@ class Answerer:
         """The examples that the tasks were fitted to."""
         if self.adapted.support is None:
             raise TaskwiseError(
-                "This model does not hold its support, as none stored in format 1 does, so it can only "
-                "predict. Adapt its run again, to all of the examples: taskwise adapt RUN SUPPORT --out MODEL"
+                "This model does not hold its support, so it can only predict. Adapt its run again, to all "
+                "of the examples: taskwise adapt RUN SUPPORT --out MODEL"
             )
         return self.adapted.support
 
@@ -40,11 +55,19 @@ class Answerer:
         """Every task's fit."""
         return self.adapted.predictor(self.trained)
 
+    @cached_property
+    def latest(self) -> np.ndarray:
+        """The time of each task's last support example, or −∞ where there is none, as for the prior."""
+        latest, support = np.full(len(self.adapted.tensors["shots"]), -np.inf), self.adapted.support
+        if support is not None and support.rows.times is not None:
+            np.maximum.at(latest, support.tasks, support.rows.times)
+        return latest
+
     def routes(self, ids: Any, count: int) -> np.ndarray:
-        """The position of the task of each of `count` queries with these ids. The last is the prior."""
+        """Find the position of the task of each of `count` queries with these ids. The last is the prior."""
         known = self.adapted.tasks
-        if known == [ONE_TASK] and ids is not None and self.trained.meta.problem.outputs is not None:
-            _warn_if_several(TaskKeys.of(ids))
+        if known == [ONE_TASK] and ids is not None and self.trained.likelihood.is_shared:
+            _require_one_task(TaskKeys.of(ids))
         if known in ([], [ONE_TASK]) or (ids is None and len(known) == 1):
             return np.zeros(count, int)
         if ids is None or len(ids) != count:
@@ -58,36 +81,41 @@ class Answerer:
             warn(f"These tasks had no support rows, and get the prior's predictions: {listing(strangers)}.")
         return np.where(places < 0, len(known), places)
 
-    def answer(self, encoded: Encoded, tasks: np.ndarray) -> Answers:
-        """Predict encoded queries, each with the task at its position in `tasks`."""
-        trained = self.trained
-        answers = self.answer_features(features_of(trained, encoded), tasks)
-        widening = trained.calibration.widening if trained.calibration else None
-        if trained.window is None or widening is None:
-            return answers
-        ahead = times_of(trained, encoded) - self.support.latest[tasks]
-        if untested := int((ahead > 1.001 * widening.reach).sum()):
-            warn(
-                f"{untested:,} rows lie more than {widening.reach * trained.window.step:g} past their "
-                f"support in {trained.config.data.order!r}, which is further than this forecast was tested. "
-                "Their intervals are extrapolated. Update the model with later rows, or fit with a longer "
-                "data.horizon."
-            )
-        return replace(answers, ahead=ahead)
+    def answer(self, rows: Rows) -> Answers:
+        """Answer encoded queries, each with the task at its position in `rows.tasks`."""
+        return self.answer_features(rows.with_features(features_of(self.trained, rows.features).numpy()))
 
-    def answer_features(self, features: Tensor, tasks: np.ndarray) -> Answers:
-        """As `answer`, from the encoder's features. Those do not say how far ahead a forecast looks."""
-        return self.adapted.answer(self.trained, self.predictor, features, tasks)
+    def answer_features(self, rows: Rows) -> Answers:
+        """As `answer`, from the encoder's features. A row with no time stands at its task's latest."""
+        trained, tasks = self.trained, rows.tasks
+        assert tasks is not None
+        times = ahead = None
+        if rows.times is not None or np.isfinite(self.latest).any():
+            latest = self.latest[tasks]
+            known = latest if rows.times is None else np.where(np.isnan(rows.times), latest, rows.times)
+            times = trained.scenario.clock(known).nan_to_num(neginf=0)
+            ahead = trained.scenario.steps_ahead(torch.from_numpy(known), torch.from_numpy(latest))
+            self._warn_if_untested(ahead)
+        features = torch.from_numpy(rows.features)
+        prediction, strangeness = self.adapted.predict(trained, self.predictor, features, tasks, times)
+        drift = None if rows.drift is None else torch.from_numpy(rows.drift)
+        return Answers(trained.distribution(prediction, self.sizes(tasks), ahead, drift), strangeness)
 
-    def limits(self, tasks: np.ndarray, level: float = 0.9) -> Limits:
-        """The limits at this level for the task at each of these positions."""
+    def sizes(self, tasks: np.ndarray) -> Tensor:
+        """Find the calibrated size of the task at each of these positions."""
         present, places = np.unique_inverse(tasks)  # a model may hold far more tasks than are asked about
-        return self.trained.limits(self.adapted.tensors["shots"][present], level)[places]
+        return self.trained.sizes(self.adapted.tensors["shots"][present])[places]
 
-    def region(self, answers: Answers, level: float = 0.9) -> Intervals | Sets:
-        """The answers' intervals or sets at this level."""
-        limits = self.limits(answers.tasks, level)
-        return region(answers.prediction, limits, self.trained.targets, answers.ahead)
+    def _warn_if_untested(self, ahead: Tensor | None) -> None:
+        widening = self.trained.calibration.widening if self.trained.calibration else None
+        if ahead is not None and widening and (untested := int((ahead > 1.001 * widening.reach).sum())):
+            reach = float(self.trained.scenario.horizons(torch.tensor(widening.reach)))
+            warn(
+                f"{untested:,} rows lie more than {reach:g} past their support in "
+                f"{self.trained.config.data.order!r}, which is further than this forecast was tested. Their "
+                "intervals are widened as a random walk's would be. Update the model with later rows, or fit "
+                "with a longer data.horizon."
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         return {"trained": self.trained, "adapted": self.adapted}  # a predictor holds functions
@@ -97,9 +125,15 @@ class Answerer:
         return TaskKeys(self.adapted.tasks)
 
 
-def _warn_if_several(keys: pd.Series) -> None:
+def query_rows(trained: Trained, queries: Queries) -> Rows:
+    """Encode queries, and note each one that cannot be answered."""
+    problems, rows = trained.scenario.problems(queries), trained.preprocessing.encode_inputs(queries.inputs)
+    return replace(rows, times=queries.times, problems=rows.problems | problems)
+
+
+def _require_one_task(keys: pd.Series) -> None:
     if len(names := keys.dropna().unique()) > 1:
-        warn(
-            f"The support named no task, so these all get the same fit: {listing(names)}. "
-            "To tell them apart, adapt to a support that has the task column."
+        raise TaskwiseError(
+            f"The support named no task, and these rows are of several: {listing(names)}. Adapt to a support "
+            "that has the task column or, if they are all one task, leave that column out here."
         )

@@ -7,9 +7,6 @@ from torch import Tensor
 
 from taskwise.episodes.members import Members
 
-NUMBERS = 2_000_000
-"""About how many numbers one batch may hold."""
-
 
 def padded(
     members: Sequence[np.ndarray], most_tasks: Callable[[int], int]

@@ -27,11 +27,11 @@ class ClassNames:
     @classmethod
     def of(cls, trained: Trained, support: Support) -> Self | None:
         """Encode the names of the support's classes. The result is None unless two or more are words."""
-        encoded = trained.format.class_names(support.targets.classes or [])
+        encoded = trained.format.class_names(support.likelihood.classes or [])
         if encoded is None or len(encoded.readable) < 2:
             return None
         codes = torch.from_numpy(encoded.readable)
-        return cls(features_of(trained, encoded)[codes], codes)
+        return cls(features_of(trained, encoded.rows)[codes], codes)
 
     def fit_examples(self, support: Support) -> bool:
         """Whether examples are mostly nearer to their own class's name than to another's.

@@ -12,59 +12,73 @@ from torch import Tensor, nn
 
 from taskwise.compute.devices import on_the_cpu
 from taskwise.data.base import GraphInput
+from taskwise.data.tables.cells import header_key
 from taskwise.errors import TaskwiseError
-from taskwise.inference.adapted import Adapted
 from taskwise.inference.answering import Answerer
-from taskwise.learners import Predictor
+from taskwise.likelihoods.distribution import ClassDistribution
 from taskwise.models.trained import Trained
 from taskwise.storage import atomic_file, require_new
-from taskwise.uncertainty.regions import Limits, Sets, region
 
 
 @final
 class _Graph(nn.Module):
     """From raw inputs, and last of them any task index, to answers."""
 
-    def __init__(self, trained: Trained, adapted: Adapted, predictor: Predictor, limits: Limits) -> None:
+    def __init__(self, answerer: Answerer, inputs: list[GraphInput]) -> None:
         super().__init__()
-        self.encoder, self._predictor, self._limits = trained.meta.encoder, predictor, limits
-        self._format, self._targets = trained.format, trained.targets
-        self._tasks, self._is_calibrated = len(limits.error), trained.calibration is not None
-        self._clock = trained.clock
-        self._latest = adapted.support.latest if adapted.support and limits.widening else None
+        self._trained, predictor = answerer.trained, answerer.predictor
+        self.encoder = self._trained.method.encoder
+        self._predictor = replace(predictor, tensors={name: t.cpu() for name, t in predictor.tensors.items()})
+        self._sizes = self._trained.sizes(answerer.adapted.tensors["shots"])
+        self._latest, self._order = torch.from_numpy(answerer.latest), _order_input(self._trained, inputs)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        rows = self._format.in_graph(list(inputs))
-        features, tasks = self.encoder(rows), torch.zeros(1, dtype=torch.long)
-        if self._tasks == 1:
-            predictor, limits, features = self._predictor, self._limits, features[None]
+        trained, count = self._trained, len(self._sizes)
+        features, tasks = (
+            self.encoder(trained.format.in_graph(list(inputs))),
+            torch.zeros(1, dtype=torch.long),
+        )
+        if count == 1:
+            predictor, features = self._predictor, features[None]
         else:  # each query is a task of its own, with one row
-            tasks = inputs[-1].where((inputs[-1] >= 0) & (inputs[-1] < self._tasks), self._tasks - 1)
-            predictor, limits, features = self._predictor[tasks], self._limits[tasks], features[:, None]
-        ahead = None
-        if self._latest is not None:
-            ahead = (self._clock(rows) - self._latest[tasks]).view(features.shape[:2])
-        result = region(predictor.distribution(features), limits[:, None], self._targets, ahead)
-        if isinstance(result, Sets):
-            answers = [result.logits.argmax(2), result.probabilities]
-        else:
-            answers = (
-                [result.expected, result.lower, result.upper] if self._is_calibrated else [result.expected]
+            tasks = inputs[-1].where((inputs[-1] >= 0) & (inputs[-1] < count), count - 1)
+            predictor, features = self._predictor[tasks], features[:, None]
+        times = ahead = None
+        if self._order is not None:
+            order = inputs[self._order].view(features.shape[:2])
+            times, ahead = (
+                trained.scenario.clock(order),
+                trained.scenario.steps_ahead(order, self._latest[tasks, None]),
             )
-        return tuple(answer[0] if self._tasks == 1 else answer[:, 0] for answer in answers)
+        answer = trained.distribution(
+            predictor.distribution(features, times), self._sizes[tasks, None], ahead
+        )
+        if isinstance(answer, ClassDistribution):
+            answers = [answer.logits.argmax(2), answer.mean]
+        else:
+            answers = [answer.mean, *(answer.interval() if trained.calibration else ())]
+        return tuple(each[0] if count == 1 else each[:, 0] for each in answers)
+
+
+def _order_input(trained: Trained, inputs: list[GraphInput]) -> int | None:
+    """Find which of the inputs is the order column, if any is."""
+    order = trained.config.data.order
+    numbers = {
+        header_key(i.metadata.get("column")): n for n, i in enumerate(inputs) if i.example.is_floating_point()
+    }
+    return None if order is None else numbers.get(header_key(order))
 
 
 def export(answerer: Answerer, path: Path) -> None:
     """Write this model's graph as a new file at `path`."""
-    trained, adapted, predictor = answerer.trained, answerer.adapted, answerer.predictor
-    limits = trained.limits(adapted.tensors["shots"], 0.9)
+    trained, adapted = answerer.trained, answerer.adapted
     require_new(path)
     try:
         import onnx
         import onnxscript  # noqa: F401
     except ImportError:
         raise TaskwiseError('Export needs ONNX. Install the extra: pip install ".[export]".') from None
-    inputs, classes = _inputs(trained), trained.targets.classes
+    inputs, classes = _inputs(trained), trained.likelihood.classes
     bounds = [] if trained.calibration is None else ["lower", "upper"]
     outputs = ["class_index", "probabilities"] if classes else ["prediction", *bounds]
     beside = {
@@ -74,9 +88,9 @@ def export(answerer: Answerer, path: Path) -> None:
     }
     for file in beside:
         require_new(file)
-    predictor = replace(predictor, tensors={name: t.cpu() for name, t in predictor.tensors.items()})
-    with on_the_cpu(trained.meta):
-        model = _traced(_Graph(trained, adapted, predictor, limits).eval(), inputs, outputs)
+    graph = _Graph(answerer, inputs).eval()
+    with on_the_cpu(trained.method):
+        model = _traced(graph, inputs, outputs)
     if classes:
         names = onnx.helper.make_tensor(
             "label_names", onnx.TensorProto.STRING, [len(classes)], [str(c).encode() for c in classes]
@@ -127,7 +141,13 @@ def _traced(graph: nn.Module, inputs: list[GraphInput], outputs: list[str]) -> A
 
 def _inputs(trained: Trained) -> list[GraphInput]:
     inputs = trained.format.graph_inputs()
-    if trained.meta.problem.outputs is None:
+    if trained.scenario.extrapolates and _order_input(trained, inputs) is None:
+        metadata = {
+            "column": trained.config.data.order,
+            "about": "the order column; dates in days since 1970",
+        }
+        inputs = [*inputs, GraphInput("time", torch.zeros(3, dtype=torch.float64), metadata)]
+    if not trained.likelihood.is_shared:
         return inputs
     about = "a position in `tasks`; -1 for a new task"
     return [*inputs, GraphInput("task", torch.zeros(3, dtype=torch.long), {"about": about})]

@@ -1,34 +1,37 @@
 """A model: adapted to one task or many, self-contained, and ready to predict."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from taskwise.candidates.restoring import Loading
 from taskwise.config.options import Overrides
-from taskwise.data.base import Encoded, Queries
-from taskwise.errors import TaskwiseError, listing
+from taskwise.data.base import Queries
+from taskwise.data.rows import Rows
+from taskwise.errors import TaskwiseError, listing, warn
 from taskwise.inference.adapted import Adapted
 from taskwise.inference.adapting import adapt_support
-from taskwise.inference.answering import Answerer
+from taskwise.inference.answering import Answerer, query_rows
 from taskwise.inference.explaining.probe import Probe
 from taskwise.inference.explaining.rows import RowExplanation, explain_rows
 from taskwise.inference.explaining.tasks import ModelExplanation, explain_tasks
 from taskwise.inference.notes import Notes
-from taskwise.inference.suggesting.candidates import Candidates
 from taskwise.inference.suggesting.choosing import Knowledge, Order, chosen
-from taskwise.inference.suggesting.situation import Pick
+from taskwise.inference.suggesting.options import Options
 from taskwise.inference.support import Support
 from taskwise.inference.table import Layout, answer_table, point_columns, region_columns
-from taskwise.models.trained import Loading, Trained
+from taskwise.likelihoods.distribution import Distribution, NumberDistribution
+from taskwise.models.trained import Trained
+from taskwise.search.situation import Pick
 from taskwise.storage import atomic_folder, read_folder, write_folder
 from taskwise.storage.folders import prefixed, under
 from taskwise.uncertainty.calibration import require_level
-from taskwise.uncertainty.regions import Intervals, Sets
 
 
 class Model:
@@ -60,20 +63,22 @@ class Model:
             set: As for `predict`.
         """
         known = self._answerer.support
-        return self.of(self._trained, known.joined(Support.read(self._trained.told(set), support)))
+        return self.of(
+            self._trained, known.joined(Support.read(self._trained.with_read_options(set), support))
+        )
 
     @cached_property
     def notes(self) -> Notes:
         """What the policy chose, which examples it distrusts, and the leave-one-out error."""
         support = self._adapted.support
-        return Notes() if support is None else Notes.of(self._trained.meta, support, self._adapted.choice)
+        return Notes() if support is None else Notes.of(self._trained, support, self._adapted.choice)
 
     @property
     def classes_(self) -> np.ndarray:
         """The labels, in the order of `predict_proba`'s columns."""
-        if self._trained.targets.classes is None:
+        if self._trained.likelihood.classes is None:
             raise AttributeError("This model predicts numbers, so it has no classes.")
-        return self._trained.targets.labels()
+        return self._trained.likelihood.labels()
 
     @property
     def tasks_(self) -> list[str]:
@@ -83,20 +88,21 @@ class Model:
     def predict(self, inputs: Any, *, tasks: Any = None, set: Overrides = ()) -> np.ndarray:
         """Predict a number or a label for each input.
 
+        A row that cannot be answered, such as a forecast's without a date, gets NaN and a warning that says
+        why. Where labels are predicted it is an error. `predict_table` marks it in either case.
+
         Args:
             inputs: A DataFrame or a table's path; image paths, folders or PIL images; or an array.
             tasks: Each input's task id. A table's own task column makes this needless.
             set: How the data is spelled, where it leaves that open, as in `{"data.decimal": ","}`.
         """
-        (result,) = self._regions(inputs, tasks, set)
-        return point_columns(result, self._trained.targets)["prediction"]
+        answer, unanswered = self._distribution(inputs, tasks, set)
+        return _blanked(point_columns(answer, self._trained.likelihood)["prediction"], unanswered)
 
     def predict_proba(self, inputs: Any, *, tasks: Any = None, set: Overrides = ()) -> np.ndarray:
         """Give (n, classes) calibrated probabilities. `inputs`, `tasks` and `set` are as for `predict`."""
         self._require_classes("predict_proba")
-        (sets,) = self._regions(inputs, tasks, set)
-        assert isinstance(sets, Sets)
-        return sets.probabilities.numpy()
+        return self._distribution(inputs, tasks, set)[0].mean.numpy()
 
     def predict_interval(
         self, inputs: Any, level: float | Sequence[float] = 0.9, *, tasks: Any = None, set: Overrides = ()
@@ -107,13 +113,14 @@ class Model:
             level: The share of truths that such intervals held on held-out tasks. Several levels give
                 (levels, n, 2) bounds.
         """
-        if self._trained.targets.classes is not None:
+        if self._trained.likelihood.classes is not None:
             raise TaskwiseError(
                 "This model predicts classes, and predict_interval is for numbers. Use predict_proba."
             )
         self._require_calibration()
-        regions = self._regions(inputs, tasks, set, _levels(level))
-        bounds = [np.column_stack([r.lower, r.upper]) for r in regions if isinstance(r, Intervals)]
+        levels, (answer, unanswered) = _levels(level), self._distribution(inputs, tasks, set)
+        assert isinstance(answer, NumberDistribution)
+        bounds = [_blanked(np.column_stack(answer.interval(each)), unanswered) for each in levels]
         return np.reshape(bounds, (*np.shape(level), -1, 2))
 
     def predict_table(
@@ -129,7 +136,7 @@ class Model:
     ) -> pd.DataFrame:
         """Give what `taskwise predict` writes: the inputs, `prediction`, and `confidence` or bounds.
 
-        `inputs`, `tasks` and `set` are as for `predict`. An unreadable image gets a row that says why.
+        `inputs`, `tasks` and `set` are as for `predict`. A row that cannot be answered says why in `problem`.
 
         Args:
             level: The coverage of `lower` and `upper`, of sets and of abstaining. Any further levels add
@@ -156,10 +163,10 @@ class Model:
         """
         if inputs is None:
             return explain_tasks(Probe(self._answerer))
-        queries, encoded, routes = self._read(inputs, tasks, set)
-        self._require_readable(queries, encoded)
-        names = [self._trained.format.name(queries.inputs, row) for row in range(len(encoded.rows))]
-        return explain_rows(Probe(self._answerer), encoded.rows, routes, names)
+        queries, rows = self._read(inputs, tasks, set)
+        self._require_answerable(queries, rows)
+        names = [self._trained.format.name(queries.inputs, row) for row in range(len(rows))]
+        return explain_rows(Probe(self._answerer), rows, names)
 
     def suggest(
         self,
@@ -194,9 +201,9 @@ class Model:
         The chosen inputs are followed by their predictions, the `reason` and the `reason_score`.
         """
         read, routes, picks = self._chosen(candidates, count, goal, tasks, set)
-        result = self._region_at(read, routes, np.array([pick.position for pick in picks]))
-        targets = self._trained.targets
-        return read.shown(picks, point_columns(result, targets) | region_columns(result, targets, sets=False))
+        answer = self._answer_options(read, routes, np.array([pick.position for pick in picks]))
+        likelihood = self._trained.likelihood
+        return read.shown(picks, point_columns(answer, likelihood) | region_columns(answer, likelihood))
 
     def save(self, path: str | Path) -> None:
         """Write the model as a new folder at `path`, whole or not at all. It needs no run beside it.
@@ -204,7 +211,9 @@ class Model:
         The folder holds the support in encoded form, so treat it as you would the examples themselves.
         """
         manifest = self._trained.manifest() | {"tasks": self._adapted.tasks, "notes": self.notes.model_dump()}
-        tensors = prefixed("meta", self._trained.meta.state_dict()) | prefixed("tasks", self._adapted.tensors)
+        tensors = prefixed("meta", self._trained.method.state_dict()) | prefixed(
+            "tasks", self._adapted.tensors
+        )
         tensors |= prefixed("format", self._trained.format.tensors())
         if self._adapted.support is not None:
             tensors |= prefixed("support", self._adapted.support.tensors())
@@ -222,10 +231,9 @@ class Model:
         """Open a model's `folder`, rebuilding it as `loading` says. Users call `taskwise.load`."""
         manifest, tensors = read_folder(folder, "model")
         by_task = {name: tensor.to(loading.device) for name, tensor in under("tasks", tensors).items()}
-        trained = Trained.restored(manifest, under("meta", tensors), loading)
-        if len(by_task["shots"]) != len(manifest["tasks"]) + (trained.meta.problem.outputs is not None):
+        trained = loading.restore(manifest, tensors, "meta")
+        if len(by_task["shots"]) != len(manifest["tasks"]) + trained.likelihood.is_shared:
             raise KeyError("its list of tasks does not match its weights")
-        trained.format.restore(under("format", tensors))
         examples = under("support", tensors)
         support = Support.restored(trained, manifest["tasks"], examples) if examples else None
         model = cls(trained, Adapted(manifest["tasks"], by_task, support))
@@ -235,7 +243,7 @@ class Model:
     def __str__(self) -> str:
         calibration, count = self._trained.calibration, len(self._adapted.tasks)
         what = f"{count:,} tasks" if count > 1 else "one task" if count else "no task yet"
-        if classes := self._trained.targets.classes:
+        if classes := self._trained.likelihood.classes:
             what += f" with the classes {listing(classes, 8)}"
         how = "is not calibrated" if calibration is None else "is calibrated on held-out tasks"
         if calibration is not None and calibration.rough:
@@ -244,23 +252,23 @@ class Model:
 
     def _chosen(
         self, given: Any, count: int, goal: str | None, tasks: Any, set: Overrides
-    ) -> tuple[Candidates, np.ndarray, list[Pick]]:
-        """The candidates as read, the position of each one's task, and the picks."""
+    ) -> tuple[Options, np.ndarray, list[Pick]]:
+        """Return the candidates as read, the position of each one's task, and the picks."""
         order, support = Order.of(self._trained, goal, count), self._answerer.support
-        candidates = Candidates.read(self._trained.told(set), given, tasks)
+        candidates = Options.read(self._trained.with_read_options(set), given, tasks)
         routes = self._answerer.routes(candidates.ids, len(candidates.features))
 
         def probabilities(rows: np.ndarray) -> Tensor:
-            return cast(Sets, self._region_at(candidates, routes, rows)).probabilities
+            return self._answer_options(candidates, routes, rows).mean
 
         known = Knowledge(support, routes, probabilities)
         return candidates, routes, chosen(self._trained, candidates, order, known)
 
-    def _region_at(self, candidates: Candidates, routes: np.ndarray, rows: np.ndarray) -> Intervals | Sets:
-        return self._answerer.region(self._answerer.answer_features(candidates.features[rows], routes[rows]))
+    def _answer_options(self, options: Options, routes: np.ndarray, positions: np.ndarray) -> Distribution:
+        return self._answerer.answer_features(replace(options.rows, tasks=routes)[positions]).distribution
 
     def _require_classes(self, what: str) -> None:
-        if self._trained.targets.classes is None:
+        if self._trained.likelihood.classes is None:
             raise TaskwiseError(
                 f"This model predicts numbers, and {what} is for classes. It gives intervals."
             )
@@ -271,30 +279,39 @@ class Model:
                 "This needs calibration, for which there were too few examples. Give two of each."
             )
 
-    def _read(self, inputs: Any, ids: Any, set: Overrides) -> tuple[Queries, Encoded, np.ndarray]:
-        """The queries as read and as encoded, and the position of each one's task."""
-        queries = self._trained.format.queries(inputs, self._trained.told(set).config.data)
-        encoded = self._trained.format.encode(queries.inputs)
-        return (
-            queries,
-            encoded,
-            self._answerer.routes(queries.tasks if ids is None else ids, len(encoded.rows)),
+    def _read(self, inputs: Any, ids: Any, set: Overrides) -> tuple[Queries, Rows]:
+        """Return the queries as read, and as encoded with the position of each one's task."""
+        queries = self._trained.format.queries(inputs, self._trained.with_read_options(set).config.data)
+        rows = query_rows(self._trained, queries)
+        return queries, replace(
+            rows, tasks=self._answerer.routes(queries.tasks if ids is None else ids, len(rows))
         )
 
-    def _require_readable(self, queries: Queries, encoded: Encoded) -> None:
-        for row, cause in encoded.unreadable.items():
-            name = self._trained.format.name(queries.inputs, row)
+    def _problems(self, queries: Queries, rows: Rows) -> str:
+        name = self._trained.format.name
+        return listing((f"{name(queries.inputs, row)} ({why})" for row, why in rows.problems.items()), 3)
+
+    def _require_answerable(self, queries: Queries, rows: Rows) -> None:
+        if rows.problems:
             raise TaskwiseError(
-                f"Cannot read {name}: {cause}. Leave it out, or use predict_table, which marks it."
+                f"There is no answer for {self._problems(queries, rows)}. Correct it, leave it out, or use "
+                "predict_table, which marks it."
             )
 
-    def _regions(
-        self, inputs: Any, ids: Any, set: Overrides, levels: Sequence[float] = (0.9,)
-    ) -> list[Intervals | Sets]:
-        queries, encoded, routes = self._read(inputs, ids, set)
-        self._require_readable(queries, encoded)
-        answers = self._answerer.answer(encoded, routes)
-        return [self._answerer.region(answers, level) for level in levels]
+    def _distribution(self, inputs: Any, ids: Any, set: Overrides) -> tuple[Distribution, list[int]]:
+        """Return the answers, and the positions of the numbers among them that must not be given."""
+        queries, rows = self._read(inputs, ids, set)
+        if self._trained.likelihood.classes is not None:
+            self._require_answerable(queries, rows)
+        elif rows.problems:
+            warn(f"These get no number: {self._problems(queries, rows)}.")
+        return self._answerer.answer(rows).distribution, list(rows.problems)
+
+
+def _blanked(numbers: np.ndarray, positions: list[int]) -> np.ndarray:
+    if positions:
+        numbers[positions] = np.nan
+    return numbers
 
 
 def _levels(level: float | Sequence[float]) -> list[float]:

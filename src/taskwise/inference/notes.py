@@ -5,7 +5,6 @@ from typing import Self
 import pandas as pd
 import torch
 from pydantic import BaseModel
-from torch import Tensor
 
 from taskwise.errors import listing
 from taskwise.evaluation.intervals import estimate, rooted, wilson
@@ -13,7 +12,8 @@ from taskwise.evaluation.result import shown
 from taskwise.inference.heads import Choice
 from taskwise.inference.left_out import left_out_errors
 from taskwise.inference.support import Support
-from taskwise.models.metalearner import MetaLearner
+from taskwise.learners.hyperparameters import Psi
+from taskwise.models.trained import Trained
 from taskwise.uncertainty.calibration import Errors
 
 
@@ -42,18 +42,18 @@ class Notes(BaseModel, frozen=True):
 
     @classmethod
     @torch.no_grad()
-    def of(cls, meta: MetaLearner, support: Support, choice: Choice | None = None) -> Self:
+    def of(cls, trained: Trained, support: Support, choice: Choice | None = None) -> Self:
         """Ask the policy about each task, and predict the examples from each other."""
         summaries, trust = [], torch.ones(len(support.codes))
-        for batch in support.batches(meta):
-            psi, mask = meta.policy(batch.examples), batch.examples.mask
-            summaries.append(summarised(psi, meta).set_axis(batch.tasks))
+        for batch in support.batches(trained):
+            psi, mask = trained.method.hyperparameters(batch.examples), batch.examples.mask
+            summaries.append(summarised(psi, len(mask)).set_axis(batch.tasks))
             if "weights" in psi:
                 typical = psi["weights"].masked_fill(~mask, torch.nan).nanmedian(1, keepdim=True).values
                 trust[batch.rows[mask.cpu()]] = (psi["weights"] / typical)[mask].cpu()
         chosen = pd.concat(summaries).sort_index().iloc[: len(support.names) or 1]
         doubtful = trust.argsort(stable=True)[: int((trust < 0.5).sum())].tolist()
-        errors = left_out_errors(meta, support) if choice is None else choice.method.errors
+        errors = left_out_errors(trained, support) if choice is None else choice.variant.errors
         if errors.targets.is_floating_point():
             metric, score = "rmse", (errors.outputs[:, 0] - errors.targets).double().square().mean().sqrt()
         else:
@@ -61,7 +61,7 @@ class Notes(BaseModel, frozen=True):
         return cls(
             chosen={str(name): [float(f"{v:.4g}") for v in values] for name, values in chosen.items()},
             distrusted={support.sources[row]: float(trust[row]) for row in doubtful},
-            by_task=meta.policy.reads_support,
+            by_task=trained.method.chooses_by_task,
             metric=metric,
             leave_one_out=float(score) if len(errors) else None,
             left_out=len(errors),
@@ -87,13 +87,11 @@ class Notes(BaseModel, frozen=True):
         )
 
 
-def summarised(psi: dict[str, Tensor], meta: MetaLearner) -> pd.DataFrame:
-    """A number for each hyperparameter that a policy may set: its value, or a vector's root mean square."""
-    declared = meta.learner.hyperparameters
-    shown = {name: psi[name] for name, spec in declared.items() if spec.reach and not spec.per_example}
+def summarised(psi: Psi, tasks: int) -> pd.DataFrame:
+    """Return a row of each task's hyperparameters. A vector is shown as its root mean square."""
+    shown = {name: values for name, values in psi.items() if name != "weights"}
     sizes = {n: v if v.ndim == 1 else v.flatten(1).square().mean(1).sqrt() for n, v in shown.items()}
-    tasks = range(len(next(iter(psi.values()))))
-    return pd.DataFrame({name: size.cpu().numpy() for name, size in sizes.items()}, tasks)
+    return pd.DataFrame({name: size.cpu().numpy() for name, size in sizes.items()}, range(tasks))
 
 
 def _interval(errors: Errors) -> tuple[float, float]:

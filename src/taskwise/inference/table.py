@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from taskwise.data.base import Encoded, Queries
-from taskwise.data.targets import Targets
+from taskwise.data.base import Queries
+from taskwise.data.rows import Rows
 from taskwise.inference.answering import Answerer
-from taskwise.uncertainty.regions import Intervals, Sets
+from taskwise.likelihoods import Likelihood
+from taskwise.likelihoods.distribution import LEVEL, ClassDistribution, Distribution, NumberDistribution
 
 Columns = dict[str, np.ndarray]
-
 NONE_OF_THESE = "none of these"
 
 
@@ -20,58 +20,57 @@ NONE_OF_THESE = "none of these"
 class Layout:
     """Which columns a table of answers has. The attributes are as for `Model.predict_table`."""
 
-    levels: Sequence[float] = (0.9,)
+    levels: Sequence[float] = (LEVEL,)
     sets: bool = False
     abstain: bool = False
     probabilities: bool = False
 
 
-def answer_table(
-    answerer: Answerer, queries: Queries, encoded: Encoded, tasks: np.ndarray, layout: Layout
-) -> pd.DataFrame:
-    """A row for each query, in order: what stands for it, and the answer of the task at its position."""
-    (first, *further), targets = layout.levels, answerer.trained.targets
-    answers = answerer.answer(encoded, tasks)
-    result = answerer.region(answers, first)
-    table = pd.DataFrame(point_columns(result, targets) | region_columns(result, targets, layout.sets))
-    if layout.abstain:
-        strange = (answers.distances > answerer.limits(tasks, first).distance).numpy()
+def answer_table(answerer: Answerer, queries: Queries, rows: Rows, layout: Layout) -> pd.DataFrame:
+    """Return a row for each query, in order: what stands for it, and its answer or its `problem`."""
+    (first, *further), likelihood = layout.levels, answerer.trained.likelihood
+    answers = answerer.answer(rows)
+    answer, added = answers.distribution, {}
+    table = pd.DataFrame(
+        point_columns(answer, likelihood) | region_columns(answer, likelihood, first, layout.sets)
+    )
+    if layout.abstain and isinstance(answer, ClassDistribution):
+        strange = answer.abstains(answers.strangeness, first).numpy()
         table["prediction"] = table["prediction"].astype(object).mask(strange, NONE_OF_THESE)
         table.loc[strange, "confidence"] = np.nan
-    if encoded.unreadable:
-        causes = {row: f"unreadable: {why}" for row, why in encoded.unreadable.items()}
-        table = table.astype({"prediction": object}).assign(problem=pd.Series(causes))
-    added = _probability_columns(result, targets) if layout.probabilities else {}
+    if rows.problems:
+        table = table.astype({"prediction": object if likelihood.classes else float})
+        table["problem"] = pd.Series(rows.problems)
+    if layout.probabilities:
+        by_class = zip(likelihood.labels(), answer.mean.numpy().T, strict=True)
+        added = {f"probability_{label}": values for label, values in by_class}
     for level in further:
-        columns = region_columns(answerer.region(answers, level), targets, layout.sets)
+        columns = region_columns(answer, likelihood, level, layout.sets)
         added |= {f"{name}_{100 * level:g}": values for name, values in columns.items()}
     table = pd.concat([table, pd.DataFrame(added, table.index)], axis=1)
-    if encoded.unreadable:
-        table.loc[list(encoded.unreadable), table.columns != "problem"] = np.nan
+    if rows.problems:
+        table.loc[list(rows.problems), table.columns != "problem"] = np.nan
     shown = queries.shown.rename(columns={name: f"input_{name}" for name in table.columns})
     return pd.concat([shown, table.set_axis(shown.index)], axis=1)
 
 
-def point_columns(result: Intervals | Sets, targets: Targets) -> Columns:
-    """Each query's `prediction`, and for classes the `confidence` in it."""
-    if isinstance(result, Intervals):
-        return {"prediction": result.expected.numpy()}
-    labels = targets.labels()[result.logits.argmax(1).numpy()]
-    return {"prediction": labels, "confidence": result.probabilities.amax(1).numpy()}
+def point_columns(answer: Distribution, likelihood: Likelihood) -> Columns:
+    """Return each query's `prediction`, and for classes the `confidence` in it."""
+    if isinstance(answer, NumberDistribution):
+        return {"prediction": answer.mean.numpy()}
+    labels = likelihood.labels()[answer.logits.argmax(1).numpy()]
+    return {"prediction": labels, "confidence": answer.mean.amax(1).numpy()}
 
 
-def region_columns(result: Intervals | Sets, targets: Targets, sets: bool) -> Columns:
-    """The `lower` and `upper` bounds of numbers or, if `sets` are wanted, the `set` of classes."""
-    if isinstance(result, Intervals):
-        return {"lower": result.lower.numpy(), "upper": result.upper.numpy()}
+def region_columns(
+    answer: Distribution, likelihood: Likelihood, level: float = LEVEL, sets: bool = False
+) -> Columns:
+    """Return the `lower` and `upper` bounds of numbers or, if `sets` are wanted, the `set` of classes."""
+    if isinstance(answer, NumberDistribution):
+        lower, upper = answer.interval(level)
+        return {"lower": lower.numpy(), "upper": upper.numpy()}
     if not sets:
         return {}
-    labels = targets.labels()
-    distinct, which = np.unique(result.members.numpy(), return_inverse=True, axis=0)
+    labels = likelihood.labels()
+    distinct, which = np.unique(answer.members(level).numpy(), return_inverse=True, axis=0)
     return {"set": np.array(["|".join(map(str, labels[members])) for members in distinct])[which.ravel()]}
-
-
-def _probability_columns(result: Intervals | Sets, targets: Targets) -> Columns:
-    assert isinstance(result, Sets)
-    by_class = zip(targets.labels(), result.probabilities.numpy().T, strict=True)
-    return {f"probability_{label}": values for label, values in by_class}

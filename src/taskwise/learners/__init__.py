@@ -7,10 +7,10 @@ from taskwise.learners.gaussian import Gaussian
 from taskwise.learners.gp import Process
 from taskwise.learners.logistic import Logistic
 from taskwise.learners.maml import Maml
-from taskwise.learners.prediction import Prediction
 from taskwise.learners.prototype import Prototype
 from taskwise.learners.ridge import Ridge
 from taskwise.learners.svm import Svm
+from taskwise.likelihoods.prediction import Prediction
 
 LEARNERS: dict[str, type[Learner]] = {
     "prototype": Prototype,

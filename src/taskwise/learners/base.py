@@ -4,17 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import torch
 from torch import Tensor
 
 from taskwise.episodes import Examples
 from taskwise.errors import TaskwiseError
 from taskwise.learners.hyperparameters import Hyperparameter, Psi
-from taskwise.learners.prediction import Prediction
+from taskwise.likelihoods.prediction import Prediction
 from taskwise.networks.functional import affine
-
-ABSENT = -1e9
-"""The logit of a class that a task does not have. It is finite so that 0 x ABSENT is 0."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +31,11 @@ class Problem:
         """Whether the targets are classes."""
         return self.outputs != 1
 
+    @property
+    def shared_outputs(self) -> int:
+        """How many outputs mean the same in every task, and so can have a prior. New classes have none."""
+        return self.outputs or 0
+
     def require_classes(self, learner: str) -> None:
         """Refuse regression, on behalf of the learner of this name."""
         if not self.classification:
@@ -53,26 +54,39 @@ class Predictor:
         tensors: Everything that was fitted, each with a leading task dimension.
         converged: (B,) whether each task's solver met its tolerance, or None if it does not iterate.
         joint: Maps the same tensors and features to means with spreads, or is None if there are no spreads.
+        timed: As `joint`, with the queries' (B, Q) times as well. It is None unless times are read.
     """
 
     forward: Callable[[dict[str, Tensor], Tensor], Tensor]
     tensors: dict[str, Tensor]
     converged: Tensor | None = None
     joint: Callable[[dict[str, Tensor], Tensor], Prediction] | None = None
+    timed: Callable[[dict[str, Tensor], Tensor, Tensor | None], Prediction] | None = None
 
     @classmethod
     def of(
         cls, joint: Callable[[dict[str, Tensor], Tensor], Prediction], tensors: dict[str, Tensor]
     ) -> "Predictor":
-        """The predictor whose one function of `tensors` and features gives both a mean and a spread."""
+        """Make a predictor from one function of `tensors` and features that gives means and spreads."""
         return cls(lambda tensors, features: joint(tensors, features).mean, tensors, joint=joint)
 
-    def __call__(self, features: Tensor) -> Tensor:
-        """The (B, Q, outputs) means for (B, Q, ...) features."""
-        return self.forward(self.tensors, features)
+    @classmethod
+    def over_time(
+        cls,
+        timed: Callable[[dict[str, Tensor], Tensor, Tensor | None], Prediction],
+        tensors: dict[str, Tensor],
+    ) -> "Predictor":
+        """As `of`, from a function that takes the queries' times too, or None where there is no order."""
+        return cls(lambda tensors, features: timed(tensors, features, None).mean, tensors, timed=timed)
 
-    def distribution(self, features: Tensor) -> Prediction:
-        """The means for (B, Q, ...) features, with their spreads if this predictor has any."""
+    def __call__(self, features: Tensor, times: Tensor | None = None) -> Tensor:
+        """Return the (B, Q, outputs) means for (B, Q, ...) features at (B, Q) times."""
+        return self.distribution(features, times).mean if self.timed else self.forward(self.tensors, features)
+
+    def distribution(self, features: Tensor, times: Tensor | None = None) -> Prediction:
+        """Return the means for (B, Q, ...) features at (B, Q) times, with spreads if there are any."""
+        if self.timed is not None:
+            return self.timed(self.tensors, features, times)
         return Prediction(self(features)) if self.joint is None else self.joint(self.tensors, features)
 
     @property
@@ -89,26 +103,9 @@ def _linear_forward(tensors: dict[str, Tensor], features: Tensor) -> Tensor:
 
 
 def linear(weight: Tensor, bias: Tensor | None = None, converged: Tensor | None = None) -> Predictor:
-    """The predictor `features @ weight + bias`, with weight (B, d, outputs) and bias (B, outputs)."""
+    """Make the predictor `features @ weight + bias`, with weight (B, d, outputs) and bias (B, outputs)."""
     tensors = {"weight": weight} if bias is None else {"weight": weight, "bias": bias}
     return Predictor(_linear_forward, tensors, converged)
-
-
-def masked(outputs: Tensor, classes: Tensor | None) -> Tensor:
-    """(B, Q, K) outputs with the classes that a task lacks ruled out."""
-    return outputs if classes is None else outputs.masked_fill(~classes[:, None], ABSENT)
-
-
-def losses(outputs: Tensor, examples: Examples, smoothing: float = 0.0) -> Tensor:
-    """(B, N) squared errors or cross-entropies. Smoothing puts ε / (K − 1) on each wrong class."""
-    if examples.classes is None:
-        return (outputs[..., 0] - examples.targets).square()
-    log_p = masked(outputs, examples.classes).log_softmax(2)
-    of_truth = log_p.gather(2, examples.targets[..., None])[..., 0]
-    if not smoothing:
-        return -of_truth
-    others = log_p.where(examples.classes[:, None], 0).sum(2) - of_truth
-    return -torch.lerp(of_truth, others / (examples.classes.sum(1, keepdim=True) - 1).clamp_min(1), smoothing)
 
 
 class Learner(ABC):
@@ -132,7 +129,7 @@ class Learner(ABC):
         return isinstance(self, ClosedFormLearner) and not self.has_spread
 
     def footprint(self, examples: int, width: int) -> int:
-        """About how many numbers it takes to fit one task, from which batches of tasks are sized.
+        """Estimate how many numbers are held in memory to fit one task. Batches of tasks are sized by it.
 
         Args:
             examples: The number of support examples.
@@ -150,4 +147,4 @@ class ClosedFormLearner(Learner):
 
     @abstractmethod
     def leave_one_out(self, support: Examples, psi: Psi) -> Tensor:
-        """(B, N, outputs): each support example's prediction by the fit to the others."""
+        """Predict each support example from its task's other examples, giving (B, N, outputs)."""

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from taskwise.compute.randomness import uniform
 from taskwise.episodes import Examples
-from taskwise.learners.base import Learner, Predictor, Problem, linear, losses
+from taskwise.learners.base import Learner, Predictor, Problem, linear
 from taskwise.learners.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi, fixed
+from taskwise.likelihoods.losses import losses
 from taskwise.networks.functional import affine
 from taskwise.solvers.descent import as_stationary, descend, gradient_of
 from taskwise.solvers.diversity import reward, reward_gradient

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from taskwise.compute.devices import precise
-from taskwise.data.trials import normal_ranks
 from taskwise.episodes import Examples
 from taskwise.errors import TaskwiseError
 from taskwise.learners.base import Learner, Predictor, Problem
 from taskwise.learners.hyperparameters import Hyperparameter, Psi
-from taskwise.learners.prediction import Prediction
 from taskwise.learners.score_curve import as_scores, score_curve
+from taskwise.likelihoods.prediction import Prediction
+from taskwise.likelihoods.ranks import normal_ranks
 from taskwise.solvers.conditioning import condition
 from taskwise.solvers.kernels import matern
 

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from taskwise.compute.devices import precise
 from taskwise.episodes import Examples
-from taskwise.learners.base import ABSENT, ClosedFormLearner, Predictor, Problem, linear
+from taskwise.learners.base import ClosedFormLearner, Predictor, Problem, linear
 from taskwise.learners.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi
+from taskwise.likelihoods.losses import ABSENT
 from taskwise.solvers.ridge import solve_ridge
 
 _LEAST_COUNT = 1e-6  # a class with less weight than this is absent
@@ -47,15 +48,15 @@ class Gaussian(ClosedFormLearner):
         cosine: bool = False,
     ) -> None:
         problem.require_classes("gaussian")
-        self._cosine, self._shared = cosine, problem.outputs is not None
+        self._cosine, self._shared = cosine, problem.shared_outputs > 0
         self.hyperparameters = {
             "weights": EXAMPLE_WEIGHTS,
             "gates": Hyperparameter(torch.ones(problem.features)),
             "shrinkage": Hyperparameter(shrinkage, reach=5.0),
             "temperature": Hyperparameter(temperature),
         }
-        if problem.outputs is not None:
-            centres = torch.zeros(problem.outputs, problem.features)
+        if problem.shared_outputs:
+            centres = torch.zeros(problem.shared_outputs, problem.features)
             self.hyperparameters["prior"] = Hyperparameter(centres, positive=False, reach=0.0)
             self.hyperparameters["prior_count"] = Hyperparameter(1.0)
 

@@ -12,10 +12,10 @@ from taskwise.episodes import Examples
 from taskwise.errors import TaskwiseError
 from taskwise.learners.base import Predictor, Problem
 from taskwise.learners.gp_prior import Points, prior_hyperparameters
-from taskwise.learners.gp_warp import WARP, unwarped, warped
 from taskwise.learners.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi
 from taskwise.learners.nested import NestedLearner
-from taskwise.learners.prediction import Prediction
+from taskwise.likelihoods.prediction import Prediction
+from taskwise.likelihoods.root_scale import from_root_scale, to_root_scale
 from taskwise.solvers.conditioning import (
     Posterior,
     condition,
@@ -24,6 +24,8 @@ from taskwise.solvers.conditioning import (
     narrowed,
 )
 
+_ROOT_SCALE = {"bend": Hyperparameter(1.0, reach=0.0), "ceiling": Hyperparameter(0.05, reach=0.0)}
+
 
 @final
 class Process(NestedLearner):
@@ -31,7 +33,8 @@ class Process(NestedLearner):
 
     It is a Gaussian process whose overall variance is unknown too (Shah, Wilson and Ghahramani, 2014). The
     mean is the Gaussian one, the tails are heavy, and a support that surprised the prior widens all of its
-    task's spreads. The prior's belief in its own variance is worth `firmness` examples.
+    task's spreads. `firmness` is the degrees of freedom ν: with residuals r and their covariance K, the
+    variances of a task of n examples are scaled by (ν + rᵀK⁻¹r) / (ν + n).
 
     >>> from taskwise.policies import Constant
     >>> problem = Problem(features=1, outputs=1)
@@ -72,11 +75,11 @@ class Process(NestedLearner):
         self._anchors, self._rank = anchors, rank
         self.hyperparameters = prior_hyperparameters(
             problem.features, factors, min(local, problem.features)
-        ) | (WARP if skewed else {})
+        ) | (_ROOT_SCALE if skewed else {})
         self.hyperparameters |= {"firmness": Hyperparameter(6.0), "weights": EXAMPLE_WEIGHTS}
 
     def footprint(self, examples: int, width: int) -> int:
-        """A query meets as many as all the anchors, and a fit holds several kernels in double precision."""
+        """A query is compared with every anchor, and a fit holds several kernels in double precision."""
         return examples * (width + 2 * self._anchors + 6 * min(examples, self._anchors))
 
     def fit(self, support: Examples, psi: Psi) -> Predictor:
@@ -107,14 +110,17 @@ class Process(NestedLearner):
         return _prediction(task.targets - solved / precisions, variance, psi, support.inputs.dtype).mean
 
     def nested(self, examples: Examples, psi: Psi, given: Tensor) -> Prediction:
-        """Predict every example from each beginning of the examples, exactly."""
+        """Predict every example from each of the nested supports that `given` marks, in one factorisation."""
         points, targets = Points.of(examples.inputs, psi), _modelled(examples, psi)
         given, firmness = given.to(targets.dtype), psi["firmness"][:, None, None]
         moved, variance, surprise = condition_in_turn(
             points.covariance(points), points.noise, targets - points.mean, examples.mask, given
         )
         inflation = (firmness + surprise) / (firmness + examples.mask[:, None].to(given.dtype) @ given)
-        mean, variance = points.mean[..., None] + moved, inflation * variance + given  # a given one has none
+        mean, variance = (
+            points.mean[..., None] + moved,
+            inflation * variance + given,
+        )  # a given example's would be 0
         flat = _prediction(mean.flatten(1), variance.flatten(1), psi, examples.inputs.dtype)
         assert flat.spread is not None
         return Prediction(flat.mean.view(*mean.shape, 1), flat.spread.view(mean.shape))
@@ -159,7 +165,7 @@ class _Conditioned:
 
 
 def _evenly_spaced(mask: Tensor, count: int) -> Tensor:
-    """(B, count) places of examples, from the first to the last. A task with fewer gets padding's places."""
+    """Return (B, count) evenly spaced positions of examples. A task with fewer is filled up with padding."""
     examples_first = (~mask).byte().argsort(dim=1, stable=True)
     last = mask.sum(1, keepdim=True).clamp_min(count) - 1
     return examples_first.gather(1, torch.arange(count, device=mask.device) * last // max(count - 1, 1))
@@ -175,13 +181,14 @@ def _predict(tensors: dict[str, Tensor], features: Tensor) -> Prediction:
 
 
 def _modelled(examples: Examples, psi: Psi) -> Tensor:
-    """The targets on the process's own scale."""
-    return warped(precise(examples.targets), psi) if "bend" in psi else precise(examples.targets)
+    """Return the targets on the scale that the process models."""
+    targets = precise(examples.targets)
+    return to_root_scale(targets, psi["bend"]) if "bend" in psi else targets
 
 
 def _prediction(mean: Tensor, variance: Tensor, psi: Psi, dtype: torch.dtype) -> Prediction:
-    """What a mean and a variance on the process's own scale say about the targets."""
+    """Convert a mean and a variance on the modelled scale to a prediction of the targets."""
     mean, variance = mean.to(dtype), variance.to(dtype)
     if "bend" in psi:
-        mean, variance = unwarped(mean, variance, psi)
+        mean, variance = from_root_scale(mean, variance, psi["bend"], psi["ceiling"])
     return Prediction(mean[..., None], variance.sqrt())

@@ -39,8 +39,8 @@ class LinearModel:
             "penalty": Hyperparameter(penalty, reach=5.0),
             "norm": fixed(0.0),
         }
-        if self.prior and self.problem.outputs is not None:
-            zeros = torch.zeros(len(gates), self.problem.outputs)
+        if self.prior and self.problem.shared_outputs:
+            zeros = torch.zeros(len(gates), self.problem.shared_outputs)
             declared["prior"] = Hyperparameter(zeros, positive=False, reach=0.5)
         return declared
 

@@ -5,9 +5,10 @@ from typing import final
 from pydantic import PositiveFloat
 
 from taskwise.episodes import Examples
-from taskwise.learners.base import Learner, Predictor, Problem, masked
+from taskwise.learners.base import Learner, Predictor, Problem
 from taskwise.learners.hyperparameters import Hyperparameter, Psi
 from taskwise.learners.linear_model import LinearModel
+from taskwise.likelihoods.losses import masked
 from taskwise.solvers.logistic import solve_logistic
 
 

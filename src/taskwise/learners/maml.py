@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from taskwise.episodes import Examples
 from taskwise.errors import TaskwiseError, warn
-from taskwise.learners.base import Learner, Predictor, Problem, losses
+from taskwise.learners.base import Learner, Predictor, Problem
 from taskwise.learners.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi, fixed
+from taskwise.likelihoods.losses import losses
 from taskwise.networks.copying import copy_of
 from taskwise.networks.derivatives import lacking_derivative
 from taskwise.networks.functional import affine

@@ -7,7 +7,7 @@ from torch import Tensor
 from taskwise.episodes import Examples
 from taskwise.learners.base import ClosedFormLearner
 from taskwise.learners.hyperparameters import Psi
-from taskwise.learners.prediction import Prediction
+from taskwise.likelihoods.prediction import Prediction
 
 
 class NestedLearner(ClosedFormLearner):

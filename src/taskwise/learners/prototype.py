@@ -7,8 +7,9 @@ from pydantic import PositiveFloat
 from torch import Tensor
 
 from taskwise.episodes import Examples
-from taskwise.learners.base import ABSENT, ClosedFormLearner, Predictor, Problem, linear
+from taskwise.learners.base import ClosedFormLearner, Predictor, Problem, linear
 from taskwise.learners.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi
+from taskwise.likelihoods.losses import ABSENT
 
 
 @final
@@ -35,8 +36,8 @@ class Prototype(ClosedFormLearner):
             "gates": Hyperparameter(torch.ones(problem.features)),
             "temperature": Hyperparameter(temperature),
         }
-        if problem.outputs is not None:
-            centres = torch.zeros(problem.outputs, problem.features)
+        if problem.shared_outputs:
+            centres = torch.zeros(problem.shared_outputs, problem.features)
             self.hyperparameters["prior"] = Hyperparameter(centres, positive=False, reach=0.0)
             self.hyperparameters["prior_count"] = Hyperparameter(1.0)
 

@@ -12,7 +12,6 @@ from taskwise.encoders.own_module import adopt, needs_contiguous_images
 from taskwise.encoders.pretrained import is_pretrained
 from taskwise.errors import TaskwiseError, unknown
 from taskwise.learners import LEARNERS, PAIRED_LEARNERS, Maml, Problem
-from taskwise.models.blending import blend
 from taskwise.models.metalearner import MetaLearner
 from taskwise.networks.small_maps import quicken_wide_convolutions
 from taskwise.networks.trial import outputs_of, trial_inputs
@@ -42,11 +41,6 @@ def assemble(
         load: Whether this is to be trained. A pretrained encoder then fetches its weights, and a network that
             the learner cannot train is refused. Otherwise stored weights will follow.
     """
-    if config.blend:
-        members = {
-            name: assemble(m.config, shape, outputs, network, load) for name, m in config.blend.items()
-        }
-        return blend(members, {name: member.weight for name, member in config.blend.items()})
     for name in config.regularizers:
         if name not in REGULARIZERS:
             raise unknown("regularizer", name, REGULARIZERS)
@@ -75,7 +69,7 @@ def assemble(
 def build_encoder(
     config: Config, shape: tuple[int, ...], network: nn.Module | None = None, load: bool = True
 ) -> Embedding:
-    """The configured encoder, on the CPU. The arguments are those of `assemble`."""
+    """Build the configured encoder, on the CPU. The arguments are those of `assemble`."""
     if network is None and config.encoder.name == OWN_MODULE:
         raise TaskwiseError(
             "This was fitted with your own nn.Module as its encoder. Pass a module of the same architecture: "
@@ -115,7 +109,7 @@ def build_encoder(
 
 
 def feature_width(encoder: nn.Module, shape: tuple[int, ...]) -> int:
-    """How many features the encoder makes of an input of this shape, on whichever device it is."""
+    """Measure how many features the encoder makes of an input of this shape, on whichever device it is."""
     inputs = trial_inputs(shape, isinstance(encoder, Embedding) and encoder.integers).float()
     was_training = encoder.training
     try:
@@ -125,14 +119,14 @@ def feature_width(encoder: nn.Module, shape: tuple[int, ...]) -> int:
 
 
 def imported_parts(config: Config) -> list[str]:
-    """The `package.module:Class` names that building this configuration would import."""
+    """List the `package.module:Class` names that building this configuration would import."""
     names = [config.encoder.name, config.learner.name, config.policy.name]
     names += [name for member in config.blend.values() for name in imported_parts(member.config)]
     return [name for name in names if ":" in name and not is_pretrained(name)]
 
 
 def _plain(encoder: nn.Module) -> nn.Module:
-    """Without the wrapper where it adds nothing, so that a perceptron is recognised as one."""
+    """Unwrap the network where its `Embedding` adds nothing, so that a perceptron is recognised as one."""
     if not isinstance(encoder, Embedding) or encoder.unit_length or encoder.neck is not None:
         return encoder
     adds_nothing = hasattr(encoder.network, "activations") and not (encoder.integers or encoder.contiguous)

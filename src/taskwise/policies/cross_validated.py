@@ -6,8 +6,8 @@ import torch
 
 from taskwise.episodes import Examples
 from taskwise.learners import ClosedFormLearner, Learner
-from taskwise.learners.base import losses
 from taskwise.learners.hyperparameters import Psi
+from taskwise.likelihoods.losses import losses
 from taskwise.policies.base import Policy
 
 

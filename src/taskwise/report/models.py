@@ -1,21 +1,22 @@
 """The page about a model: its tasks, and its answers to some inputs. Its size does not grow with either."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from taskwise.data.base import Encoded
+from taskwise.data.rows import Rows
 from taskwise.diagnosis.curves import Curve
 from taskwise.inference.explaining.base import CAUTION
 from taskwise.inference.explaining.probe import Probe
 from taskwise.inference.explaining.tasks import ModelExplanation, explain_tasks
 from taskwise.inference.model import Model
 from taskwise.inference.table import Layout, answer_table
+from taskwise.likelihoods.distribution import NumberDistribution
 from taskwise.report import figures
 from taskwise.report.page import Panel, Section, rounded
-from taskwise.uncertainty.regions import Intervals
 
 _PLOTTED, _LISTED, _POINTS = 12, 12, 300
 
@@ -24,23 +25,22 @@ def model_section(name: str, model: Model, inputs: Any) -> Section:
     """The panels about this model, and about its answers to `inputs` unless that is None."""
     probe, panels = Probe(model._answerer), []
     explanation = explain_tasks(probe)
-    rows, tasks = probe.support.rows.numpy()[:0], np.zeros(0, int)
+    rows = replace(probe.support.rows[np.zeros(0, int)], features=probe.support.columns[:0])
     if inputs is not None:
-        queries, encoded, tasks = model._read(inputs, ids=None, set=())
-        answers, rows = answer_table(probe.answerer, queries, encoded, tasks, Layout()), encoded.rows
-        panels += [_least_sure(probe, answers, rows), *_labels(answers)]
-    panels = [*_fits(probe, explanation, rows, tasks), *_unusual(explanation), *panels]
+        queries, rows = model._read(inputs, ids=None, set=())
+        answers = answer_table(probe.answerer, queries, rows, Layout())
+        panels += [_least_sure(probe, answers, rows.features), *_labels(answers)]
+    panels = [*_fits(probe, explanation, rows[rows.usable]), *_unusual(explanation), *panels]
     if len(explanation.suspects):
         text = ["The other examples led the model to expect something else. They are worth checking."]
         panels.append(Panel("Support examples that look wrong", text, table=rounded(explanation.suspects)))
     return Section(name, str(model).replace("\n", " "), panels)
 
 
-def _fits(
-    probe: Probe, explanation: ModelExplanation, rows: np.ndarray, tasks: np.ndarray
-) -> Iterator[Panel]:
-    support = probe.support
-    if support.targets.classes or not support.rows.shape[1]:
+def _fits(probe: Probe, explanation: ModelExplanation, rows: Rows) -> Iterator[Panel]:
+    support, tasks = probe.support, rows.tasks
+    assert tasks is not None
+    if support.likelihood.classes or not support.columns.shape[1]:
         return
     ranked = pd.Index(support.names).get_indexer(explanation.tasks.get("task", []))
     wanted = [*ranked, len(support.names)] if len(tasks) else ranked
@@ -56,15 +56,17 @@ def _fits(
             yield Panel("Predictions" + ", continued" * bool(start), [text] * (not start), figure)
 
 
-def _curve(probe: Probe, task: int, queries: np.ndarray) -> Curve:
+def _curve(probe: Probe, task: int, queries: Rows) -> Curve:
     support = probe.support
-    known, queries = support.members[task][-_POINTS:], queries[:_POINTS]
-    rows = np.concatenate([support.rows[known].numpy(), queries])
+    known, queries = support.members[task][-_POINTS:], queries[np.arange(len(queries))[:_POINTS]]
+    rows = support.rows[known].with_features(support.columns[known]).followed_by(queries)
     truths = np.concatenate([probe.truths(support.codes[known])[:, 0], np.full(len(queries), np.nan)])
-    bounds = probe.answerer.region(probe.answerer.answer(Encoded(rows), np.full(len(rows), task)))
-    assert isinstance(bounds, Intervals)
-    fit = np.column_stack([bounds.expected, bounds.lower, bounds.upper])
-    return Curve.of([*support.names, "the prior"][task], probe.trained, rows, truths, fit, len(known))
+    answer = probe.answerer.answer(rows).distribution
+    assert isinstance(answer, NumberDistribution)
+    fit = np.column_stack([answer.mean, *answer.interval()])
+    return Curve.of(
+        [*support.names, "the prior"][task], probe.trained, rows.features, truths, fit, len(known)
+    )
 
 
 def _unusual(explanation: ModelExplanation) -> Iterator[Panel]:

@@ -33,7 +33,7 @@ class Subject:
     @property
     def is_on_episodes(self) -> bool:
         """Whether the run is scored on episodes, as one of domains or of trials is not."""
-        return isinstance(self.run._record, EpisodicRecord) and self.run.config.data.goal is None
+        return isinstance(self.run._record, EpisodicRecord) and self.run._record.trained.scenario.on_episodes
 
     @cached_property
     def evaluation(self) -> Evaluation:
@@ -131,7 +131,7 @@ def _calibration(seen: Inspection, result: Evaluation) -> Iterator[Panel]:
 def _choices(seen: Inspection) -> Iterator[Panel]:
     spread = seen.choices().quantile([0.05, 0.5, 0.95]).T
     if len(spread):
-        varies = seen.record.trained.meta.policy.reads_support
+        varies = seen.record.trained.method.chooses_by_task
         text = "Over held-out episodes." if varies else "The policy is constant, so every task gets the same."
         table = spread.map("{:.3g}".format).set_axis(["5%", "median", "95%"], axis=1)
         table = table if varies else table["median"].to_frame("value")

@@ -81,12 +81,10 @@ def _of_episodes(inspection: Inspection) -> Iterator[Panel]:
     result, explanation = inspection.evaluation, explain_run(inspection)
     trained = inspection.record.trained
     examples = (
-        f"{inspection.shape().shots} examples{' of each class' * (trained.meta.problem.outputs is None)}"
+        f"{inspection.shape().shots} examples{'' if trained.likelihood.is_shared else ' of each class'}"
     )
-    ahead = (
-        f", up to {trained.window.horizon:g} ahead in {trained.config.data.order}" if trained.window else ""
-    )
-    yield from _score_tiles(result, trained.config.data.target, f"for a new task with {examples}{ahead}")
+    given = "a task with its history" if trained.scenario.extrapolates else f"a new task with {examples}"
+    yield from _score_tiles(result, trained.config.data.target, f"for {given}{trained.scenario.outlook}")
     if "coverage" in result.uncertainty:
         regions = "sets" if result.metric == "accuracy" else "intervals"
         text = [
@@ -109,7 +107,7 @@ def _of_episodes(inspection: Inspection) -> Iterator[Panel]:
 
 def _forecasts(inspection: Inspection) -> Iterator[Panel]:
     result = inspection.evaluation
-    if inspection.record.trained.window is None or result.metric != "rmse":
+    if not inspection.record.trained.scenario.extrapolates or result.metric != "rmse":
         return
     ranked = sorted(result.by_unit, key=result.by_unit.__getitem__)
     spread = list(dict.fromkeys(ranked[len(ranked) * eighths // 8] for eighths in (1, 3, 5, 7)))

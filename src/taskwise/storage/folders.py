@@ -13,7 +13,7 @@ from torch import Tensor
 
 from taskwise.errors import TaskwiseError
 from taskwise.storage.atomic import atomic_file
-from taskwise.storage.migrations import FORMAT, upgrade
+from taskwise.storage.migrations import FORMAT, has_checksum, upgrade
 
 WEIGHTS = "weights.safetensors"
 
@@ -31,7 +31,7 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """What `write_json` wrote. A damaged file or a newer format is refused."""
+    """Read what `write_json` wrote. A damaged file or a newer format is refused."""
     try:
         content = json.loads(path.read_text("utf-8"))
         newer = content["format"] > FORMAT
@@ -53,7 +53,7 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
-    """The tensors in a safetensors file, on the CPU."""
+    """Read the tensors in a safetensors file, to the CPU."""
     try:
         return load(path.read_bytes())  # not mapped, or Windows could not replace the file
     except (OSError, SafetensorError) as error:
@@ -61,7 +61,7 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
 
 
 def write_folder(folder: Path, kind: str, manifest: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
-    """The manifest is written last, so a folder that has one is whole."""
+    """Write a `run` or a `model`. The manifest is written last, so a folder that has one is whole."""
     write_tensors(folder / WEIGHTS, tensors)
     versions = {name: version(name) for name in ("taskwise", "torch", "timm", "numpy")}
     stamp = {"versions": versions, "weights_sha256": _digest(folder / WEIGHTS)}
@@ -70,20 +70,20 @@ def write_folder(folder: Path, kind: str, manifest: Mapping[str, Any], tensors: 
 
 
 def read_folder(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """The manifest and the tensors of a `run` or a `model`, once their checksums hold."""
+    """Read the manifest and the tensors of a `run` or a `model`, checked and brought to today's format."""
     manifest = read_json(folder / f"{kind}.json")
-    checksum = manifest.pop("manifest_sha256", None)  # format 1 has none
-    if (checksum or manifest["format"] > 1) and checksum != _manifest_digest(manifest):
+    checksum = manifest.pop("manifest_sha256", None)
+    if (checksum or has_checksum(manifest)) and checksum != _manifest_digest(manifest):
         raise _damaged(folder / f"{kind}.json", "it has been edited since it was saved")
     tensors = read_tensors(folder / WEIGHTS)
     if _digest(folder / WEIGHTS) != manifest.get("weights_sha256"):
         raise _damaged(folder / WEIGHTS, "it is not the file that was saved")
-    upgrade(manifest)
+    upgrade(manifest, tensors)
     return manifest, tensors
 
 
 def _manifest_digest(content: Mapping[str, Any]) -> str:
-    """Of the values as JSON gives them back, so that other line ends or indents change nothing."""
+    """Hash the values as JSON gives them back, so that other line ends or indents change nothing."""
     return hashlib.sha256(json.dumps(json.loads(json.dumps(content))).encode()).hexdigest()
 
 
@@ -93,11 +93,11 @@ def _digest(path: Path) -> str:
 
 
 def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The tensors with `prefix.` before each name."""
+    """Return the tensors with `prefix.` before each name."""
     return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
 
 
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The tensors whose names start with `prefix.`, without it."""
+    """Return the tensors whose names start with `prefix.`, without it."""
     start = f"{prefix}."
     return {name.removeprefix(start): tensor for name, tensor in tensors.items() if name.startswith(start)}

@@ -16,8 +16,8 @@ from pydantic import PositiveInt
 from taskwise.config import Config, Settings, merge, validated
 from taskwise.data.pool import FamilyPool
 from taskwise.defaults.candidates import PARTS
-from taskwise.episodes import FamilySampler, Stream
-from taskwise.evaluation.episodes import Scorer, stream
+from taskwise.episodes import FAMILIES, FamilySampler, Stream
+from taskwise.evaluation.episodes import Scorer
 from taskwise.fitting.preparing import Prepared
 from taskwise.models.assembly import assemble
 from taskwise.models.metalearner import MetaLearner
@@ -123,7 +123,7 @@ class Batch:
 
     def test(self, fewer: int = 0) -> tuple[Scorer, Stream]:
         """Return a scorer and the test episodes, whose supports have `fewer` shots than in training."""
-        scorer = Scorer.of(self.meta, self._pools.val or self._pools.train)
+        scorer = Scorer.of(self.meta, self._pools.val or self._pools.train, self._pools.scenario)
         return scorer, self._source(scorer.pool, "test", fewer)
 
     def errors(self, train_tasks: int, test_tasks: int) -> dict[str, np.ndarray]:
@@ -133,7 +133,7 @@ class Batch:
         training strategy. The test error is measured on `test_tasks` new tasks.
         """
         tasks = np.array([min(config.training.tasks or train_tasks, train_tasks) for config in self.configs])
-        scorer = Scorer.of(self.meta, self._pools.train)
+        scorer = Scorer.of(self.meta, self._pools.train, self._pools.scenario)
         source = self._source(scorer.pool, "train")
         losses = scorer.means(source, int(tasks.max()), self.configs[0].strategy)["loss"]
         trained_on = np.arange(tasks.max()) < tasks[:, None]
@@ -153,9 +153,9 @@ class Batch:
         shots = np.array([config.episodes.shots - fewer for config in configs])
         queries = np.array([config.episodes.queries if training else TEST_QUERIES for config in configs])
         shape = configs[0].episodes.model_copy(update={"shots": int(shots[0]), "queries": int(queries[0])})
-        source = stream(pool, shape, 0, purpose)
+        source = self._pools.scenario.episodes(pool, shape, 0, purpose)
         if isinstance(pool, FamilyPool):
-            source = replace(source, sampler=FamilySampler(pool.family, shots, queries))
+            source = replace(source, sampler=FamilySampler(FAMILIES[pool.name], shots, queries))
         frozen = np.array([config.training.tasks for config in configs]) if training else None
         return replace(source, seed=np.array([config.seed for config in configs]), tasks=frozen)
 

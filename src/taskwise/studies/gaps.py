@@ -26,6 +26,7 @@ from taskwise.evaluation import estimate
 from taskwise.evaluation.result import shown
 from taskwise.fitting.preparing import Prepared
 from taskwise.report.figures import lines
+from taskwise.scenarios import Classes
 from taskwise.studies.base import Findings, Piece, Study, over_seeds, pivot_summary
 from taskwise.studies.frozen_tasks import FrozenOptions, Spec, frozen_config, frozen_pieces
 from taskwise.training.workspace import Workspace
@@ -91,7 +92,7 @@ class _GapStudy(Study[GapOptions]):
             specs = self._specs(options, _CLASSIFICATION, Path(path).name, settings)
             if specs:
                 config = specs[0].config.data
-                prepared = Prepared.of(data, hold_out(data, config.held_out, 0), config)
+                prepared = Prepared.of(data, hold_out(data, config.held_out, 0), config, Classes())
                 pieces += frozen_pieces(specs, prepared, options, request.device)
         if not pieces:
             raise TaskwiseError("The prototype learner only classifies. Give it images with --data.")

@@ -12,7 +12,7 @@ from taskwise.api.fitting import fit
 from taskwise.config import Settings
 from taskwise.config.schema import Share
 from taskwise.data.reading import is_family
-from taskwise.evaluation.exams import Request, held_out
+from taskwise.evaluation.scoring import Request, held_out
 from taskwise.models.metalearner import MetaLearner
 from taskwise.policies.cross_validated import CrossValidated
 from taskwise.report.figures import dots
@@ -104,11 +104,12 @@ class Policies(Study[PolicyOptions]):
         scoring = replace(Request.of(run.config, {}, options.episodes, seed), baselines=False)
         variants = {policy: [trained]}
         if policy == "constant":
-            meta = trained.meta
+            meta = trained.method
+            assert isinstance(meta, MetaLearner)
             validating = MetaLearner(
                 meta.encoder, meta.learner, meta.problem, CrossValidated(meta.policy, meta.learner)
             )
-            variants[_PER_TASK] = [replace(trained, meta=validating)]
+            variants[_PER_TASK] = [replace(trained, method=validating)]
         labels, results = {"data": data, "label_noise": noise, "seed": seed}, []
         for method, variant in variants.items():
             score = held_out(variant, run._training_data(), scoring)

@@ -13,7 +13,8 @@ from torch import Tensor, nn
 
 from taskwise.compute.randomness import seeded
 from taskwise.episodes import Episodes, Examples, Source
-from taskwise.evaluation.episodes import Scorer, scores
+from taskwise.evaluation.episodes import Scorer
+from taskwise.likelihoods.losses import scores
 
 
 def clipped_losses(scorer: Scorer, features: Episodes, bound: float) -> tuple[Tensor, Examples]:
@@ -30,7 +31,7 @@ def episode_losses(scorer: Scorer, source: Source, count: int, bound: float) -> 
     means = []
     for episodes in scorer.batches(source, count):
         losses, queries = clipped_losses(scorer, scorer.features(episodes), bound)
-        means.append(queries.mean(losses).view(scorer.meta.runs or 1, -1))
+        means.append(queries.mean(losses).view(scorer.method.runs or 1, -1))
     return torch.cat(means, 1).cpu().double().numpy()
 
 
@@ -48,7 +49,7 @@ def inner_changes(scorer: Scorer, source: Source, count: int, bound: float) -> n
         (before, queries), (after, _) = (
             clipped_losses(scorer, episodes, bound) for episodes in (features, without_first)
         )
-        changes.append(((before - after).abs() * queries.mask).amax(1).view(scorer.meta.runs or 1, -1))
+        changes.append(((before - after).abs() * queries.mask).amax(1).view(scorer.method.runs or 1, -1))
     return torch.cat(changes, 1).cpu().double().numpy()
 
 

@@ -15,8 +15,8 @@ from taskwise.config import Config, build_part
 from taskwise.data.pool import AnyPool, Pool
 from taskwise.episodes import Episodes, Examples, Stream
 from taskwise.errors import TaskwiseError
-from taskwise.learners.base import losses, masked
-from taskwise.learners.prediction import Prediction, spread_score
+from taskwise.likelihoods.losses import losses, masked, spread_score
+from taskwise.likelihoods.prediction import Prediction
 from taskwise.models.metalearner import MetaLearner
 from taskwise.regularizers import L2SP, Diverse
 from taskwise.solvers.diversity import reward

@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from taskwise.compute.console import note, progress
 from taskwise.storage import read_tensors, write_tensors
 from taskwise.storage.folders import prefixed, under
+from taskwise.storage.migrations import upgrade_checkpoint
 from taskwise.training.ranks import ALONE, Ranks
 from taskwise.training.timing import Allowance, Pace
 
@@ -188,7 +189,7 @@ class _State:
         self._unread: list[Tensor] = []
         resumes = job.ranks.writes and path is not None and path.exists()
         if stored := job.ranks.first(read_tensors(path) if resumes and path else None):
-            # A checkpoint of format 1 lacks the tensors that training never changes, which the model has.
+            # A checkpoint may lack tensors that training never changes, and the model has those already.
             job.model.load_state_dict(self.best | under("model", stored))
             for name, part in job.parts.items():
                 part.load_state_dict(under(name, stored))
@@ -196,7 +197,7 @@ class _State:
                 self.best[name].copy_(value)
             self._losses = stored["losses"].clone()
             outcome = json.loads(stored["outcome"].numpy().tobytes())
-            self.outcome = Outcome(**{"position": outcome["step"]} | outcome)  # format 1 has no position
+            self.outcome = Outcome(**upgrade_checkpoint(outcome))
 
     def _parts(self) -> dict[str, Any]:
         return {"model": self._job.model, **self._job.parts}

@@ -9,7 +9,7 @@ from taskwise.config import Config
 from taskwise.episodes import Episodes
 from taskwise.errors import TaskwiseError
 from taskwise.learners.nested import NestedLearner, support_sizes
-from taskwise.learners.prediction import spread_score
+from taskwise.likelihoods.losses import spread_score
 from taskwise.models.metalearner import MetaLearner
 
 

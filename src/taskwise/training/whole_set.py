@@ -28,7 +28,7 @@ class WholeSet(nn.Module):
 
     def __init__(self, pool: AnyPool, meta: MetaLearner, config: Config) -> None:
         super().__init__()
-        if not isinstance(pool, Pool) or pool.targets is not None or not list(meta.encoder.parameters()):
+        if not isinstance(pool, Pool) or pool.rows.targets is not None or not list(meta.encoder.parameters()):
             raise TaskwiseError(
                 "Pretraining needs data that is split by classes and a shared encoder with weights. "
                 "Turn it off with --set training.pretrain=0."

@@ -42,13 +42,17 @@ class Workspace:
 
     def decided(self, name: str, decide: Callable[[], Any]) -> Any:
         """A value that resuming must find again, such as the candidates that the defaults gave."""
-        if (value := self.recalled(name)) is None:
+        if (value := self._recalled(name)) is None:
             value = self.ranks.first(decide())
             if self.folder is not None and self.ranks.writes:
                 write_json(self.folder / _CHECKPOINTS / f"{name}.json", {"value": value})
         return value
 
-    def recalled(self, name: str) -> Any:
+    def fixed_steps(self) -> Any:
+        """Return the steps that the folder's `--minutes` were turned into, if they were."""
+        return self._recalled("steps")
+
+    def _recalled(self, name: str) -> Any:
         """What was `decided` under this name, or None if nothing was."""
         if self.folder is None or not self.holds(path := f"{_CHECKPOINTS}/{name}.json"):
             return None

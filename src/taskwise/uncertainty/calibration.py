@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Self
 
@@ -13,15 +14,11 @@ from torch import Tensor
 
 from taskwise.errors import TaskwiseError
 from taskwise.learners import Prediction
-from taskwise.learners.base import ABSENT
+from taskwise.likelihoods.distribution import LEVELS, Doubt
+from taskwise.likelihoods.losses import ABSENT
+from taskwise.scenarios.base import Size
 from taskwise.uncertainty.novelty import CONTRAST
-from taskwise.uncertainty.regions import Limits
 from taskwise.uncertainty.widening import Widening
-
-_LEVELS = np.linspace(0, 1, 101)
-
-Size = tuple[int, int]
-"""A task's shots and ways. Regression has one way."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,7 @@ class Errors:
         scale: float = 1.0,
         ahead: Tensor | None = None,
     ) -> Self:
-        """From a prediction of encoded targets, whose standard deviation was `scale` before encoding."""
+        """Record a prediction of encoded targets, whose standard deviation was `scale` before encoding."""
         outputs, spreads = prediction.mean, prediction.spread
         if targets.is_floating_point():
             outputs, targets = outputs * scale, targets * scale
@@ -61,7 +58,7 @@ class Errors:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """The errors of all parts as one."""
+        """Concatenate several sets of errors."""
         return cls(**{name: torch.cat([getattr(part, name) for part in parts]) for name in vars(parts[0])})
 
     def __getitem__(self, kept: Tensor) -> Self:
@@ -113,12 +110,6 @@ class Scale(BaseModel, frozen=True):
             class_errors=[_class_percentiles(errors[targets == k]) for k in range(ways)] if by_class else [],
         )
 
-    def at(self, level: float) -> list[float]:
-        """The temperature, then the strangeness and the errors that this share of queries stayed within."""
-        percentiles = [self.distances, *(self.class_errors or [self.errors])]
-        limits = (float(np.interp(level, _LEVELS, values)) for values in percentiles)
-        return [self.temperature, *limits]
-
 
 class Calibration(BaseModel, frozen=True):
     """How far predictions were off, by size of task.
@@ -127,13 +118,13 @@ class Calibration(BaseModel, frozen=True):
         scales: The calibration for each size that was measured.
         rough: Whether it comes from one support set's leave-one-out errors, and not from held-out tasks.
         widening: In a forecast of numbers, how the errors grow with the horizon.
-        contrast: The form of `strangeness` that the distances are of. Format 1 has the plain distance.
+        contrast: The form of `strangeness` that the distances are of.
     """
 
     scales: list[Scale]
     rough: bool = False
     widening: Widening | None = None
-    contrast: float = 0.0
+    contrast: float = CONTRAST
 
     @classmethod
     def of(
@@ -154,29 +145,32 @@ class Calibration(BaseModel, frozen=True):
         scales = [Scale.of(*size, held_out, widening, by_class) for size, held_out in errors.items()]
         if widening is not None:
             scales = [_at_every_origin(scale, parts, widening) for scale in scales]
-        return cls(scales=scales, rough=rough, widening=widening, contrast=CONTRAST)
+        return cls(scales=scales, rough=rough, widening=widening)
 
-    def nearest(self, shots: float, ways: int) -> Scale:
-        """The calibration of the measured size that is most like this one."""
-
-        def gap(scale: Scale) -> tuple[float, float]:
-            return abs(math.log(scale.ways / ways)), abs(math.log((scale.shots + 0.1) / (shots + 0.1)))
-
-        return min(self.scales, key=gap)
-
-    def limits(self, shots: Tensor, ways: Tensor | int, level: float) -> Limits:
-        """The limits at this level, for tasks with these (B,) numbers of shots and ways."""
-        require_level(level)
+    def nearest(self, shots: Tensor, ways: Tensor | int) -> Tensor:
+        """Find, for tasks of these (B,) shots and ways, the position of the nearest of the `scales`."""
         pairs = torch.stack(torch.broadcast_tensors(shots.cpu().double(), torch.as_tensor(ways).double()), 1)
         sizes, which = np.unique(pairs.numpy(), axis=0, return_inverse=True)
-        table = torch.tensor([self.nearest(*size).at(level) for size in sizes.tolist()], dtype=torch.float64)
-        table = table[which.ravel()]
-        return Limits(
-            temperature=table[:, 0],
-            distance=table[:, 1],
-            error=table[:, 2:],
+
+        def position(shots: float, ways: float) -> int:
+            gaps = [
+                (abs(math.log(scale.ways / ways)), abs(math.log((scale.shots + 0.1) / (shots + 0.1))))
+                for scale in self.scales
+            ]
+            return gaps.index(min(gaps))
+
+        return torch.tensor([position(*size) for size in sizes.tolist()], dtype=torch.long)[which.ravel()]
+
+    def doubt(self, sizes: Tensor, ahead: Tensor | None = None) -> Doubt:
+        """Return what was measured, for queries of these `nearest` sizes that lie so many steps `ahead`."""
+        table = partial(torch.tensor, dtype=torch.float64)
+        return Doubt(
+            sizes=sizes,
+            temperatures=table([scale.temperature for scale in self.scales]),
+            errors=table([scale.class_errors or [scale.errors] for scale in self.scales]),
+            distances=table([scale.distances for scale in self.scales]),
             by_spread=not self.rough,
-            widening=self.widening,
+            widening=1.0 if ahead is None or self.widening is None else self.widening.factor(ahead),
         )
 
 
@@ -187,7 +181,10 @@ def require_level(level: float) -> None:
 
 
 def _temperature(logits: Tensor, targets: Tensor) -> float:
-    """Minimises the cross-entropy. Platt's smoothing keeps it finite when every answer is right."""
+    """Find the factor on the logits that minimises the cross-entropy.
+
+    Platt's smoothing keeps it finite when every answer is right.
+    """
     from scipy.optimize import minimize_scalar  # slow to import, and predicting needs none of it
 
     possible = logits > ABSENT / 2
@@ -206,25 +203,25 @@ def _temperature(logits: Tensor, targets: Tensor) -> float:
 
 
 def _percentiles(values: Tensor) -> list[float]:
-    """At rank (n + 1) · level, which is what makes a conformal interval cover."""
-    return [float(f"{value:.7g}") for value in np.quantile(values.numpy(), _LEVELS, method="weibull")]
+    """Take each percentile at the rank (n + 1) · level, which is what makes a conformal interval cover."""
+    return [float(f"{value:.7g}") for value in np.quantile(values.numpy(), LEVELS, method="weibull")]
 
 
 def _class_percentiles(errors: Tensor) -> list[float]:
-    """A class that was seen too rarely to say how low its probability can be is in every set."""
-    ranks = np.ceil(_LEVELS * (len(errors) + 1) - 1e-9).astype(int).clip(1) - 1
+    """As `_percentiles`. Past the last rank the limit is 1, so a rarely seen class is in every set."""
+    ranks = np.ceil(LEVELS * (len(errors) + 1) - 1e-9).astype(int).clip(1) - 1
     return np.append(np.sort(errors.numpy()), 1.0)[ranks].tolist()
 
 
 def _at_every_origin(scale: Scale, parts: Sequence[Mapping[Size, Errors]], widening: Widening) -> Scale:
-    """A forecast's errors at one origin share their luck, so its factor must have held at each by itself."""
+    """Errors at one forecast origin are correlated across tasks, so calibration uses the worst origin."""
     size = scale.shots, scale.ways
     by_origin = [Scale.of(*size, part[size], widening).errors for part in parts if size in part]
     return scale.model_copy(update={"errors": np.max(by_origin, 0).tolist()})
 
 
 def _widening(by_size: list[Errors]) -> Widening | None:
-    """One power serves all sizes of task, whose errors are first put on one scale."""
+    """Fit one power of the horizon for all sizes of task, whose errors are first put on one scale."""
     if not (by_size[0].targets.is_floating_point() and by_size[0].ahead.any()):
         return None
     relative = [errors.relative / errors.relative.mean().clamp_min(1e-12) for errors in by_size]

@@ -13,12 +13,6 @@ This is the idea of the relative Mahalanobis distance (Ren and others, 2021).
 """
 
 
-def class_centres(support: Examples) -> Tensor:
-    """(B, K, d) mean features; NaN for a class without examples."""
-    shares = support.dense_targets() * support.mask[..., None]
-    return shares.mT @ support.inputs.flatten(2) / shares.sum(1)[..., None]
-
-
 def strangeness(centres: Tensor, queries: Tensor, contrast: float = CONTRAST) -> Tensor:
     """(B, Q) distances to the nearest centre, less a share of those to the middle; 0 where there is none.
 
@@ -40,7 +34,7 @@ def held_out_strangeness(support: Examples, contrast: float = CONTRAST) -> Tenso
     An example is nearer to a mean of n that includes it than a new member is, by a factor of
     √((n − 1) / (n + 1)). Merely leaving it out would overshoot, as a mean of n − 1 is noisier.
     """
-    centres, one_hot, features = class_centres(support), support.dense_targets(), support.inputs.flatten(2)
+    centres, one_hot, features = support.class_centres(), support.dense_targets(), support.inputs.flatten(2)
     sizes = (one_hot * support.mask[..., None]).sum(1, keepdim=True)
     distances = torch.cdist(features, centres.nan_to_num()) * ((sizes + one_hot) / (sizes - one_hot)).sqrt()
     nearest = distances.masked_fill(sizes - one_hot < 1, torch.inf).amin(2)

@@ -14,13 +14,13 @@ from torch import Tensor
 
 from taskwise.api.optuna.space import allowed, as_table, column_of, decoded, varied
 from taskwise.data.tables.format import TableFormat
-from taskwise.data.trials import SIGNS, failed_score, normal_ranks
 from taskwise.encoders.history import History
 from taskwise.errors import quietly
-from taskwise.inference.suggesting.search import search
-from taskwise.inference.suggesting.situation import Situation
 from taskwise.inference.support import features_of
+from taskwise.likelihoods.ranks import SIGNS, failed_score, normal_ranks
 from taskwise.models.trained import Trained
+from taskwise.search.situation import Situation
+from taskwise.search.trials import search
 
 _CANDIDATES = 1500
 _BEST_TRIALS = 5  # a third of the candidates are drawn near this many of the study's best trials
@@ -79,7 +79,7 @@ class Planner:
             filled = varied(rows[column.name], column, space[asked], np.zeros(len(rows), bool), random)
             rows = rows.assign(**{column.name: rows[column.name].where(~is_empty, filled)})
         situation = Situation(
-            self.trained.meta, self._features(rows), self._features(tried.iloc[kept]), ranks[kept]
+            self.trained.method, self._features(rows), self._features(tried.iloc[kept]), ranks[kept]
         )
         with torch.no_grad():
             pick = next(search(situation, self.goal, self._features(pending)), None)
@@ -152,4 +152,4 @@ class Planner:
         if not len(rows):
             return torch.zeros(0, *self.trained.feature_shape)
         with quietly():
-            return features_of(self.trained, self.table.encode(rows))
+            return features_of(self.trained, self.table.encode(rows).rows)

@@ -20,7 +20,7 @@ from taskwise.api.run import Run
 from taskwise.compute.randomness import generator
 from taskwise.data.tables.format import TableFormat
 from taskwise.errors import TaskwiseError, listing, warn
-from taskwise.inference.suggesting.search import history_of
+from taskwise.search.trials import history_of
 
 _DIRECTIONS = {"maximise": StudyDirection.MAXIMIZE, "minimise": StudyDirection.MINIMIZE}
 
@@ -52,18 +52,18 @@ class OptunaSampler(BaseSampler):
     ) -> None:
         opened = as_run(run)
         trained = opened._record.trained if isinstance(opened, Run) else None
-        if trained is None or trained.targets.goal is None:
+        if trained is None or (goal := trained.config.data.goal) is None:
             raise TaskwiseError(
                 "OptunaSampler needs a run that was fitted on past trials. Fit one with "
                 'goal="maximise" or goal="minimise".'
             )
-        history = history_of(trained.meta)
+        history = history_of(trained.method)
         if history is None or not isinstance(trained.format, TableFormat):
             raise TaskwiseError(
                 "OptunaSampler needs a run that was fitted on a table, with the encoder and the learner that "
                 "a goal chooses. Fit on a DataFrame, and name neither."
             )
-        self._planner = Planner(trained, trained.targets.goal, trained.format, history)
+        self._planner = Planner(trained, goal, trained.format, history)
         self._seed = int(np.random.default_rng(seed).integers(2**63))
         self._fallback = fallback or TPESampler(seed=seed)
         self._plans: dict[tuple[str, int], _Plan] = {}

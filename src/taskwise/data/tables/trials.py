@@ -8,9 +8,9 @@ import pandas as pd
 from taskwise.compute.console import note
 from taskwise.config import DataConfig
 from taskwise.data.tables.cells import Dialect, header_key, is_typed
-from taskwise.data.trials import SIGNS, failed_score
 from taskwise.data.wild import are_codes, warn_of_wild
 from taskwise.errors import TaskwiseError, listing
+from taskwise.likelihoods.ranks import SIGNS, failed_score
 
 PARAMETER_PREFIX = "params_"
 """What Optuna's `trials_dataframe` puts before a parameter's name."""

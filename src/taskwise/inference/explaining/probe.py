@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from taskwise.data.base import Encoded
+from taskwise.data.rows import Rows
 from taskwise.data.variables import Variable
 from taskwise.errors import TaskwiseError
 from taskwise.inference.adapting import adapt_support
 from taskwise.inference.answering import Answerer
 from taskwise.inference.support import Support, features_of
+from taskwise.likelihoods.distribution import Distribution
 from taskwise.models.trained import Trained
-from taskwise.uncertainty.regions import Intervals, Sets
 
 MOST_VARIABLES = 500
 _STEP = 0.5  # slopes are measured this many deviations to each side, as trees are flat at any one point
@@ -61,17 +61,16 @@ class Probe:
 
     def features(self, rows: np.ndarray) -> Tensor:
         """What the encoder makes of encoded rows."""
-        return features_of(self.trained, Encoded(rows))
+        return features_of(self.trained, rows)
 
-    def region(self, features: Tensor, tasks: np.ndarray | int) -> Intervals | Sets:
-        """The 90% regions of these queries under the task at each position, or under one for all."""
-        places = np.array(np.broadcast_to(tasks, len(features)))
-        return self.answerer.region(self.answerer.answer_features(features, places))
+    def distribution(self, features: Tensor, tasks: np.ndarray | int) -> Distribution:
+        """Answer these queries under the task at each position, or under one for all."""
+        rows = Rows(features.numpy(), np.array(np.broadcast_to(tasks, len(features))))
+        return self.answerer.answer_features(rows).distribution
 
     def values(self, features: Tensor, tasks: np.ndarray | int) -> np.ndarray:
-        """(n, 1) predictions in the user's units, or (n, classes) probabilities."""
-        result = self.region(features, tasks)
-        return (result.expected[:, None] if isinstance(result, Intervals) else result.probabilities).numpy()
+        """Return (n, 1) predictions in the user's units, or (n, classes) probabilities."""
+        return self.distribution(features, tasks).mean.reshape(len(features), -1).numpy()
 
     def slopes(self, variable: Variable, rows: np.ndarray, tasks: np.ndarray) -> np.ndarray:
         """(2, n, outputs): the change for each unit of a quantity, under the tasks and under the prior."""
@@ -83,19 +82,15 @@ class Probe:
     def refitted(self, groups: Sequence[np.ndarray], codes: Tensor | None = None) -> Self:
         """The model in which each group of support examples is a task, perhaps with other encoded targets."""
         support, kept = self.support, np.concatenate(groups)
-        regrouped = replace(
-            support,
-            features=support.features[kept],
-            codes=support.codes[kept] if codes is None else codes,
-            times=support.times[kept],
-            tasks=np.repeat(np.arange(len(groups)), [len(group) for group in groups]),
-            names=[str(number) for number in range(len(groups))],
+        tasks = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+        rows = replace(
+            support.rows[kept], tasks=tasks, targets=(support.codes[kept] if codes is None else codes).numpy()
         )
-        return self.of(self.trained, regrouped)
+        return self.of(self.trained, replace(support, rows=rows, names=[str(n) for n in range(len(groups))]))
 
     def truths(self, codes: Tensor) -> np.ndarray:
         """Encoded targets in the form of `values`."""
-        targets = self.trained.targets
+        targets = self.trained.likelihood
         if targets.classes is None:
             return targets.decode(codes)[:, None].numpy()
         return torch.nn.functional.one_hot(codes, len(targets.classes)).double().numpy()

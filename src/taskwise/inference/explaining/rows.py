@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from taskwise.compute.randomness import generator
+from taskwise.data.rows import Rows
 from taskwise.episodes.members import group_rows
 from taskwise.inference.explaining.base import Explanation, printed
 from taskwise.inference.explaining.probe import Probe
@@ -67,15 +68,17 @@ def _largest(table: pd.DataFrame, row: int, name: str, rest: str) -> list[str]:
     return [f"  {value:>+10.4g}  from {source}" for source, value in [*named.items(), *remainder]]
 
 
-def explain_rows(probe: Probe, rows: np.ndarray, tasks: np.ndarray, names: list[str]) -> RowExplanation:
-    """Explain the predictions of encoded `rows`, with the task at each position and under these names."""
+def explain_rows(probe: Probe, queries: Rows, names: list[str]) -> RowExplanation:
+    """Explain the predictions of encoded queries, which have these names."""
+    rows, tasks = queries.features, queries.tasks
+    assert tasks is not None
     support, features = probe.support, probe.features(rows)
-    values = probe.values(features, tasks)
+    values = probe.answerer.answer(queries).distribution.mean.reshape(len(rows), -1).numpy()
     picked = np.arange(len(rows)), values.argmax(1)
     table = pd.DataFrame({"row": picked[0], "input": names, "task": np.take([*support.names, ""], tasks)})
-    if probe.trained.targets.classes:
-        table["label"] = probe.trained.targets.labels()[picked[1]]
-    if not support.shared:
+    if probe.trained.likelihood.classes:
+        table["label"] = probe.trained.likelihood.labels()[picked[1]]
+    if not support.likelihood.is_shared:
         table["prediction"] = values[picked]
         return RowExplanation(
             table, nearest=_nearest(probe, features), suspects=explain_tasks(probe).suspects
@@ -150,14 +153,14 @@ def _silenced(probe: Probe, examples: list[int]) -> Probe:
     """
     support = probe.support
     groups = [support.members[support.tasks[example]] for example in examples]
-    if support.targets.classes:
+    if support.likelihood.classes:
         return probe.refitted(
             [group[group != example] for group, example in zip(groups, examples, strict=True)]
         )
     kept = np.concatenate(groups)
     codes, expected = support.codes[kept], probe.values(support.features[examples], probe.prior)[:, 0]
     codes[kept == np.repeat(examples, list(map(len, groups)))] = torch.from_numpy(
-        support.targets.encode(expected)
+        support.likelihood.encode(expected)
     )
     return probe.refitted(groups, codes)
 
@@ -170,7 +173,7 @@ def _nearest(probe: Probe, features: Tensor) -> pd.DataFrame:
     columns = {
         "row": np.arange(len(features)).repeat(count),
         "example": [support.sources[example] for example in examples.tolist()],
-        "label": support.targets.labels()[support.codes[examples].numpy()],
+        "label": support.likelihood.labels()[support.codes[examples].numpy()],
         "distance": torch.cat([part.values for part in near]).flatten().numpy(),
     }
     return pd.DataFrame(columns)

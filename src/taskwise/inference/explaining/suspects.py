@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from taskwise.inference.explaining.probe import Probe
-from taskwise.uncertainty.regions import Intervals
+from taskwise.likelihoods.distribution import NumberDistribution
 
 _MOST = 20
 _SURPRISING = 2.5  # half-widths of the 90% interval, which for normal errors is four deviations
@@ -27,11 +27,12 @@ def wrong_numbers(probe: Probe, rows: np.ndarray, misses: np.ndarray) -> pd.Data
     if not len(worst):
         return pd.DataFrame()
     without = probe.refitted([np.setdiff1d(support.members[support.tasks[row]], row) for row in worst])
-    bounds = without.region(support.features[worst], np.arange(len(worst)))
-    assert isinstance(bounds, Intervals)
-    given, expected = probe.truths(support.codes[worst])[:, 0], bounds.expected.numpy()
+    answer = without.distribution(support.features[worst], np.arange(len(worst)))
+    assert isinstance(answer, NumberDistribution)
+    lower, upper = answer.interval()
+    given, expected = probe.truths(support.codes[worst])[:, 0], answer.mean.numpy()
     table = _named(probe, worst).assign(
-        given=given, expected=expected, lower=bounds.lower.numpy(), upper=bounds.upper.numpy()
+        given=given, expected=expected, lower=lower.numpy(), upper=upper.numpy()
     )
     table["surprise"] = np.abs(given - expected) / (table["upper"] - expected).clip(lower=1e-12)
     return table[table["surprise"] > _SURPRISING].sort_values("surprise", ascending=False, ignore_index=True)
@@ -45,13 +46,15 @@ def wrong_labels(probe: Probe, rows: np.ndarray, probabilities: np.ndarray) -> p
         rows: The positions of some support examples.
         probabilities: Their (n, classes) probabilities when they were left out.
     """
-    labels, codes = probe.trained.targets.labels(), probe.support.codes[rows].numpy()
+    labels, codes = probe.trained.likelihood.labels(), probe.support.codes[rows].numpy()
     chance = probabilities[np.arange(len(rows)), codes]
     table = _named(probe, rows).assign(
         given=labels[codes], expected=labels[probabilities.argmax(1)], chance=chance
     )
     # Where every task has classes of its own, labels are no matter of chance, so less doubt is needed.
-    doubtful = chance < (_UNLIKELY / len(labels) if probe.support.shared else probabilities.max(1) / 3)
+    doubtful = chance < (
+        _UNLIKELY / len(labels) if probe.support.likelihood.is_shared else probabilities.max(1) / 3
+    )
     return table[doubtful].sort_values("chance", ignore_index=True).head(_MOST)
 
 

@@ -11,7 +11,7 @@ from taskwise.inference.explaining.probe import Probe, losses_of, telling_output
 from taskwise.inference.explaining.suspects import wrong_labels, wrong_numbers
 from taskwise.inference.left_out import left_out
 from taskwise.learners import Prediction
-from taskwise.uncertainty.regions import Intervals, region
+from taskwise.likelihoods.distribution import NumberDistribution
 
 _SAMPLED = 30_000  # about this many support rows stand for their tasks, however many there are
 _Z90 = 1.645
@@ -47,8 +47,8 @@ class ModelExplanation(Explanation):
 
 def explain_tasks(probe: Probe) -> ModelExplanation:
     """Compare each task with the prior, on its own support."""
-    support, targets = probe.support, probe.trained.targets
-    if targets.goal is not None:
+    support, targets = probe.support, probe.trained.likelihood
+    if not targets.is_comparable:
         raise TaskwiseError(
             "Each task's trials have a scale of their own, so they cannot be compared with a prior. "
             "Explain the run, or give explain some rows. For a page, report on the run."
@@ -57,19 +57,19 @@ def explain_tasks(probe: Probe) -> ModelExplanation:
     if not len(support.codes):
         return ModelExplanation(subject)
     rows, unseen = _left_out_values(probe)
-    if not support.shared:
+    if not support.likelihood.is_shared:
         return ModelExplanation("the classes", suspects=wrong_labels(probe, rows, unseen))
 
-    truths, prior = probe.truths(support.codes[rows]), probe.region(support.features[rows], probe.prior)
-    if isinstance(prior, Intervals):
-        expected = prior.expected.numpy()[:, None]
+    truths, prior = probe.truths(support.codes[rows]), probe.distribution(support.features[rows], probe.prior)
+    if isinstance(prior, NumberDistribution):
+        expected = prior.mean.numpy()[:, None]
         # A row that was hard to predict is pulled to by its fit. The product of the two errors allows for
         # that: in a linear fit it is the square of the studentised residual, times the noise's variance.
         fitted = probe.values(support.features[rows], support.tasks[rows])
         misses = np.abs((unseen - truths) * (fitted - truths))[:, 0] ** 0.5
         suspects = wrong_numbers(probe, rows, misses / _deviation(prior, targets.scale))
     else:
-        expected, suspects = prior.probabilities.numpy(), wrong_labels(probe, rows, unseen)
+        expected, suspects = prior.mean.numpy(), wrong_labels(probe, rows, unseen)
     gains = pd.Series(losses_of(expected, truths) - losses_of(unseen, truths)).groupby(support.tasks[rows])
 
     most = max(3, _SAMPLED // len(support.names))
@@ -86,37 +86,36 @@ def explain_tasks(probe: Probe) -> ModelExplanation:
 
 def _left_out_values(probe: Probe) -> tuple[np.ndarray, np.ndarray]:
     """The support examples that can be left out, and their `Probe.values` when they are."""
-    trained, (rows, errors) = probe.trained, left_out(probe.trained.meta, probe.support)
-    limits = probe.answerer.limits(probe.support.tasks[rows])
-    result = region(Prediction(errors.outputs.double() / trained.targets.scale), limits, trained.targets)
-    return rows, (result.expected[:, None] if isinstance(result, Intervals) else result.probabilities).numpy()
+    trained, (rows, errors) = probe.trained, left_out(probe.trained, probe.support)
+    prediction = Prediction(errors.outputs.double() / trained.likelihood.scale)
+    answer = trained.distribution(prediction, probe.answerer.sizes(probe.support.tasks[rows]))
+    return rows, answer.mean.reshape(errors.outputs.shape).numpy()
 
 
-def _deviation(bounds: Intervals, uncalibrated: float) -> np.ndarray:
+def _deviation(answer: NumberDistribution, uncalibrated: float) -> np.ndarray:
     """The upper half of an interval is used, as the lower one may be cut off at zero."""
-    return ((bounds.upper - bounds.expected) / _Z90).nan_to_num(uncalibrated).clamp_min(1e-12).numpy()
+    return ((answer.quantile(0.95) - answer.mean) / _Z90).nan_to_num(uncalibrated).clamp_min(1e-12).numpy()
 
 
 def _differences(probe: Probe, sample: np.ndarray) -> tuple[pd.DataFrame, int]:
     """A row for each task, and the output that its `difference` is of."""
-    support, scale = probe.support, probe.trained.targets.scale
+    support, scale = probe.support, probe.trained.likelihood.scale
     features, which = support.features[sample], support.tasks[sample]
-    fitted, prior = probe.region(features, which), probe.region(features, probe.prior)
+    fitted, prior = probe.distribution(features, which), probe.distribution(features, probe.prior)
 
     def by_task(values: np.ndarray) -> pd.Series:
         return pd.Series(values).groupby(which).mean()
 
     table = pd.DataFrame({"task": support.names, "rows": np.bincount(support.tasks)})
-    if isinstance(fitted, Intervals) and isinstance(prior, Intervals):
-        gaps, deviations = (fitted.expected - prior.expected).numpy(), _deviation(prior, scale)
+    if isinstance(fitted, NumberDistribution) and isinstance(prior, NumberDistribution):
+        gaps, deviations = (fitted.mean - prior.mean).numpy(), _deviation(prior, scale)
         # As for a random intercept: the rows' precision adds to that of what the prior leaves open.
         within = by_task(_deviation(fitted, scale) ** 2)
         between = (by_task(deviations**2) - within).clip(lower=0.01 * within)
         half_width = 1.96 / np.sqrt(table["rows"] / within + 1 / between)
         unusualness = by_task((gaps / deviations) ** 2) ** 0.5
         return table.assign(difference=by_task(gaps), ci95=half_width, unusualness=unusualness), 0
-    assert not isinstance(fitted, Intervals) and not isinstance(prior, Intervals)
-    moves, chances = (fitted.probabilities - prior.probabilities).numpy(), prior.probabilities.numpy()
+    moves, chances = (fitted.mean - prior.mean).numpy(), prior.mean.numpy()
     output = telling_output(np.abs(moves))
     unusualness = by_task((moves**2 / chances.clip(1e-6)).sum(1)) ** 0.5
     return table.assign(difference=by_task(moves[:, output]), unusualness=unusualness), output
@@ -125,7 +124,7 @@ def _differences(probe: Probe, sample: np.ndarray) -> tuple[pd.DataFrame, int]:
 def _effects(probe: Probe, sample: np.ndarray, output: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each task's slopes, and how far each one's difference moves a prediction within that task."""
     support, effects = probe.support, [pd.DataFrame()]
-    rows, which = support.rows[sample].numpy(), support.tasks[sample]
+    rows, which = support.columns[sample], support.tasks[sample]
     sizes = pd.DataFrame(index=range(len(support.names)))
     for variable in probe.variables:
         if variable.unit is not None:

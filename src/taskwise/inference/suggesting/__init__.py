@@ -1,1 +1,1 @@
-"""Choosing which candidates to try or to label next. Each rule is a file, and `choosing` applies them."""
+"""Reading the inputs that `suggest` chooses among, and applying a rule of `taskwise.search` to them."""

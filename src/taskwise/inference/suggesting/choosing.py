@@ -10,17 +10,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from taskwise.data.trials import SIGNS, normal_ranks
 from taskwise.errors import TaskwiseError, choose, warn
-from taskwise.inference.suggesting.candidates import Candidates
-from taskwise.inference.suggesting.coverage import coverage
-from taskwise.inference.suggesting.crowd import Crowd
-from taskwise.inference.suggesting.improvement import improvement
-from taskwise.inference.suggesting.search import search
-from taskwise.inference.suggesting.situation import Pick, Situation
-from taskwise.inference.suggesting.variance import variance
+from taskwise.inference.suggesting.options import Options
 from taskwise.inference.support import Support
+from taskwise.likelihoods.ranks import SIGNS, normal_ranks
 from taskwise.models.trained import Trained
+from taskwise.search.coverage import coverage
+from taskwise.search.crowd import Crowd
+from taskwise.search.improvement import improvement
+from taskwise.search.situation import Pick, Situation
+from taskwise.search.trials import search
+from taskwise.search.variance import variance
 
 LEARN = "learn"
 
@@ -40,12 +40,12 @@ class Order:
     @classmethod
     def of(cls, trained: Trained, goal: str | None, count: int) -> Self:
         """Check the arguments. Without a goal, it is the one that the run was fitted for, or else `learn`."""
-        fitted_for = trained.targets.goal
+        fitted_for = trained.config.data.goal
         goal = goal or fitted_for or LEARN
         choose("goal", goal, dict.fromkeys([LEARN, *SIGNS]))
         if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
             raise TaskwiseError(f"--count must be a whole number of at least 1, and not {count!r}.")
-        if goal != LEARN and trained.targets.classes is not None:
+        if goal != LEARN and trained.likelihood.classes is not None:
             raise TaskwiseError(f"This predicts classes, so there is no number to {goal}. Use --goal learn.")
         if goal != LEARN and fitted_for not in (None, goal):
             raise TaskwiseError(
@@ -70,14 +70,14 @@ class Knowledge:
 
 
 @torch.no_grad()
-def chosen(trained: Trained, candidates: Candidates, order: Order, known: Knowledge | None) -> list[Pick]:
+def chosen(trained: Trained, candidates: Options, order: Order, known: Knowledge | None) -> list[Pick]:
     """Each task's picks in turn, best first. Without `known`, there is only an encoder to go by."""
     tasks, picks = candidates.by_task(), []
     for name, rows in tasks.items():
         _require_enough(len(rows), order, name if len(tasks) > 1 else None, "")
     for name, rows in tasks.items():
         situation = Situation(
-            trained.meta, candidates.features[rows], candidates.features[:0], torch.zeros(0)
+            trained.method, candidates.features[rows], candidates.features[:0], torch.zeros(0)
         )
         if known is not None:
             members = known.support.members[known.routes[rows[0]]]
@@ -86,7 +86,7 @@ def chosen(trained: Trained, candidates: Candidates, order: Order, known: Knowle
             )
         if order.goal == LEARN:
             rule = _learning(trained, situation, order.count, rows, known)
-        elif trained.targets.goal is not None:
+        elif not trained.likelihood.is_comparable:
             rule = search(situation, order.goal)
         else:
             rule = _in_units(improvement(situation, SIGNS[order.goal], situation.tried[:0]), trained)
@@ -112,7 +112,7 @@ def _require_enough(available: int, order: Order, task: str | None, proviso: str
 
 
 def _in_units(picks: Iterator[Pick], trained: Trained) -> Iterator[Pick]:
-    return (replace(pick, score=pick.score * trained.targets.scale) for pick in picks)
+    return (replace(pick, score=pick.score * trained.likelihood.scale) for pick in picks)
 
 
 def _learning(
@@ -120,11 +120,13 @@ def _learning(
 ) -> Iterator[Pick]:
     """The crowd in its rule's order. After it come the outliers, and last of all the repeats."""
     crowd = Crowd.of(situation, count)
-    if len(crowd.positions) and trained.targets.classes is not None:
+    if len(crowd.positions) and trained.likelihood.classes is not None:
         probabilities = None if known is None else known.probabilities(rows[crowd.positions.numpy()])
         yield from coverage(crowd, situation.tried.flatten(1), probabilities)
     elif len(crowd.positions):
-        outcomes = situation.outcomes if trained.targets.goal is None else normal_ranks(situation.outcomes)
+        outcomes = (
+            situation.outcomes if trained.likelihood.is_comparable else normal_ranks(situation.outcomes)
+        )
         yield from variance(replace(situation, outcomes=outcomes), crowd)
     rest = np.delete(np.arange(len(rows)), crowd.positions.numpy())
     is_repeat = situation.copies_of(

@@ -1,0 +1,61 @@
+"""From a stored manifest and its tensors back to a fitted method."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from taskwise.candidates import candidate_of
+from taskwise.config import Config
+from taskwise.data.preprocessing import Preprocessing
+from taskwise.data.splits import Split
+from taskwise.errors import TaskwiseError, choose, listing
+from taskwise.models.assembly import imported_parts
+from taskwise.models.blend import Blend
+from taskwise.models.method import Method
+from taskwise.models.partial_weights import complete_weights
+from taskwise.models.trained import Trained
+from taskwise.scenarios import SCENARIOS
+from taskwise.storage.folders import under
+from taskwise.uncertainty.calibration import Calibration
+
+
+@dataclass(frozen=True)
+class Loading:
+    """How to rebuild what was stored: where, with whose module, and whether named code may be imported."""
+
+    device: torch.device
+    encoder: nn.Module | None = None
+    allow_import: bool = False
+
+    def restore(self, manifest: Mapping[str, Any], tensors: Mapping[str, Tensor], prefix: str) -> Trained:
+        """Rebuild what `Trained.manifest` describes, with the `tensors` under `prefix` as its state."""
+        config = Config.model_validate(manifest["config"])
+        if (names := imported_parts(config)) and not self.allow_import:
+            raise TaskwiseError(
+                f"Opening this would import and run {listing(names)}. If you trust that code, pass "
+                "--allow-import, or allow_import=True in Python."
+            )
+        preprocessing, state = Preprocessing.model_validate(manifest["preprocessing"]), under(prefix, tensors)
+        preprocessing.inputs.restore(under("format", tensors))
+        method: Method
+        if manifest.get("partial_weights"):
+            shape, outputs = preprocessing.inputs.shape, preprocessing.targets.outputs
+            config, method = complete_weights(config, shape, outputs, state, self.encoder)
+        else:
+            method = self._built(config, preprocessing)
+            method.load_state_dict(state)
+        scenario = choose("scenario", manifest["scenario"]["kind"], SCENARIOS).model_validate(
+            manifest["scenario"]
+        )
+        calibration = manifest["calibration"] and Calibration.model_validate(manifest["calibration"])
+        method = method.to(self.device).eval()
+        return Trained(config, preprocessing, scenario, method, Split(**manifest["split"]), calibration)
+
+    def _built(self, config: Config, preprocessing: Preprocessing) -> Method:
+        if not config.blend:
+            return candidate_of(config).build(config, preprocessing, self.encoder, load=False)
+        members = {name: self._built(member.config, preprocessing) for name, member in config.blend.items()}
+        return Blend(members, {name: member.weight for name, member in config.blend.items()})

@@ -1,0 +1,63 @@
+"""Targets that cannot be negative: counts and positive amounts."""
+
+from typing import Self, final
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from taskwise.config import DataConfig
+from taskwise.config.schema import TargetKind
+from taskwise.errors import TaskwiseError, listing
+from taskwise.likelihoods.number import Number, Numeric, require_numbers
+
+NOUNS = {"positive": "a positive amount", "count": "a count"}
+
+
+@final
+class Amount(Numeric, frozen=True):
+    """A count or a positive amount. Neither its predictions nor their bounds are ever negative.
+
+    It is scaled but not centred, so that a learner knows where zero is.
+
+    Attributes:
+        noun: What messages call it.
+    """
+
+    kind: str = "amount"
+    noun: str = NOUNS["positive"]
+
+    @classmethod
+    def claims(cls, labels: np.ndarray, tasks: np.ndarray | None, config: DataConfig) -> bool:
+        return config.target_kind in NOUNS and Number.claims(labels, tasks, config)
+
+    @classmethod
+    def fit(cls, labels: np.ndarray, tasks: np.ndarray | None, seen: np.ndarray, config: DataConfig) -> Self:
+        return cls(scale=Number.fit(labels, tasks, seen, config).scale, noun=NOUNS[config.target_kind])
+
+    def encode(self, labels: np.ndarray) -> np.ndarray:
+        require_numbers(labels)
+        if (labels < 0).any():
+            raise TaskwiseError(
+                f"The target is modelled as {self.noun}, which cannot be negative, and it "
+                f"holds {listing(pd.unique(labels[labels < 0]))}. Correct those rows, or empty their "
+                "cells. If they are right, the run must be fitted with data.target_kind=number."
+            )
+        return super().encode(labels)
+
+    def decode(self, values: Tensor) -> Tensor:
+        return super().decode(values).clamp_min(0)
+
+    def stabilised(self, targets: np.ndarray) -> np.ndarray:
+        """The square root, without which the largest amounts would dominate a least-squares fit."""
+        return np.sqrt(targets)
+
+
+def apparent_kind(values: np.ndarray) -> TargetKind:
+    """Say whether training targets look like counts, positive amounts or any numbers.
+
+    If zero lies three standard deviations or more below the mean, it bounds nothing and is ignored.
+    """
+    if values.min() < 0 or values.mean() >= 3 * values.std():
+        return "number"
+    return "positive" if (values % 1).any() else "count"

@@ -1,0 +1,108 @@
+"""Several fitted candidates as one method, whose prediction is the mixture of theirs."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import final
+
+import torch
+from torch import Tensor, nn
+
+from taskwise.episodes import Examples
+from taskwise.learners import Prediction, Predictor
+from taskwise.learners.hyperparameters import Psi
+from taskwise.models.method import Method
+from taskwise.storage.folders import prefixed, under
+
+
+@final
+class Blend(Method):
+    """Adapts each member by itself, and combines what they predict.
+
+    With weights w, the mean is μ = Σ wᵢ μᵢ, of numbers or of logits. The variance is Σ wᵢ (σᵢ² + (μᵢ − μ)²)
+    over the members that have a spread, so it grows where they disagree. An input's features are all the
+    members' side by side, and each member is handed back its own.
+
+    Args:
+        members: Methods for the same inputs and outputs, by name. Their modules are shared, not copied.
+        weights: Each one's share. They add up to 1.
+    """
+
+    def __init__(self, members: Mapping[str, Method], weights: Mapping[str, float]) -> None:
+        super().__init__()
+        self.members, self._members, self._weights = nn.ModuleDict(members), dict(members), dict(weights)
+        self._widths = [member.problem.features for member in members.values()]
+        self.problem = replace(next(iter(members.values())).problem, features=sum(self._widths))
+
+    @property
+    def encoder(self) -> nn.Module:  # type: ignore[override]
+        """All the members' encoders as one module."""
+        return _SideBySide([member.encoder for member in self._members.values()]).train(self.training)
+
+    def fit(self, support: Examples) -> Predictor:
+        fits = {name: member.fit(own) for name, member, own in self._shares(support)}
+        reports = [fit.converged for fit in fits.values() if fit.converged is not None]
+        tensors = _by_member({name: fit.tensors for name, fit in fits.items()})
+        predictor = Predictor.over_time(partial(self._mixture, fits), tensors)
+        return replace(predictor, converged=torch.stack(reports).all(0) if reports else None)
+
+    def leave_one_out(self, support: Examples, asked: Tensor) -> Tensor:
+        parts = [
+            self._weights[n] * member.leave_one_out(own, asked) for n, member, own in self._shares(support)
+        ]
+        return torch.stack(parts).sum(0)
+
+    def hyperparameters(self, support: Examples) -> Psi:
+        """Each member's have its name as a prefix. Examples' weights differ by member, and are left out."""
+        chosen = _by_member(
+            {name: member.hyperparameters(own) for name, member, own in self._shares(support)}
+        )
+        return {name: values for name, values in chosen.items() if not name.endswith(".weights")}
+
+    def memory(self, examples: int, width: int) -> int:
+        """The members are fitted one after another."""
+        return max(member.memory(examples, width) for member in self._members.values())
+
+    @property
+    def has_spread(self) -> bool:
+        return any(member.has_spread for member in self._members.values())
+
+    @property
+    def has_closed_form(self) -> bool:
+        return all(member.has_closed_form for member in self._members.values())
+
+    @property
+    def largest_support(self) -> int:
+        return min(member.largest_support for member in self._members.values())
+
+    def _shares(self, support: Examples) -> Iterator[tuple[str, Method, Examples]]:
+        """Yield each member with the support in its own features."""
+        parts = support.inputs.split(self._widths, -1)
+        for (name, member), features in zip(self._members.items(), parts, strict=True):
+            yield name, member, replace(support, inputs=features)
+
+    def _mixture(
+        self, fits: dict[str, Predictor], tensors: dict[str, Tensor], features: Tensor, times: Tensor | None
+    ) -> Prediction:
+        said = [
+            (self._weights[name], replace(fit, tensors=under(name, tensors)).distribution(own, times))
+            for (name, fit), own in zip(fits.items(), features.split(self._widths, -1), strict=True)
+        ]
+        mean = torch.stack([weight * prediction.mean for weight, prediction in said]).sum(0)
+        variances = [
+            weight * (prediction.spread.square() + (prediction.mean - mean)[..., 0].square())
+            for weight, prediction in said
+            if prediction.spread is not None
+        ]
+        total = sum(weight for weight, prediction in said if prediction.spread is not None)
+        return Prediction(mean, (torch.stack(variances).sum(0) / total).sqrt() if variances else None)
+
+
+@final
+class _SideBySide(nn.ModuleList):
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.cat([encoder(inputs) for encoder in self], 1)
+
+
+def _by_member(tensors: Mapping[str, Mapping[str, Tensor]]) -> dict[str, Tensor]:
+    return {key: value for name, own in tensors.items() for key, value in prefixed(name, own).items()}

@@ -1,0 +1,30 @@
+"""The opening of a search: rows that were good on past tasks, each where the earlier ones were not."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from taskwise.search.situation import Pick
+
+_LEAST_GAIN = 0.003  # in normal ranks: less is what a near copy of an earlier pick brings
+
+
+def portfolio(candidates: Tensor, tried: Tensor) -> Iterator[Pick]:
+    """Greedily raise the past tasks' mean best rank, until that stalls. The score is that rise.
+
+    >>> past = torch.tensor([[1.0, 1.0], [1.0, 0.9], [-1.0, 2.0]])
+    >>> [pick.position for pick in portfolio(past, past[:0])]
+    [0, 2]
+
+    Args:
+        candidates: (n, tasks) how good each candidate was on each past task, where larger is better.
+        tried: (N, tasks) the same for the rows that have been tried.
+    """
+    best = tried.amax(0) if len(tried) else candidates.amin(0)
+    while True:
+        gain, position = (candidates - best).clamp_min(0).mean(1).max(0)
+        if gain < _LEAST_GAIN:
+            return
+        yield Pick(int(position), "portfolio", float(gain))
+        best = torch.maximum(best, candidates[position])

@@ -84,6 +84,7 @@ def test_a_code_is_left_out_however_often_it_recurs_and_whatever_marks_it(code):
         (1, lambda table, large: np.where(large, "surgery", "visit")),
         (2, lambda table, large: large.astype(int)),
         (3, lambda table, large: table["age"] + 70 * large),
+        (1, lambda table, large: table["cost"] / 7 + RANDOM.normal(size=len(table))),
     ],
 )
 def test_a_few_large_values_that_a_column_explains_are_data(peaks, marker):
@@ -109,3 +110,9 @@ def test_an_input_keeps_its_recurring_peaks_and_loses_a_slip():
     table = table.rename(columns={"cost": "minutes", "age": "cost"})
     table.loc[table.index[~large][0], "minutes"] = 1e7
     assert kept(table)["minutes"].isna().sum() == 1
+
+
+def test_an_array_keeps_a_large_input_that_its_target_bears_out():
+    x = np.append(RANDOM.uniform(0, 10, 199), 900)[:, None]
+    data = read((x, 3 * x[:, 0] + RANDOM.normal(size=200), np.arange(200) // 10), DataConfig())
+    assert len(data) == 200 and data.inputs.max() == 900

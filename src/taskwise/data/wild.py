@@ -6,6 +6,7 @@ another column explains, are real peaks and stay.
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -160,14 +161,22 @@ def input_columns(data: Collection, without: object = None) -> Iterator[pd.Serie
         yield from (cells for header, cells in pd.DataFrame(data.inputs).items() if header != without)
 
 
-def tamed_array(rows: np.ndarray, tasks: np.ndarray) -> np.ndarray:
+def wild_inputs(data: Collection, header: object, values: np.ndarray) -> np.ndarray:
+    """Which values of one input column are wild, given the other inputs and the target."""
+    return wild_values(
+        values, data.tasks, columns=chain(input_columns(data, header), [pd.Series(data.labels)])
+    )
+
+
+def tamed_array(data: Collection) -> np.ndarray:
     """A two-dimensional array of floats, with each wild value replaced by its column's median.
 
     Any other array is returned as it is.
     """
+    rows = data.inputs
     if rows.ndim != 2 or rows.dtype.kind != "f":
         return rows
-    wild = np.column_stack([wild_values(column, tasks) for column in rows.T])
+    wild = np.column_stack([wild_inputs(data, place, column) for place, column in enumerate(rows.T)])
     if not wild.any():
         return rows
     cells = pd.Series(rows[wild], [f"row {row}, column {column}" for row, column in np.argwhere(wild)])

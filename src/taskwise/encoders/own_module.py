@@ -1,4 +1,4 @@
-"""A user's own module as the encoder."""
+"""Checking a user's own module, and preparing it to be the encoder."""
 
 import numpy as np
 import torch
@@ -14,13 +14,14 @@ from taskwise.networks.layers import layer_name
 from taskwise.networks.trial import looks_up_ids, outputs_of, trial_inputs
 
 
-def adopt(module: nn.Module, inputs: Tensor, normalised_per_task: bool) -> nn.Module:
+def adopt(module: nn.Module, inputs: Tensor, normalised_per_task: bool, stored: bool) -> nn.Module:
     """A copy of the module on the CPU, checked, and with every tensor that it uses in its state dict.
 
     Args:
         module: The user's module, which is left as it is.
         inputs: Four inputs to try it on.
         normalised_per_task: Whether the learner gives batch normalisation the statistics of the support.
+        stored: Whether it is for a stored run, which opens even if the module's rows influence each other.
     """
     network = copy_of(module).eval()
     for layer in network.modules():
@@ -34,12 +35,15 @@ def adopt(module: nn.Module, inputs: Tensor, normalised_per_task: bool) -> nn.Mo
     inputs = inputs.to(device_of(network))
     _require_features(network, inputs)
     register_every_tensor(network, inputs)
-    _warn_if_rows_mix(network, inputs, normalised_per_task)
-    return network.cpu()
+    if fault := _dependence_on_batch(network.cpu(), inputs.cpu(), normalised_per_task):
+        if not stored:
+            raise TaskwiseError(f"An encoder must compute a row's features from that row alone, but {fault}.")
+        warn(f"This run predicts as it did when it was stored, but `fit` refuses its encoder, as {fault}.")
+    return network
 
 
 def input_settings(module: nn.Module, inputs: object) -> Settings:
-    """`data.integers`, if the inputs are integers that the module takes for ids, and not for counts."""
+    """Set `data.integers` if the inputs are integers that the module takes as ids, and not as counts."""
     if not isinstance(inputs, np.ndarray) or inputs.dtype.kind not in "iu":
         return {}
     network, shape = copy_of(module).cpu().eval(), inputs.shape[1:]
@@ -82,26 +86,43 @@ def _require_features(network: nn.Module, inputs: Tensor) -> None:
         )
 
 
-def _warn_if_rows_mix(network: nn.Module, inputs: Tensor, normalised_per_task: bool) -> None:
-    """The second input is encoded twice, between other neighbours."""
+def _dependence_on_batch(network: nn.Module, inputs: Tensor, normalised_per_task: bool) -> str | None:
+    """Why one input's features change from batch to batch, with a remedy, or None if they do not.
+
+    The second input is encoded in the same batch twice, which shows random draws, and then among other rows.
+    """
+    network = copy_of(network)
     untracked = [n for n in network.modules() if isinstance(n, _BatchNorm) and n.running_mean is None]
-    if untracked and normalised_per_task:
-        return
-    first, second = (outputs_of(network, inputs[rows])[1] for rows in ([0, 1, 2], [3, 1, 3, 3]))
-    scale = float(first.nan_to_num().abs().max())
-    if first.shape == second.shape and torch.allclose(first, second, atol=1e-3 * scale, equal_nan=True):
-        return
-    time_first = [layer for layer in network.modules() if not getattr(layer, "batch_first", True)]
-    if untracked:
-        cause = f"{layer_name(network, untracked[0])} has no running statistics"
-        remedy = "Give it track_running_stats=True, or use LayerNorm or GroupNorm"
-    elif time_first:
-        cause = f"{layer_name(network, time_first[0])} may be taking the batch for time"
-        remedy = "Give it batch_first=True"
-    else:
-        cause = f"{type(network).__name__} mixes its rows, or draws at random, in evaluation mode"
-        remedy = "Keep each row to itself, and pass training=self.training to functional dropout"
-    warn(
-        f"With this encoder a prediction depends on the other queries, and scores cannot be trusted: "
-        f"{cause}. {remedy}."
+    if normalised_per_task:  # queries will meet the support's statistics, so any fixed ones will do here
+        for norm in untracked:
+            norm.running_mean, norm.running_var = (
+                torch.zeros(norm.num_features),
+                torch.ones(norm.num_features),
+            )
+    first, again, moved = (
+        outputs_of(network, inputs[rows])[rows.index(1)] for rows in ([0, 1, 2], [0, 1, 2], [3, 3, 1, 3])
     )
+    if not _are_close(first, again):
+        return (
+            f"{type(network).__name__} gives other features at each call, even in evaluation mode. Pass "
+            "training=self.training to functional dropout, and add noise or keep state only in training"
+        )
+    if _are_close(first, moved):
+        return None
+    if untracked and not normalised_per_task:
+        return (
+            f"{layer_name(network, untracked[0])} has no running statistics, so it uses the other rows'. "
+            "Give it track_running_stats=True, or use LayerNorm or GroupNorm"
+        )
+    if time_first := [layer for layer in network.modules() if not getattr(layer, "batch_first", True)]:
+        return (
+            f"{layer_name(network, time_first[0])} may be taking the batch for time. Give it batch_first=True"
+        )
+    return (
+        f"{type(network).__name__} mixes the rows of a batch. Take no mean, softmax or norm over dimension 0"
+    )
+
+
+def _are_close(first: Tensor, second: Tensor) -> bool:
+    scale = float(first.nan_to_num().abs().max())
+    return first.shape == second.shape and torch.allclose(first, second, atol=1e-3 * scale, equal_nan=True)

@@ -81,7 +81,7 @@ def build_encoder(
     if is_users:
         inputs = trial_inputs(shape, config.data.integers, count=4)
         learner = resolve_class("learner", config.learner.name, LEARNERS | PAIRED_LEARNERS)
-        network = adopt(network, inputs, normalised_per_task=not learner.shares_encoder)
+        network = adopt(network, inputs, normalised_per_task=not learner.shares_encoder, stored=not load)
         contiguous = len(shape) == 3 and needs_contiguous_images(network, inputs)
     on_neck = config.encoder.neck and config.encoder.tune == "none"  # the neck is then all that is learned
     if "tanh" in config.regularizers and not on_neck:

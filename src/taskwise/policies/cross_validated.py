@@ -4,6 +4,7 @@ from typing import final
 
 import torch
 
+from taskwise.compute.devices import upload
 from taskwise.episodes import Examples
 from taskwise.learners import ClosedFormLearner, Learner
 from taskwise.learners.hyperparameters import Psi
@@ -24,7 +25,7 @@ class CrossValidated(Policy):
         self.shared, self._learner = shared, learner
 
     def forward(self, support: Examples) -> Psi:
-        psi, factors = self.shared(support), torch.logspace(-2, 2, 9, device=support.inputs.device)
+        psi, factors = self.shared(support), upload(torch.logspace(-2, 2, 9), support.inputs.device)
         tried = (self._learner.leave_one_out(support, psi | {"penalty": psi["penalty"] * f}) for f in factors)
         errors = torch.stack([support.mean(losses(outputs, support)) for outputs in tried])
         return psi | {"penalty": psi["penalty"] * factors[errors.argmin(0)]}

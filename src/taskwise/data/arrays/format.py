@@ -51,7 +51,7 @@ class ArrayFormat(Format, frozen=True):
 
     @classmethod
     def tamed(cls, data: Collection, config: DataConfig) -> np.ndarray:
-        return data.inputs if config.keep_wild or data.tasks is None else tamed_array(data.inputs, data.tasks)
+        return data.inputs if config.keep_wild or data.tasks is None else tamed_array(data)
 
     @classmethod
     def fit(cls, data: Collection, config: DataConfig) -> Self:

@@ -26,7 +26,7 @@ from taskwise.data.tables.parsing import parsed
 from taskwise.data.tables.suspects import warn_of_columns, warn_of_identifiers
 from taskwise.data.tables.time_columns import warn_of_unordered_time
 from taskwise.data.variables import Variable
-from taskwise.data.wild import are_codes, wild_values
+from taskwise.data.wild import are_codes, wild_inputs
 from taskwise.errors import TaskwiseError, listing, warn
 
 
@@ -82,7 +82,7 @@ class TableFormat(Format, frozen=True):
         kinds = {headers.require(str(name)): kind_of(cells, dialect, config) for name, cells in frame.items()}
 
         def find_wild(header: object, values: np.ndarray) -> np.ndarray:
-            return np.zeros(len(values), bool) if config.keep_wild else wild_values(values, data.tasks)
+            return np.zeros(len(values), bool) if config.keep_wild else wild_inputs(data, header, values)
 
         return parsed(frame, kinds, dialect, find_wild)
 

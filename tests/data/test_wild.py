@@ -1,7 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from made import QUICK
 
+import taskwise
 from taskwise import TaskwiseWarning
 from taskwise.config import DataConfig
 from taskwise.data.reading import read
@@ -116,3 +118,14 @@ def test_an_array_keeps_a_large_input_that_its_target_bears_out():
     x = np.append(RANDOM.uniform(0, 10, 199), 900)[:, None]
     data = read((x, 3 * x[:, 0] + RANDOM.normal(size=200), np.arange(200) // 10), DataConfig())
     assert len(data) == 200 and data.inputs.max() == 900
+
+
+def test_a_support_keeps_one_peak_of_a_size_that_training_saw_and_loses_a_larger_slip(recwarn):
+    table, large = visits(4, rows=40_000)
+    table["kind"] = np.where(large, "surgery", "visit")
+    run = taskwise.fit(table, task="clinic", target="cost", learner="ridge", steps=2, set=QUICK)
+    support = pd.concat([table[~large][:5], table[large][:1]]).assign(clinic="new")
+    run.adapt(support)
+    assert not any("far from its other values" in str(warning.message) for warning in recwarn)
+    with pytest.warns(TaskwiseWarning, match="far from its other values"):
+        run.adapt(support.assign(cost=[*support["cost"][:5], 5e5]))

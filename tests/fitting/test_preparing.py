@@ -6,7 +6,7 @@ import pytest
 from made import QUICK, make_table
 
 import taskwise
-from taskwise import TaskwiseWarning
+from taskwise import TaskwiseError, TaskwiseWarning
 
 ONE_SPLIT = QUICK | {"data.folds": 0}
 
@@ -40,7 +40,9 @@ def test_shared_classes_dates_order_and_identifiers():
     assert run._record.trained.preprocessing.inputs.columns[-1].type == "date"
     model = run.adapt(table[table["sales"] == "low"].head(3).drop(columns="shop"))
     assert model.classes_.tolist() == ["high", "low"]
-    assert 0 < model.predict_proba(table)[:, 0].mean() < 0.5
+    assert 0 < model.predict_proba(table.drop(columns="shop"))[:, 0].mean() < 0.5
+    with pytest.raises(TaskwiseError, match="The support named no task, and these rows are of several"):
+        model.predict(table)
     assert run.evaluate(episodes=20).log_loss.baselines["pooled boosting + offset"].mean > 0
 
 

@@ -88,10 +88,12 @@ class Pretrained:
         given = given | self._given
         bare = bare_settings(self.name, given)
         config = configured(bare, defaults_for(data, bare | given).inputs(), given)
-        if self._built is None or self._built.config != config:
-            preprocessing = Preprocessing(inputs=data.format.fit(data, config.data), targets=NewClasses())
-            meta = assemble(config, preprocessing.inputs.shape, None).to(self._device).eval()
-            self._built = Trained(config, preprocessing, Classes(), meta)
+        preprocessing = Preprocessing(inputs=data.format.fit(data, config.data), targets=NewClasses())
+        if self._built is not None and self._built.config == config:
+            method = self._built.method
+        else:
+            method = assemble(config, preprocessing.inputs.shape, None).to(self._device).eval()
+        self._built = Trained(config, preprocessing, Classes(), method)
         return self._built
 
     def trained_for_queries(self, given: Any, text: str | Iterable[str]) -> Trained:

@@ -18,9 +18,11 @@ from taskwise.data.later import LaterConfig
 from taskwise.data.pool import FamilyPool
 from taskwise.data.tables.frames import is_frame, plain_frame
 from taskwise.data.tables.headers import named_columns
-from taskwise.data.wild import input_columns, warn_of_wild, wild_values
+from taskwise.data.wild import are_codes, input_columns, warn_of_wild, wild_values
 from taskwise.episodes import FAMILIES
 from taskwise.errors import TaskwiseError, listing, warn
+from taskwise.likelihoods import Number, Ranks
+from taskwise.likelihoods.number import Numeric
 
 Data = Collection | FamilyPool
 
@@ -77,13 +79,20 @@ def _without_wild_targets(data: Collection, config: DataConfig) -> Collection:
     A support has too few rows to show what is ordinary, so the scale of the training targets counts too.
     """
     usual: tuple[float, ...] = ()
-    is_regression = data.tasks is not None and config.problem != "classification"
+    extremes: tuple[float, ...] = ()
     if isinstance(config, LaterConfig):
-        is_regression = config.targets.classes is None
-        usual = tuple(config.targets.decode(torch.tensor([-3.0, 3.0])).tolist())
-    if config.keep_wild or config.goal or not is_regression or data.labels.dtype.kind not in "iuf":
+        is_measured = isinstance(known := config.targets, Numeric) and known.is_comparable
+        if isinstance(known, Numeric):
+            usual, extremes = tuple(known.decode(torch.tensor([-3.0, 3.0])).tolist()), known.extremes
+    else:
+        question = data.labels, data.tasks, config
+        is_measured = data.tasks is not None and Number.claims(*question) and not Ranks.claims(*question)
+    if config.keep_wild or not is_measured or data.labels.dtype.kind not in "iuf":
         return data
     wild = wild_values(data.labels, data.tasks, usual, input_columns(data))
+    if extremes:  # a peak of a size that training kept is no slip, though the support holds only one
+        low, high = extremes
+        wild &= are_codes(data.labels, *usual) | (np.abs(data.labels - (low + high) / 2) > 1.5 * (high - low))
     if not wild.any():
         return data
     cells = pd.Series(data.labels[wild], [data.name(row) for row in np.flatnonzero(wild).tolist()])

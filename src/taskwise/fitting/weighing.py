@@ -83,7 +83,7 @@ class HeldOutAnswers:
 
 
 def blend_weights(answers: Sequence[HeldOutAnswers], has_spread: Sequence[bool]) -> np.ndarray:
-    """Return (C,) weights, by giving a few votes in turn to whichever candidate then helps most (Caruana, 2004).
+    """Return (C,) weights, by giving votes in turn to whichever candidate then helps most (Caruana, 2004).
 
     So few votes leave out a candidate that adds little, and cannot follow the noise of a few tasks far.
 

@@ -19,7 +19,7 @@ LARGE_TASK = 1000
 
 
 def left_out_errors(trained: Trained, support: Support, everything: bool = False) -> Errors:
-    """Return the errors of all examples or, where that takes many refits, of an even sample unless `everything`."""
+    """Return the examples' errors. Where refits are many, an even sample will do unless `everything`."""
     return left_out(trained, support, everything)[1]
 
 

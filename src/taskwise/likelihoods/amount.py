@@ -33,7 +33,8 @@ class Amount(Numeric, frozen=True):
 
     @classmethod
     def fit(cls, labels: np.ndarray, tasks: np.ndarray | None, seen: np.ndarray, config: DataConfig) -> Self:
-        return cls(scale=Number.fit(labels, tasks, seen, config).scale, noun=NOUNS[config.target_kind])
+        number = Number.fit(labels, tasks, seen, config)
+        return cls(scale=number.scale, extremes=number.extremes, noun=NOUNS[config.target_kind])
 
     def encode(self, labels: np.ndarray) -> np.ndarray:
         require_numbers(labels)

@@ -14,13 +14,18 @@ from taskwise.likelihoods.prediction import Prediction
 
 
 class Numeric(Likelihood, frozen=True):
-    """What all kinds of number share: a learner sees (y − mean) / scale, and the loss is squared error."""
+    """What all kinds of number share: a learner sees (y − mean) / scale, and the loss is squared error.
+
+    Attributes:
+        extremes: The least and the greatest training target, if they were recorded.
+    """
 
     metric: ClassVar[str] = "rmse"
     classes: ClassVar[None] = None
 
     mean: float = 0.0
     scale: float = 1.0
+    extremes: tuple[float, ...] = ()
 
     @property
     def outputs(self) -> int:
@@ -59,7 +64,8 @@ class Number(Numeric, frozen=True):
     @classmethod
     def fit(cls, labels: np.ndarray, tasks: np.ndarray | None, seen: np.ndarray, config: DataConfig) -> Self:
         require_numbers(labels)
-        return cls(mean=float(seen.astype(float).mean()), scale=float(seen.astype(float).std()) or 1.0)
+        seen = seen.astype(float)
+        return cls(mean=seen.mean(), scale=seen.std() or 1.0, extremes=(seen.min(), seen.max()))
 
 
 def require_numbers(labels: np.ndarray) -> None:

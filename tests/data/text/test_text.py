@@ -176,9 +176,9 @@ def test_a_text_that_the_model_cannot_read_gets_no_answer(model, tmp_path):
         model.predict(["apples", "banks", "Πού είναι το δέμα"])
 
 
-def test_a_named_model_answers_in_the_script_of_its_examples_and_names_a_better_one(name):
+def test_a_named_model_answers_in_the_script_of_its_examples_and_names_a_better_one(encoder, model):
     with pytest.warns(TaskwiseWarning, match=r"4 of 4 texts .*\(Cyrillic\).*multilingual"):
-        model = taskwise.adapt(name, (RUSSIAN, [0, 0, 1, 1]))
+        model = encoder.adapt(pd.DataFrame({"message": RUSSIAN, "topic": [0, 0, 1, 1]}), **COLUMNS)
     assert model.predict_proba(["Где мой заказ"]).max() < 0.8
 
 

@@ -84,7 +84,7 @@ class _GapStudy(Study[GapOptions]):
         pieces = frozen_pieces(specs, Prepared.of_family(options.family), options, request.device)
         options = self._image_options()
         for path in request.data:
-            images = from_path(locate(path), data_config(request.settings).max_per_class)
+            images = from_path(locate(path), data_config(request.settings).max_per_class, training=True)
             if images is None:
                 raise TaskwiseError(f"--data takes folders of images here, and {path} is not one.")
             data = usable(images)

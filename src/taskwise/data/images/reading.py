@@ -22,7 +22,7 @@ from taskwise.errors import TaskwiseError, listing, warn
 _MAY_HAVE_PAGES = (".tif", ".tiff", ".gif", ".webp", ".apng")
 
 
-def from_path(path: Path, most_per_class: int | None, training: bool) -> Collection | None:
+def from_path(path: Path, most_per_class: int | None, training: bool = True) -> Collection | None:
     """Read a benchmark or a folder of class folders. Returns None if the path is neither."""
     data = read_benchmark(path)
     if data is None and path.is_dir():

@@ -15,7 +15,7 @@ from made_text import make_sentence_model, make_texts
 import taskwise
 from taskwise import TaskwiseError, TaskwiseWarning
 from taskwise.search.coverage import coverage
-from taskwise.search.crowd import Crowd
+from taskwise.search.population import Population
 
 INPUTS, LABELS = make_clusters(6, 30, width=32, seed=5)
 
@@ -28,10 +28,10 @@ def run():
 
 def test_the_lazy_queue_picks_as_plain_greedy_would():
     features = torch.tensor(INPUTS[::3])
-    crowd = Crowd(torch.arange(60), features, torch.full((60,), 1 / 60), distance=15.0)
+    population = Population(torch.arange(60), features, torch.full((60,), 1 / 60), distance=15.0)
     similarity = np.exp(-((INPUTS[::3, None] - INPUTS[::3]) ** 2).sum(2) / 15.0**2)
     labelled = [0]
-    for pick in islice(coverage(crowd, features[:1], None), 10):
+    for pick in islice(coverage(population, features[:1], None), 10):
         totals = [similarity[[*labelled, row]].max(0).mean() for row in range(60)]
         assert totals[pick.position] == pytest.approx(max(totals), abs=1e-6)
         labelled.append(pick.position)

@@ -13,7 +13,7 @@ from taskwise.api.run import Run
 from taskwise.config.options import Overrides, listed, overrides
 from taskwise.errors import TaskwiseError
 from taskwise.inference.model import Model
-from taskwise.inference.suggesting.choosing import Order, chosen
+from taskwise.inference.suggesting.choosing import SuggestRequest, choose_picks
 from taskwise.inference.suggesting.options import Options, require_candidates
 from taskwise.models.trained import Trained
 
@@ -81,5 +81,5 @@ def suggestions(
 
 def _before_any_label(trained: Trained, given: Any, count: int, goal: str | None) -> pd.DataFrame:
     """Where each task brings its own classes, there is no model yet, and nothing to predict."""
-    order, candidates = Order.of(trained, goal, count), Options.read(trained, given)
-    return candidates.shown(chosen(trained, candidates, order, known=None), {})
+    request, candidates = SuggestRequest.of(trained, goal, count), Options.read(trained, given)
+    return candidates.shown(choose_picks(trained, candidates, request, known=None), {})

@@ -14,24 +14,24 @@ from taskwise.data.variables import Variable
 from taskwise.evaluation import estimate
 from taskwise.evaluation.intervals import rooted
 from taskwise.evaluation.splits import EvaluationSplit
-from taskwise.inference.explaining.probe import Probe, losses_of, telling_output
+from taskwise.inference.explaining.what_if import WhatIfModel, losses_of, telling_output
 from taskwise.inference.support import Support
 
 _AGREED = 0.75  # the share of a column's effect that must point one way for it to have a direction
 
 
 @dataclass(frozen=True)
-class Questions:
+class HeldOutQueries:
     """Held-out episodes as a model with a task for each, and their queries.
 
     Attributes:
         probe: The model.
         rows: The queries' encoded rows.
         episodes: Each query's task in the model, and `tasks` the name of the task that it was drawn from.
-        truths: The queries' targets, in the form of `Probe.values`.
+        truths: The queries' targets, in the form of `WhatIfModel.values`.
     """
 
-    probe: Probe
+    probe: WhatIfModel
     rows: np.ndarray
     episodes: np.ndarray
     tasks: np.ndarray
@@ -47,7 +47,7 @@ class Questions:
         given, asked = drawn.support, drawn.query
         rows = replace(pool.rows[given.inputs[given.mask].numpy()], tasks=given.mask.nonzero()[:, 0].numpy())
         support = Support.of_rows(trained, rows, count)
-        probe, episodes = Probe.of(trained, support), torch.nonzero(asked.mask)[:, 0].numpy()
+        probe, episodes = WhatIfModel.of(trained, support), torch.nonzero(asked.mask)[:, 0].numpy()
         tasks = np.take(list(pool.members), drawn.units[episodes, 0].numpy())
         inputs = pool.rows.features[asked.inputs[asked.mask].numpy()]
         return cls(probe, inputs, episodes, tasks, probe.truths(asked.targets[asked.mask]))
@@ -57,10 +57,10 @@ class Questions:
         return self.probe.values(self.probe.features(rows), self.episodes)
 
 
-def column_table(folds: list[Questions]) -> pd.DataFrame:
+def column_table(folds: list[HeldOutQueries]) -> pd.DataFrame:
     """The table that `RunExplanation.columns` describes."""
     losses = [losses_of(fold.values(fold.rows), fold.truths) for fold in folds]
-    by_name: dict[str, list[tuple[Questions, Variable, np.ndarray]]] = {}
+    by_name: dict[str, list[tuple[HeldOutQueries, Variable, np.ndarray]]] = {}
     for fold, loss in zip(folds, losses, strict=True):
         for variable in fold.probe.variables:
             by_name.setdefault(variable.name, []).append((fold, variable, loss))
@@ -72,7 +72,7 @@ def column_table(folds: list[Questions]) -> pd.DataFrame:
     return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
 
 
-def _importance(uses: list[tuple[Questions, Variable, np.ndarray]]) -> dict[str, float]:
+def _importance(uses: list[tuple[HeldOutQueries, Variable, np.ndarray]]) -> dict[str, float]:
     shuffled = []
     for fold, variable, _ in uses:
         others = generator("shuffled column").permutation(fold.rows[:, variable.span])
@@ -84,7 +84,7 @@ def _importance(uses: list[tuple[Questions, Variable, np.ndarray]]) -> dict[str,
     return {"importance": rise.mean, "ci95": rise.ci95}
 
 
-def _effect(uses: list[tuple[Questions, Variable, np.ndarray]]) -> dict[str, float | str]:
+def _effect(uses: list[tuple[HeldOutQueries, Variable, np.ndarray]]) -> dict[str, float | str]:
     pairs = [(fold, variable) for fold, variable, _ in uses]
     if all(variable.unit is not None for _, variable in pairs):
         return _of_a_quantity(pairs)
@@ -92,7 +92,7 @@ def _effect(uses: list[tuple[Questions, Variable, np.ndarray]]) -> dict[str, flo
     return _of_a_category(pairs, levels) if len(levels) > 1 else {"direction": ""}
 
 
-def _of_a_quantity(pairs: list[tuple[Questions, Variable]]) -> dict[str, float | str]:
+def _of_a_quantity(pairs: list[tuple[HeldOutQueries, Variable]]) -> dict[str, float | str]:
     both = np.concatenate(
         [fold.probe.slopes(variable, fold.rows, fold.episodes) for fold, variable in pairs], 1
     )
@@ -103,7 +103,7 @@ def _of_a_quantity(pairs: list[tuple[Questions, Variable]]) -> dict[str, float |
     return _summary(pairs, direction, output, slopes, prior)
 
 
-def _of_a_category(pairs: list[tuple[Questions, Variable]], levels: list[str]) -> dict[str, float | str]:
+def _of_a_category(pairs: list[tuple[HeldOutQueries, Variable]], levels: list[str]) -> dict[str, float | str]:
     def answers(level: str) -> np.ndarray:
         """(2, n, outputs): with every query at this level, under its own task and under the prior."""
         parts = []
@@ -121,7 +121,7 @@ def _of_a_category(pairs: list[tuple[Questions, Variable]], levels: list[str]) -
 
 
 def _summary(
-    pairs: list[tuple[Questions, Variable]],
+    pairs: list[tuple[HeldOutQueries, Variable]],
     direction: str,
     output: int,
     effects: np.ndarray,

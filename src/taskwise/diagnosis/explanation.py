@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 
 from taskwise.data.pool import Pool
-from taskwise.diagnosis.columns import Questions, column_table
+from taskwise.diagnosis.columns import HeldOutQueries, column_table
 from taskwise.diagnosis.inspection import Inspection
 from taskwise.evaluation.splits import EvaluationSplit
 from taskwise.inference.explaining.base import Explanation, printed
@@ -92,7 +92,9 @@ def explain_run(inspection: Inspection) -> RunExplanation:
     if splits[0].trained.format.variables():
         sizes = [len(rows) for rows in splits[0].test.members.values()]
         shape = inspection.shape(shots=int(np.clip(np.median(sizes) // 2, 1, _MOST_SHOTS)))
-        columns = column_table([Questions.of(split, shape, _EPISODES // len(splits) + 1) for split in splits])
+        columns = column_table(
+            [HeldOutQueries.of(split, shape, _EPISODES // len(splits) + 1) for split in splits]
+        )
     is_comparable = inspection.record.trained.likelihood.is_comparable
     return RunExplanation(shots, needed, _between_tasks(splits) if is_comparable else None, columns)
 

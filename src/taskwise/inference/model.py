@@ -18,11 +18,11 @@ from taskwise.errors import TaskwiseError, listing, warn
 from taskwise.inference.adapted import Adapted
 from taskwise.inference.adapting import adapt_support
 from taskwise.inference.answering import Answerer, query_rows
-from taskwise.inference.explaining.probe import Probe
 from taskwise.inference.explaining.rows import RowExplanation, explain_rows
 from taskwise.inference.explaining.tasks import ModelExplanation, explain_tasks
+from taskwise.inference.explaining.what_if import WhatIfModel
 from taskwise.inference.notes import Notes
-from taskwise.inference.suggesting.choosing import Knowledge, Order, chosen
+from taskwise.inference.suggesting.choosing import AdaptedTasks, SuggestRequest, choose_picks
 from taskwise.inference.suggesting.options import Options
 from taskwise.inference.support import Support
 from taskwise.inference.table import Layout, answer_table, point_columns, region_columns
@@ -162,11 +162,11 @@ class Model:
         for `predict`.
         """
         if inputs is None:
-            return explain_tasks(Probe(self._answerer))
+            return explain_tasks(WhatIfModel(self._answerer))
         queries, rows = self._read(inputs, tasks, set)
         self._require_answerable(queries, rows)
         names = [self._trained.format.name(queries.inputs, row) for row in range(len(rows))]
-        return explain_rows(Probe(self._answerer), rows, names)
+        return explain_rows(WhatIfModel(self._answerer), rows, names)
 
     def suggest(
         self,
@@ -254,15 +254,15 @@ class Model:
         self, given: Any, count: int, goal: str | None, tasks: Any, set: Overrides
     ) -> tuple[Options, np.ndarray, list[Pick]]:
         """Return the candidates as read, the position of each one's task, and the picks."""
-        order, support = Order.of(self._trained, goal, count), self._answerer.support
+        request, support = SuggestRequest.of(self._trained, goal, count), self._answerer.support
         candidates = Options.read(self._trained.with_read_options(set), given, tasks)
         routes = self._answerer.routes(candidates.ids, len(candidates.features))
 
         def probabilities(rows: np.ndarray) -> Tensor:
             return self._answer_options(candidates, routes, rows).mean
 
-        known = Knowledge(support, routes, probabilities)
-        return candidates, routes, chosen(self._trained, candidates, order, known)
+        known = AdaptedTasks(support, routes, probabilities)
+        return candidates, routes, choose_picks(self._trained, candidates, request, known)
 
     def _answer_options(self, options: Options, routes: np.ndarray, positions: np.ndarray) -> Distribution:
         return self._answerer.answer_features(replace(options.rows, tasks=routes)[positions]).distribution

@@ -10,8 +10,8 @@ import pandas as pd
 from taskwise.data.rows import Rows
 from taskwise.diagnosis.curves import Curve
 from taskwise.inference.explaining.base import CAUTION
-from taskwise.inference.explaining.probe import Probe
 from taskwise.inference.explaining.tasks import ModelExplanation, explain_tasks
+from taskwise.inference.explaining.what_if import WhatIfModel
 from taskwise.inference.model import Model
 from taskwise.inference.table import Layout, answer_table
 from taskwise.likelihoods.distribution import NumberDistribution
@@ -23,7 +23,7 @@ _PLOTTED, _LISTED, _POINTS = 12, 12, 300
 
 def model_section(name: str, model: Model, inputs: Any) -> Section:
     """The panels about this model, and about its answers to `inputs` unless that is None."""
-    probe, panels = Probe(model._answerer), []
+    probe, panels = WhatIfModel(model._answerer), []
     explanation = explain_tasks(probe)
     rows = replace(probe.support.rows[np.zeros(0, int)], features=probe.support.columns[:0])
     if inputs is not None:
@@ -37,7 +37,7 @@ def model_section(name: str, model: Model, inputs: Any) -> Section:
     return Section(name, str(model).replace("\n", " "), panels)
 
 
-def _fits(probe: Probe, explanation: ModelExplanation, rows: Rows) -> Iterator[Panel]:
+def _fits(probe: WhatIfModel, explanation: ModelExplanation, rows: Rows) -> Iterator[Panel]:
     support, tasks = probe.support, rows.tasks
     assert tasks is not None
     if support.likelihood.classes or not support.columns.shape[1]:
@@ -56,7 +56,7 @@ def _fits(probe: Probe, explanation: ModelExplanation, rows: Rows) -> Iterator[P
             yield Panel("Predictions" + ", continued" * bool(start), [text] * (not start), figure)
 
 
-def _curve(probe: Probe, task: int, queries: Rows) -> Curve:
+def _curve(probe: WhatIfModel, task: int, queries: Rows) -> Curve:
     support = probe.support
     known, queries = support.members[task][-_POINTS:], queries[np.arange(len(queries))[:_POINTS]]
     rows = support.rows[known].with_features(support.columns[known]).followed_by(queries)
@@ -79,7 +79,7 @@ def _unusual(explanation: ModelExplanation) -> Iterator[Panel]:
         yield Panel("The most unusual tasks", text, table=rounded(tasks.head(_LISTED)))
 
 
-def _least_sure(probe: Probe, answers: pd.DataFrame, rows: np.ndarray) -> Panel:
+def _least_sure(probe: WhatIfModel, answers: pd.DataFrame, rows: np.ndarray) -> Panel:
     doubt = answers["upper"] - answers["lower"] if "upper" in answers else -answers["confidence"]
     places = doubt.reset_index(drop=True).sort_values(ascending=False, kind="stable").index[:_LISTED]
     least, form = answers.iloc[places], probe.trained.format

@@ -25,14 +25,14 @@ def improvement(situation: Situation, sign: float, pending: Tensor) -> Iterator[
     candidates, is_open = situation.candidates, ~situation.copies_of(torch.cat([situation.tried, pending]))
     best = (sign * situation.outcomes).max() if len(situation.tried) else None
     if best is None:  # with nothing to beat, the most promising row sets the mark
-        best = (sign * situation.forecast(candidates)[0]).max()
+        best = (sign * situation.predict(candidates)[0]).max()
     distinctness = _log_distinctness(candidates, pending)
     has_scale = len(situation.outcomes.unique()) > 1  # if not, supposed outcomes would invent one
     if len(pending) and has_scale:
-        means, spreads = situation.forecast(pending)
+        means, spreads = situation.predict(pending)
         situation = situation.supposing(pending, means - sign * spreads)
     while is_open.any():
-        means, spreads = situation.forecast(candidates)
+        means, spreads = situation.predict(candidates)
         logarithms = log_expected_improvement(sign * means - best, spreads) + distinctness
         logarithms = logarithms.nan_to_num(-1e300, neginf=-1e300)
         logarithm, position = logarithms.where(is_open, -torch.inf).max(0, keepdim=True)

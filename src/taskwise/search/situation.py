@@ -55,7 +55,7 @@ class Situation:
         candidates, rows = self.candidates.flatten(1).double(), features.flatten(1).double()
         return (torch.cdist(candidates, rows) <= _ROUNDING * rows.norm(dim=1).clamp_min(0.1)).any(1)
 
-    def forecast(self, queries: Tensor) -> tuple[Tensor, Tensor]:
+    def predict(self, queries: Tensor) -> tuple[Tensor, Tensor]:
         """The (Q,) means and spreads of these rows' outcomes."""
         inputs, targets = self.tried[None], self.outcomes[None]
         means, spreads = _predicted(self.method, inputs, targets, queries)

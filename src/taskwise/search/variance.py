@@ -7,29 +7,32 @@ import torch
 
 from taskwise.compute.randomness import generator
 from taskwise.models.method import BATCH_NUMBERS
-from taskwise.search.crowd import Crowd
+from taskwise.search.population import Population
 from taskwise.search.situation import Pick, Situation
 
-_JUDGES = 128  # rows whose variances stand for the crowd's
+_JUDGES = 128  # rows whose variances stand for the population's
 _FEWEST_TRIED, _MOST_TRIED = 4, 64  # rows that are compared for one pick, fewer where a fit is large
 
 
-def variance(situation: Situation, crowd: Crowd) -> Iterator[Pick]:
+def variance(situation: Situation, population: Population) -> Iterator[Pick]:
     """Refit as if each of some rows had turned out as predicted, and take the one that helps the most.
 
-    The score is the share by which the crowd's variances fall, on average.
+    The score is the share by which the population's variances fall, on average.
 
     Args:
         situation: The task, whose outcomes are all finite.
-        crowd: The candidates.
+        population: The candidates.
     """
-    random, rows = generator("variance"), situation.candidates[crowd.positions]
+    random, rows = generator("variance"), situation.candidates[population.positions]
     judges = random.permutation(len(rows))[:_JUDGES]
-    weights, left = (crowd.weights[judges] / crowd.weights[judges].sum()).double(), np.arange(len(rows))
+    weights, left = (
+        (population.weights[judges] / population.weights[judges].sum()).double(),
+        np.arange(len(rows)),
+    )
     while len(left):
         size = situation.method.memory(len(situation.tried) + 1, rows[0].numel())
         options = random.permutation(left)[: np.clip(BATCH_NUMBERS // size, _FEWEST_TRIED, _MOST_TRIED)]
-        means, spreads = situation.forecast(rows[np.concatenate([options, judges])])
+        means, spreads = situation.predict(rows[np.concatenate([options, judges])])
         means, before = means[: len(options), None].float(), spreads[len(options) :]
         inputs = torch.cat(
             [situation.tried.expand(len(options), *situation.tried.shape), rows[options, None]], 1
@@ -38,5 +41,5 @@ def variance(situation: Situation, crowd: Crowd) -> Iterator[Pick]:
         after = situation.spreads(inputs, targets, rows[judges])
         gain, best = ((1 - (after / before).square()) @ weights).max(0)
         row = options[int(best)]
-        yield Pick(int(crowd.positions[row]), "variance", float(gain))
+        yield Pick(int(population.positions[row]), "variance", float(gain))
         situation, left = situation.supposing(rows[row, None], means[best]), left[left != row]

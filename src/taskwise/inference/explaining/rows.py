@@ -11,8 +11,8 @@ from taskwise.compute.randomness import generator
 from taskwise.data.rows import Rows
 from taskwise.episodes.members import group_rows
 from taskwise.inference.explaining.base import Explanation, printed
-from taskwise.inference.explaining.probe import Probe
 from taskwise.inference.explaining.tasks import explain_tasks
+from taskwise.inference.explaining.what_if import WhatIfModel
 
 OTHERS = "the other examples"
 _ORDERS, _PASSED = 8, 100_000  # at most so many orders of the columns, and fewer past so many rows in all
@@ -68,7 +68,7 @@ def _largest(table: pd.DataFrame, row: int, name: str, rest: str) -> list[str]:
     return [f"  {value:>+10.4g}  from {source}" for source, value in [*named.items(), *remainder]]
 
 
-def explain_rows(probe: Probe, queries: Rows, names: list[str]) -> RowExplanation:
+def explain_rows(probe: WhatIfModel, queries: Rows, names: list[str]) -> RowExplanation:
     """Explain the predictions of encoded queries, which have these names."""
     rows, tasks = queries.features, queries.tasks
     assert tasks is not None
@@ -97,7 +97,7 @@ def _in_order(parts: pd.DataFrame) -> pd.DataFrame:
     return parts.iloc[np.lexsort([-parts["contribution"].abs(), parts["row"]])].reset_index(drop=True)
 
 
-def _by_column(probe: Probe, rows: np.ndarray, outputs: np.ndarray, prior: np.ndarray) -> np.ndarray:
+def _by_column(probe: WhatIfModel, rows: np.ndarray, outputs: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """(n, columns) Shapley values: what each column changes as they are made average one by one.
 
     A few orders are sampled, each with its reverse. That is exact unless three or more columns interact,
@@ -118,7 +118,7 @@ def _by_column(probe: Probe, rows: np.ndarray, outputs: np.ndarray, prior: np.nd
 
 
 def _by_example(
-    probe: Probe, features: Tensor, tasks: np.ndarray, outputs: np.ndarray, table: pd.DataFrame
+    probe: WhatIfModel, features: Tensor, tasks: np.ndarray, outputs: np.ndarray, table: pd.DataFrame
 ) -> pd.DataFrame:
     """What each prediction would lose if a support example had held no news, and what that leaves over."""
     support, asked = probe.support, group_rows(tasks, probe.prior + 1)
@@ -140,13 +140,13 @@ def _by_example(
     return pd.concat([named, rest[left != 0]])
 
 
-def _most_alike(probe: Probe, task: int, queries: Tensor) -> np.ndarray:
+def _most_alike(probe: WhatIfModel, task: int, queries: Tensor) -> np.ndarray:
     members = probe.support.members[task]
     distances = torch.cdist(probe.support.features[members].flatten(1), queries.flatten(1)[:100])
     return members[distances.amin(1).argsort(stable=True).numpy()]
 
 
-def _silenced(probe: Probe, examples: list[int]) -> Probe:
+def _silenced(probe: WhatIfModel, examples: list[int]) -> WhatIfModel:
     """A task for each example, in which it holds no news.
 
     A number becomes what the prior expected, which splits a linear fit exactly. A class is left out.
@@ -165,7 +165,7 @@ def _silenced(probe: Probe, examples: list[int]) -> Probe:
     return probe.refitted(groups, codes)
 
 
-def _nearest(probe: Probe, features: Tensor) -> pd.DataFrame:
+def _nearest(probe: WhatIfModel, features: Tensor) -> pd.DataFrame:
     support, count = probe.support, min(_NEAREST, len(probe.support.codes))
     known = support.features.flatten(1)
     near = [torch.cdist(part, known).topk(count, largest=False) for part in features.flatten(1).split(1000)]

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from taskwise.inference.explaining.probe import Probe
+from taskwise.inference.explaining.what_if import WhatIfModel
 from taskwise.likelihoods.distribution import NumberDistribution
 
 _MOST = 20
@@ -11,7 +11,7 @@ _SURPRISING = 2.5  # half-widths of the 90% interval, which for normal errors is
 _UNLIKELY = 0.1  # the chance of the given label, as a share of what guessing would give it
 
 
-def wrong_numbers(probe: Probe, rows: np.ndarray, misses: np.ndarray) -> pd.DataFrame:
+def wrong_numbers(probe: WhatIfModel, rows: np.ndarray, misses: np.ndarray) -> pd.DataFrame:
     """Refit each task without its worst row, and keep those that then lie far outside their interval.
 
     A wrong row widens its own task's intervals and spoils its neighbours' predictions, hence the refit, and
@@ -38,7 +38,7 @@ def wrong_numbers(probe: Probe, rows: np.ndarray, misses: np.ndarray) -> pd.Data
     return table[table["surprise"] > _SURPRISING].sort_values("surprise", ascending=False, ignore_index=True)
 
 
-def wrong_labels(probe: Probe, rows: np.ndarray, probabilities: np.ndarray) -> pd.DataFrame:
+def wrong_labels(probe: WhatIfModel, rows: np.ndarray, probabilities: np.ndarray) -> pd.DataFrame:
     """The examples whose label the others find unlikely, the least likely first.
 
     Args:
@@ -58,7 +58,7 @@ def wrong_labels(probe: Probe, rows: np.ndarray, probabilities: np.ndarray) -> p
     return table[doubtful].sort_values("chance", ignore_index=True).head(_MOST)
 
 
-def _named(probe: Probe, rows: np.ndarray) -> pd.DataFrame:
+def _named(probe: WhatIfModel, rows: np.ndarray) -> pd.DataFrame:
     support = probe.support
     table = pd.DataFrame({"example": [support.sources[row] for row in rows]})
     return table.assign(task=np.take(support.names, support.tasks[rows])) if any(support.names) else table

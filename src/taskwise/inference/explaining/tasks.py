@@ -7,8 +7,8 @@ import pandas as pd
 
 from taskwise.errors import TaskwiseError
 from taskwise.inference.explaining.base import Explanation, printed
-from taskwise.inference.explaining.probe import Probe, losses_of, telling_output
 from taskwise.inference.explaining.suspects import wrong_labels, wrong_numbers
+from taskwise.inference.explaining.what_if import WhatIfModel, losses_of, telling_output
 from taskwise.inference.left_out import left_out
 from taskwise.learners import Prediction
 from taskwise.likelihoods.distribution import NumberDistribution
@@ -45,7 +45,7 @@ class ModelExplanation(Explanation):
         ]
 
 
-def explain_tasks(probe: Probe) -> ModelExplanation:
+def explain_tasks(probe: WhatIfModel) -> ModelExplanation:
     """Compare each task with the prior, on its own support."""
     support, targets = probe.support, probe.trained.likelihood
     if not targets.is_comparable:
@@ -84,8 +84,8 @@ def explain_tasks(probe: Probe) -> ModelExplanation:
     return ModelExplanation(subject, tasks, effects, suspects)
 
 
-def _left_out_values(probe: Probe) -> tuple[np.ndarray, np.ndarray]:
-    """The support examples that can be left out, and their `Probe.values` when they are."""
+def _left_out_values(probe: WhatIfModel) -> tuple[np.ndarray, np.ndarray]:
+    """The support examples that can be left out, and their `WhatIfModel.values` when they are."""
     trained, (rows, errors) = probe.trained, left_out(probe.trained, probe.support)
     prediction = Prediction(errors.outputs.double() / trained.likelihood.scale)
     answer = trained.distribution(prediction, probe.answerer.sizes(probe.support.tasks[rows]))
@@ -97,7 +97,7 @@ def _deviation(answer: NumberDistribution, uncalibrated: float) -> np.ndarray:
     return ((answer.quantile(0.95) - answer.mean) / _Z90).nan_to_num(uncalibrated).clamp_min(1e-12).numpy()
 
 
-def _differences(probe: Probe, sample: np.ndarray) -> tuple[pd.DataFrame, int]:
+def _differences(probe: WhatIfModel, sample: np.ndarray) -> tuple[pd.DataFrame, int]:
     """A row for each task, and the output that its `difference` is of."""
     support, scale = probe.support, probe.trained.likelihood.scale
     features, which = support.features[sample], support.tasks[sample]
@@ -121,7 +121,7 @@ def _differences(probe: Probe, sample: np.ndarray) -> tuple[pd.DataFrame, int]:
     return table.assign(difference=by_task(moves[:, output]), unusualness=unusualness), output
 
 
-def _effects(probe: Probe, sample: np.ndarray, output: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _effects(probe: WhatIfModel, sample: np.ndarray, output: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each task's slopes, and how far each one's difference moves a prediction within that task."""
     support, effects = probe.support, [pd.DataFrame()]
     rows, which = support.columns[sample], support.tasks[sample]

@@ -16,8 +16,8 @@ from taskwise.inference.support import Support
 from taskwise.likelihoods.ranks import SIGNS, normal_ranks
 from taskwise.models.trained import Trained
 from taskwise.search.coverage import coverage
-from taskwise.search.crowd import Crowd
 from taskwise.search.improvement import improvement
+from taskwise.search.population import Population
 from taskwise.search.situation import Pick, Situation
 from taskwise.search.trials import search
 from taskwise.search.variance import variance
@@ -26,7 +26,7 @@ LEARN = "learn"
 
 
 @dataclass(frozen=True)
-class Order:
+class SuggestRequest:
     """What is asked for.
 
     Attributes:
@@ -55,7 +55,7 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Knowledge:
+class AdaptedTasks:
     """What a model knows of the candidates' tasks.
 
     Attributes:
@@ -70,7 +70,9 @@ class Knowledge:
 
 
 @torch.no_grad()
-def chosen(trained: Trained, candidates: Options, order: Order, known: Knowledge | None) -> list[Pick]:
+def choose_picks(
+    trained: Trained, candidates: Options, order: SuggestRequest, known: AdaptedTasks | None
+) -> list[Pick]:
     """Each task's picks in turn, best first. Without `known`, there is only an encoder to go by."""
     tasks, picks = candidates.by_task(), []
     for name, rows in tasks.items():
@@ -101,7 +103,7 @@ def chosen(trained: Trained, candidates: Options, order: Order, known: Knowledge
     return picks
 
 
-def _require_enough(available: int, order: Order, task: str | None, proviso: str) -> None:
+def _require_enough(available: int, order: SuggestRequest, task: str | None, proviso: str) -> None:
     if available < order.count:
         whose = "" if task is None else f" for the task {task!r}"
         remedy = f"Lower --count to {available}, or add candidates." if available else "Add new candidates."
@@ -116,21 +118,21 @@ def _in_units(picks: Iterator[Pick], trained: Trained) -> Iterator[Pick]:
 
 
 def _learning(
-    trained: Trained, situation: Situation, count: int, rows: np.ndarray, known: Knowledge | None
+    trained: Trained, situation: Situation, count: int, rows: np.ndarray, known: AdaptedTasks | None
 ) -> Iterator[Pick]:
-    """The crowd in its rule's order. After it come the outliers, and last of all the repeats."""
-    crowd = Crowd.of(situation, count)
-    if len(crowd.positions) and trained.likelihood.classes is not None:
-        probabilities = None if known is None else known.probabilities(rows[crowd.positions.numpy()])
-        yield from coverage(crowd, situation.tried.flatten(1), probabilities)
-    elif len(crowd.positions):
+    """The population in its rule's order. After it come the outliers, and last of all the repeats."""
+    population = Population.of(situation, count)
+    if len(population.positions) and trained.likelihood.classes is not None:
+        probabilities = None if known is None else known.probabilities(rows[population.positions.numpy()])
+        yield from coverage(population, situation.tried.flatten(1), probabilities)
+    elif len(population.positions):
         outcomes = (
             situation.outcomes if trained.likelihood.is_comparable else normal_ranks(situation.outcomes)
         )
-        yield from variance(replace(situation, outcomes=outcomes), crowd)
-    rest = np.delete(np.arange(len(rows)), crowd.positions.numpy())
+        yield from variance(replace(situation, outcomes=outcomes), population)
+    rest = np.delete(np.arange(len(rows)), population.positions.numpy())
     is_repeat = situation.copies_of(
-        torch.cat([situation.tried, situation.candidates[crowd.positions]])
+        torch.cat([situation.tried, situation.candidates[population.positions]])
     ).numpy()
     for position in rest[np.argsort(is_repeat[rest], kind="stable")]:
         yield Pick(int(position), "leftover", 0.0)

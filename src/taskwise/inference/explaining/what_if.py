@@ -23,7 +23,7 @@ _STEP = 0.5  # slopes are measured this many deviations to each side, as trees a
 
 
 @dataclass(frozen=True)
-class Probe:
+class WhatIfModel:
     """What-if questions to this model."""
 
     answerer: Answerer
@@ -97,7 +97,7 @@ class Probe:
 
 
 def losses_of(values: np.ndarray, truths: np.ndarray) -> np.ndarray:
-    """Each query's squared error or log-loss, from arrays in the form of `Probe.values`."""
+    """Each query's squared error or log-loss, from arrays in the form of `WhatIfModel.values`."""
     if values.shape[1] == 1:
         return (values - truths)[:, 0] ** 2
     return -np.log((values * truths).sum(1).clip(1e-12))

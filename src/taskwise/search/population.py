@@ -16,7 +16,7 @@ _FAR, _FEW = 1.5, 0.03  # an outlier has less than this share of the rows within
 
 
 @dataclass(frozen=True)
-class Crowd:
+class Population:
     """The candidates that are worth a label, or a sample of them where there are very many.
 
     Attributes:
@@ -33,7 +33,7 @@ class Crowd:
 
     @classmethod
     def of(cls, situation: Situation, count: int) -> Self:
-        """The crowd from which `count` labels will be chosen. Rows that have a label are not in it."""
+        """The population from which `count` labels will be chosen. Rows that have a label are not in it."""
         rows = np.ascontiguousarray(situation.candidates.flatten(1).numpy())
         firsts = np.unique(rows.view(f"V{rows.shape[1] * rows.itemsize}"), return_index=True)[1]
         firsts = np.sort(firsts[~situation.copies_of(situation.tried).numpy()[firsts]])
@@ -53,6 +53,6 @@ class Crowd:
         return cls(torch.from_numpy(positions)[kept], features[kept], weights, distance)
 
     def similarity(self, rows: Tensor) -> Tensor:
-        """(k, m): how alike these (k, d) rows are to each of the crowd's, from 1 for a copy down to 0."""
+        """(k, m): the similarity of these (k, d) rows to each member, from 1 for a copy down to 0."""
         centre = self.features.mean(0)
         return torch.cdist(rows - centre, self.features - centre).div_(self.distance).square_().neg_().exp_()

@@ -1,8 +1,10 @@
 """Every setting of a run. `--set section.key=value` reaches each of them."""
 
+import zoneinfo
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -20,6 +22,12 @@ TargetKind = Literal["number", "positive", "count"]
 Augmentation = Literal["crop", "flip", "jitter", "affine", "bend", "rotations", "mirrors"]
 
 _PARTS = ("encoder", "learner", "policy")
+
+
+def _known_zone(name: str) -> str:
+    if name != "UTC" and name not in zoneinfo.available_timezones():
+        raise ValueError(f"{name!r} is not a time zone. Give a name such as America/New_York or UTC")
+    return name
 
 
 class Section(BaseModel):
@@ -69,7 +77,12 @@ class DataConfig(Section):
         horizon: How far ahead a forecast is tested, in the units of `order`. Dates count in days.
         goal: The table holds past trials, and each new task's best row is to be found.
         target_kind: A `count` or a `positive` amount cannot be negative, nor can its predictions and bounds.
-        decimal: A table's decimal mark, where the file leaves it open; `day_first` likewise for dates.
+        decimal: A table's decimal mark, for cells such as 1,250 that could be read either way.
+        day_first: Whether dates such as 01/02/2024 give the day first.
+        date_format: How dates are written, as in `%y-%m-%d`. An order column of numbers may also be `serial`
+            (a spreadsheet's dates), `unix`, `unix_ms`, or `number` if it holds no dates.
+        zone: The time zone of the local clock, which seasons follow and times without a zone are in.
+        irregular: Take the order column's dates as they stand, without looking for a period such as a month.
         categorical: Columns to read as categories although they look like numbers.
         text: The columns that hold sentences.
         text_encoder: The sentence model that reads them, as `hf:NAME`.
@@ -100,6 +113,9 @@ class DataConfig(Section):
     target_kind: TargetKind = "number"
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
+    date_format: Annotated[str, Field(pattern="%|^(serial|unix|unix_ms|number)$")] | None = None
+    zone: Annotated[str, AfterValidator(_known_zone)] | None = None
+    irregular: bool = False
     categorical: list[str] = []
     text: list[str] = []
     text_encoder: str | None = None

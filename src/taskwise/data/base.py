@@ -30,6 +30,8 @@ class Queries:
         times: Each input's place in the order column, in the units of `Collection.times`, or NaN where its
             cell is empty. It is filled even if that column is no input, and is None if the column is absent.
         problems: By position, why an input's time cannot be used, as when it lies off the calendar.
+        misnamed_tasks: If the task column is absent and another seems to name many tasks, the message that
+            refuses these inputs unless their tasks are given apart from them.
     """
 
     inputs: Any
@@ -37,6 +39,7 @@ class Queries:
     shown: pd.DataFrame
     times: np.ndarray | None = None
     problems: dict[int, str] = field(default_factory=dict)
+    misnamed_tasks: str | None = None
 
 
 @dataclass(frozen=True)

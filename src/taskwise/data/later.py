@@ -4,7 +4,9 @@ from taskwise.config import DataConfig
 from taskwise.data.base import Format
 from taskwise.likelihoods import Likelihood
 
-READING_SETTINGS = ("data.decimal", "data.day_first", "data.keep_wild")
+READING_SETTINGS = tuple(
+    f"data.{name}" for name in ("decimal", "day_first", "date_format", "zone", "irregular", "keep_wild")
+)
 """The settings that say how one file is to be read, and so may be given anew with each."""
 
 

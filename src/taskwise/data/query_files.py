@@ -60,14 +60,19 @@ def _joined(files: Sequence[Queries]) -> Queries:
     tasks = None if files[0].tasks is None else np.concatenate([np.asarray(f.tasks, object) for f in files])
     times = [file.times for file in files if file.times is not None]
     starts = np.cumsum([0, *(len(file.shown) for file in files)]).tolist()
+    problems = {
+        start + row: why
+        for start, file in zip(starts, files, strict=False)
+        for row, why in file.problems.items()
+    }
+    inputs = join([file.inputs for file in files])
+    if isinstance(inputs, pd.DataFrame):  # the cells have been read, so any file's dialect will do
+        inputs.attrs = files[0].inputs.attrs
     return Queries(
-        join([file.inputs for file in files]),
+        inputs,
         tasks,
         pd.concat([file.shown for file in files]),
         np.concatenate(times) if len(times) == len(files) else None,
-        {
-            start + row: why
-            for start, file in zip(starts, files, strict=False)
-            for row, why in file.problems.items()
-        },
+        problems,
+        next(filter(None, (file.misnamed_tasks for file in files)), None),
     )

@@ -37,10 +37,15 @@ class TaskKeys:
         self._places = places[~places.index.duplicated()]
 
     @staticmethod
-    def of(ids: Any) -> pd.Series:
-        """Each id's key, or NA where the id is missing. A task's key is the first spelling of its id."""
+    def of(ids: Any, known: Sequence[str] = ()) -> pd.Series:
+        """Each id's key, or NA where the id is missing. A task's key is the first spelling of its id.
+
+        Args:
+            ids: One id for each row, or a table of their parts.
+            known: The keys of some training tasks, which show whether `NA` and `none` can name a task.
+        """
         codes, spelled = _distinct(ids)
-        spelled = spelled.mask(_stand_for_missing(spelled))
+        spelled = spelled.mask(_stand_for_missing(spelled, known))
         if len(spelled) > 1:
             spelled = spelled.groupby(_plainest(spelled), dropna=False).transform("first")
         return spelled.reindex(codes).set_axis(
@@ -62,8 +67,10 @@ def _distinct(ids: Any) -> tuple[np.ndarray, pd.Series]:
     """Each id's position among the distinct ones, or -1 if it is null, and those as text."""
     if not isinstance(ids, pd.Series) and np.asarray(ids, object).ndim == 2:
         ids = _joined(pd.DataFrame(ids))
-    codes, distinct = pd.factorize(ids if isinstance(ids, pd.Series) else pd.Series(np.asarray(ids, object)))
-    return codes, as_text(pd.Series(np.asarray(distinct, object)), keep_words=True)
+    codes, distinct = pd.factorize(
+        ids if isinstance(ids, pd.Series) else pd.Series(np.asarray(ids, object), dtype=object)
+    )
+    return codes, as_text(pd.Series(np.asarray(distinct, object), dtype=object), keep_words=True)
 
 
 def _joined(columns: pd.DataFrame) -> pd.Series:
@@ -73,14 +80,14 @@ def _joined(columns: pd.DataFrame) -> pd.Series:
     return first.str.cat(others, sep=" / ") if others else first
 
 
-def _stand_for_missing(spelled: pd.Series) -> pd.Series:
+def _stand_for_missing(spelled: pd.Series, known: Sequence[str]) -> pd.Series:
     is_word = spelled.isna() | spelled.str.lower().isin(MISSING)
     if not is_word.any():
         return is_word
-    others = spelled[~is_word]
+    others = pd.Series(known, dtype=TEXT) if known else spelled[~is_word]
     names = [] if others.str.fullmatch(r"[-+.\deE]+").all() else ["none", "None", "Nan", "Nat", "Nil"]
     names += ["NA"] if len(others) and others.str.fullmatch("[A-Z]{2,5}").all() else []
-    return is_word & ~spelled.isin(names)
+    return is_word & ~spelled.isin([*names, *known])
 
 
 def _plainest(spelled: pd.Series) -> pd.Series:

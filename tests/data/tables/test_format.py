@@ -108,9 +108,8 @@ def test_the_task_may_be_in_the_index(run, model):
     np.testing.assert_allclose(run.adapt(indexed).predict(indexed), model.predict(TABLE))
 
 
-def test_a_misspelt_task_column_and_an_unknown_one_are_named(run):
-    words = " ".join(said(lambda: run.adapt(TABLE.rename(columns={"shop": "shops"}).assign(extra=1))))
-    assert "If 'shops' names tasks" in words and "does not use these columns: shops, extra" in words
+def test_a_column_that_the_run_does_not_know_is_named(run):
+    assert said(lambda: run.adapt(TABLE.assign(extra=1))) == {"The run does not use these columns: extra."}
 
 
 def test_an_empty_query_row_gets_an_answer_in_its_place(model, tmp_path):

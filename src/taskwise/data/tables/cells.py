@@ -1,14 +1,26 @@
 """Reading cells as text, numbers or dates. What is ambiguous is an error, never a guess."""
 
 import unicodedata
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
-from taskwise.data.tables.dates import DATE, day_and_month, in_days, parse_dates
-from taskwise.data.tables.numbers import CLOCK, CURRENCIES, PLAIN, Amounts, as_floats, matches
+from taskwise.config import DataConfig
+from taskwise.data.tables.calendar import Calendar, Hints, Times, are_dates, is_typed_time
+from taskwise.data.tables.messages import where
+from taskwise.data.tables.numbers import (
+    CLOCK,
+    CURRENCIES,
+    PLAIN,
+    Amounts,
+    are_lists,
+    as_floats,
+    groups,
+    matches,
+)
 from taskwise.errors import TaskwiseError, warn
 
 TEXT = pd.StringDtype("pyarrow_numpy") if pd.__version__ < "2.3" else pd.StringDtype("pyarrow", np.nan)
@@ -16,6 +28,18 @@ TEXT = pd.StringDtype("pyarrow_numpy") if pd.__version__ < "2.3" else pd.StringD
 
 MISSING = ["", "na", "n/a", "n.a.", "nan", "null", "nil", "none", "missing", "<na>", "nat", "\\n"]
 MISSING += ["-", "--", "–", "—", "?", ".", "#n/a", "#na", "#div/0!", "#value!", "#num!", "#ref!", "#null!"]
+
+_DAY_AND_MONTH = r"^(?P<first>\d\d?)(?P<mark>[./-])(?P<second>\d\d?)[./-](?:\d{4}|\d\d)(?:[ T,].*)?$"
+_HOURS_IN = {CLOCK: 1, "day": 24}
+
+
+def as_strings(column: pd.Series) -> pd.Series:
+    """The cells as `TEXT`. Half of an emoji, which Arrow cannot hold, becomes a question mark."""
+    try:
+        return column.astype(TEXT)
+    except UnicodeEncodeError:
+        whole = [cell.encode(errors="replace").decode() if isinstance(cell, str) else cell for cell in column]
+        return pd.Series(whole, column.index, object, column.name).astype(TEXT)
 
 
 def as_text(column: pd.Series, keep_words: bool = False) -> pd.Series:
@@ -25,11 +49,10 @@ def as_text(column: pd.Series, keep_words: bool = False) -> pd.Series:
         column: Cells of any type.
         keep_words: Take only empty cells for missing, and not words such as `NA` or `none`.
     """
-    if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.astype(object).infer_objects()
+    column = _with_own_type(column)
     if pd.api.types.is_float_dtype(column) and (column.dropna().abs() < 2**53).all():
         column = column.astype("Int64") if (column.dropna() % 1 == 0).all() else column
-    text = column.astype(TEXT)
+    text = as_strings(column)
     if text.str.contains(r"[^\x00-\x7f]").any():  # normalising is slow, and changes no ASCII
         text = text.str.replace("\u200b", "").str.normalize("NFC")
     text = text.str.strip()
@@ -47,40 +70,34 @@ def sample(column: pd.Series, most: int = 5000) -> pd.Series:
     return as_text(filled.iloc[:: len(filled) // most + 1]).dropna()
 
 
-def where(column: pd.Series, bad: pd.Series | np.ndarray) -> str:
-    """The start of a message, which names the first bad cell."""
-    position = int(np.argmax(np.asarray(bad)))
-    cell = str(column.iloc[position])[:80]
-    return f"Column {column.name!r} has {cell!r} in row {column.index[position]}"
-
-
 def header_key(name: object) -> str:
     """A column's name without the letter case, spacing and invisible marks that differ between files."""
     text = unicodedata.normalize("NFC", str(name)).replace("\ufeff", "").replace("\u200b", "")
     return " ".join(text.replace("_", " ").split()).casefold()
 
 
-def holds_dates(column: pd.Series) -> bool:
-    """Whether most of the cells are dates."""
-    if pd.api.types.is_datetime64_any_dtype(column):
-        return True
-    cells = column.iloc[:0] if is_typed(column) else sample(column)
-    return len(cells) > 0 and bool(matches(cells, DATE).mean() > 0.8)
+def holds_dates(column: pd.Series, format: str | None = None) -> bool:
+    """Whether most of the cells are typed dates, or text in a known spelling of dates or in this `format`."""
+    return not is_typed(column) and (
+        is_typed_time(_with_own_type(column)) or are_dates(sample(column), format)
+    )
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """How one table spells its numbers and dates. None is open: it matters only if a cell is ambiguous.
+    """How one table spells its numbers and dates. What is None is unknown, which few cells depend on.
 
-    A run stores its training table's, which settles what a later table leaves open.
+    A run stores its training table's dialect, which settles what a later table leaves ambiguous.
 
     Attributes:
         decimal: The decimal mark.
         day_first: Whether dates such as 01/02/2024 give the day first.
-        date_mark: What parts the day from the month in those dates.
-        separator: What parts the cells, if they come from a file.
+        date_mark: The character between the day and the month in those dates.
+        separator: The character between cells, if they come from a file.
         units: By `header_key`, the unit of each column of numbers that has one. It is None where units
             were not recorded, and then any percent or currency sign will do.
+        calendars: By `header_key`, the calendar of each column of dates in the training table.
+        hints: What this table and the settings say about how to read its dates.
     """
 
     decimal: str | None = None
@@ -88,50 +105,71 @@ class Dialect:
     date_mark: str | None = None
     separator: str | None = None
     units: dict[str, str] | None = None
+    calendars: dict[str, Calendar] = field(default_factory=dict)
+    hints: Annotated[Hints, Field(exclude=True)] = field(default_factory=Hints)
 
     def __deepcopy__(self, memo: dict) -> Self:
         return self  # pandas copies a frame's attrs for every column that is taken from it
 
     @classmethod
     def of(
-        cls,
-        frame: pd.DataFrame,
-        decimal: str | None = None,
-        day_first: bool | None = None,
-        trained: "Dialect | None" = None,
+        cls, frame: pd.DataFrame, config: DataConfig | None = None, trained: "Dialect | None" = None
     ) -> Self:
-        """What a sample of the cells proves, or else what was set, or else what training learned.
+        """What a sample of the cells proves, or else what the settings say, or else what training learned.
 
         Args:
             frame: The columns that may hold numbers or dates.
-            decimal: The user's setting for the decimal mark.
-            day_first: The user's setting for the order of dates.
-            trained: The training table's dialect, if this is a later table. Its units hold here too.
+            config: The user's settings.
+            trained: The training table's dialect, if this is a later table. Its units and calendars hold.
         """
-        separator = frame.attrs.get("separator")
-        if all(map(pd.api.types.is_numeric_dtype, frame.dtypes)):  # no cell needs reading
-            known = trained or cls(units={})
-            return cls(decimal or known.decimal, day_first, None, separator, known.units)
-        text = _stacked(frame)
-        amounts = Amounts(text)
-        point, comma = amounts.fit("."), amounts.fit(",")
-        numeric = pd.Series(point | comma, text.index).groupby(level=0).transform("mean").to_numpy() > 0.8
-        votes = {".": (numeric & point & ~comma).sum(), ",": (numeric & comma & ~point).sum()}
-        if any(votes.values()):
-            decimal = max(votes, key=votes.__getitem__)
-        elif decimal is None:
-            decimal = _likely_decimal(set(amounts.open_marks()[numeric]) - {""}, separator, trained or cls())
-        dates = day_and_month(text)
-        date_mark = dates["mark"].iloc[0] if len(dates) else None
-        if (dates["first"] > 12).any() != (dates["second"] > 12).any():
-            day_first = bool((dates["first"] > 12).any())
-        elif day_first is None and trained is not None:
-            same_country = trained.date_mark in (None, date_mark) and {decimal, trained.decimal} != {".", ","}
-            day_first = trained.day_first if same_country else None
-        units = (
-            _commonest(pd.Series(amounts.units, text.index)[numeric]) if trained is None else trained.units
-        )
-        return cls(decimal, day_first, date_mark, separator, units)
+        config, known = config or DataConfig(), trained or cls(units={})
+        separator, units = frame.attrs.get("separator"), known.units
+        decimal, day_first, date_mark = config.decimal or known.decimal, config.day_first, None
+        if not all(map(pd.api.types.is_numeric_dtype, frame.dtypes)):  # some cells need reading
+            text = _stacked(frame)
+            amounts = Amounts(text)
+            point, comma = amounts.fit("."), amounts.fit(",")
+            numeric = pd.Series(point | comma, text.index).groupby(level=0).transform("mean").to_numpy() > 0.8
+            with_commas = text.index[numeric & matches(text, ".*,.*")].unique()
+            numeric &= ~text.index.isin([key for key in with_commas if are_lists(text.loc[[key]])])
+            votes = {".": (numeric & point & ~comma).sum(), ",": (numeric & comma & ~point).sum()}
+            if any(votes.values()):
+                decimal = max(votes, key=votes.__getitem__)
+            elif config.decimal is None:
+                decimal = _likely_decimal(set(amounts.open_marks()[numeric]) - {""}, separator, known)
+            proven, date_mark = _order_of_dates(text)
+            same_country = known.date_mark in (None, date_mark) and {decimal, known.decimal} != {".", ","}
+            choices = (proven, config.day_first, known.day_first if same_country else None)
+            day_first = next((choice for choice in choices if choice is not None), None)
+            if trained is None:
+                units = _commonest(pd.Series(amounts.units, text.index)[numeric])
+        hints = Hints(day_first, config.day_first, config.date_format, config.zone, config.irregular)
+        return cls(decimal, day_first, date_mark, separator, units, known.calendars, hints)
+
+    def with_calendars(self, frame: pd.DataFrame, order: object, tasks: np.ndarray) -> Self:
+        """This dialect, with a calendar learned from each of a training table's columns of dates.
+
+        Args:
+            frame: The columns that may hold dates.
+            order: The header of the order column, or None. Its numbers may be dates too, such as 201801.
+            tasks: Each row's task, as an integer.
+        """
+        calendars = {}
+        for header, column in frame.items():
+            if holds_dates(column, self.hints.format) or (header == order and self._is_time(column)):
+                cells = self._time_cells(column)
+                calendars[header_key(header)] = Calendar.learn(cells, self.hints, tasks, header == order)
+        return replace(self, calendars=calendars)
+
+    def _is_time(self, order: pd.Series) -> bool:
+        """An order column must hold numbers or dates, so words in it are left to a calendar to refuse."""
+        if self.numeric_share(order) < 0.5 and not matches(sample(order), "(?i)true|false").all():
+            return True
+        return not self.unit(order.name) and Calendar.are_codes(self._as_numbers(order), self.hints)
+
+    def calendar(self, name: object) -> Calendar | None:
+        """The calendar of the column of that name, or None if training had no such column of dates."""
+        return self.calendars.get(header_key(name))
 
     def unit(self, name: object) -> str:
         """The unit of the column of that name, which is empty if it has none."""
@@ -142,6 +180,8 @@ class Dialect:
         cells = column.iloc[:0] if is_typed(column) else sample(column)
         if cells.empty or (matches(cells, PLAIN).all() and not self.unit(column.name)):
             return 1.0
+        if are_lists(cells):
+            return 0.0
         amounts = Amounts(cells)
         return float(((amounts.fit(".") | amounts.fit(",")) & self._in_unit(column.name, amounts)).mean())
 
@@ -195,6 +235,11 @@ class Dialect:
         if (bad := filled & (~self._in_unit(column.name, amounts) | lacks_percent)).any():
             usual = f"numbers in {unit}" if unit else "numbers without a unit"
             raise TaskwiseError(f"{where(column, bad)}, but it holds {usual}. Write this one in that way.")
+        if (
+            unit in _HOURS_IN
+        ):  # pandas writes a duration as "2 days" or as "2 days 00:00:00", by its neighbours
+            for other in set(_HOURS_IN) - {unit}:
+                values = np.where(amounts.units == other, values * _HOURS_IN[other] / _HOURS_IN[unit], values)
         return values
 
     def _in_unit(self, name: object, amounts: Amounts) -> np.ndarray:
@@ -203,35 +248,55 @@ class Dialect:
         if self.units is None:
             accepted = ["", "%", *CURRENCIES]
         elif unit:
-            accepted = [unit] if unit == CLOCK else [unit, ""]
+            accepted = [unit, *[""] * (unit != CLOCK), *(_HOURS_IN if unit in _HOURS_IN else ())]
         else:
             accepted = ["", *[sign for sign in present if sign in CURRENCIES][:1]]
         return pd.Series(amounts.units).isin(accepted).to_numpy()
 
     def days(self, column: pd.Series) -> np.ndarray:
-        """The cells in days since 1970, with NaN for missing ones."""
-        if pd.api.types.is_datetime64_any_dtype(column):
-            return in_days(column)
-        text = as_text(column)
-        days = parse_dates(text, bool(self.reads_day_first(column)))
-        if (bad := text.notna() & np.isnan(days)).any():
-            raise TaskwiseError(f"{where(column, bad)}, where a date belongs. Write it as 2024-01-31.")
-        return days
+        """A column of dates in days since 1970 on the local clock, with NaN for missing cells."""
+        cells = self._time_cells(column)
+        calendar = self.calendar(column.name) or Calendar.learn(cells, self.hints, ordered=False)
+        return calendar.clock(cells, self.hints)
 
-    def reads_day_first(self, column: pd.Series) -> bool | None:
-        """Whether this column's dates such as 01/02/2024 give the day first, or None if nothing says."""
-        dates = day_and_month(as_text(column).reset_index(drop=True)).reindex(range(len(column)))
-        day_first, month_first = dates["first"] > 12, dates["second"] > 12
-        if day_first.any() and month_first.any():
-            raise TaskwiseError(f"{where(column, month_first)}, but others put the day first. Use one order.")
-        if day_first.any() or month_first.any():
-            return bool(day_first.any())
-        if self.day_first is None and (is_open := (dates["first"] - dates["second"]).abs() > 0).any():
-            raise TaskwiseError(
-                f"{where(column, is_open)}, which could give the day or the month first. Write dates as "
-                "2024-01-31, or say which with --set data.day_first=true or false."
-            )
-        return self.day_first
+    def times(self, order: pd.Series) -> Times:
+        """The cells of an order column as numbers, whether they are dates or not."""
+        calendar = self.calendar(order.name)
+        if calendar is None and holds_dates(order):  # a stored run may not have recorded a dropped column
+            calendar = Calendar(zones=["UTC"])
+        if calendar is None:
+            return Times(self.numbers(order), {})
+        return calendar.times(self._time_cells(order), self.hints)
+
+    def _time_cells(self, column: pd.Series) -> pd.Series:
+        """The cells as a `Calendar` takes them."""
+        if is_typed_time(typed := _with_own_type(column)):
+            return typed
+        if is_typed(column):
+            return self._as_numbers(column)
+        text = as_text(column)
+        is_number = matches(text, r"\d+(?:[.,]\d+)?|\d\d,\d{3}(?:\.\d+)?")
+        return self._as_numbers(column) if 2 * is_number.sum() > text.count() else text
+
+    def _as_numbers(self, column: pd.Series) -> pd.Series:
+        return pd.Series(self.numbers(column), column.index, name=column.name)
+
+
+def _with_own_type(column: pd.Series) -> pd.Series:
+    """Objects and categories as the type that they have in common, if they have one."""
+    if column.dtype != object and not isinstance(column.dtype, pd.CategoricalDtype):
+        return column
+    objects = column.astype(object)
+    return objects if pd.api.types.infer_dtype(objects) == "string" else objects.infer_objects()
+
+
+def _order_of_dates(text: pd.Series) -> tuple[bool | None, str | None]:
+    """Whether dates such as 13/02/2024 among these cells prove the day to come first, and their mark."""
+    parts = {name: cells.drop_null() for name, cells in groups(text, _DAY_AND_MONTH).items()}
+    day_first, month_first = (bool((as_floats(parts[name]) > 12).any()) for name in ("first", "second"))
+    return day_first if day_first != month_first else None, parts["mark"][0].as_py() if len(
+        parts["mark"]
+    ) else None
 
 
 def _stacked(frame: pd.DataFrame) -> pd.Series:
@@ -240,7 +305,7 @@ def _stacked(frame: pd.DataFrame) -> pd.Series:
     untyped = frame.loc[:, [not pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]]
     cells = untyped.iloc[:: len(frame) // rows + 1].to_numpy(object).T
     keys = np.repeat(np.array([header_key(name) for name in untyped.columns], object), cells.shape[1])
-    return as_text(pd.Series(cells.ravel(), keys, object).astype(TEXT)).dropna()
+    return as_text(as_strings(pd.Series(cells.ravel(), keys, object))).dropna()
 
 
 def _likely_decimal(marks: set[str], separator: str | None, trained: Dialect) -> str | None:

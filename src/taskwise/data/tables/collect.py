@@ -1,6 +1,7 @@
 """A table's task, target and order columns, told apart from its features."""
 
-import difflib
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -8,12 +9,36 @@ import pandas as pd
 from taskwise.config import DataConfig
 from taskwise.data.collection import Collection
 from taskwise.data.lookalikes import warn_of_lookalikes
+from taskwise.data.tables.calendar import Calendar
 from taskwise.data.tables.cells import Dialect, as_text, header_key, holds_dates, is_typed
 from taskwise.data.tables.headers import Headers
 from taskwise.data.tables.numbers import CURRENCIES
+from taskwise.data.tables.series import require_on_calendar, require_one_row_per_time
 from taskwise.data.tables.trials import finished_trials, trial_scores
 from taskwise.data.task_keys import ONE_TASK, TaskKeys
 from taskwise.errors import TaskwiseError, listing, warn
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a run's training table says about how to read a later one.
+
+    Attributes:
+        dialect: How it spelled its numbers and dates.
+        quantities: The names of its inputs that were numbers or dates.
+        tasks: The keys of some of its tasks.
+    """
+
+    dialect: Dialect
+    quantities: Sequence[str]
+    tasks: Sequence[str]
+
+    def dialect_of(self, frame: pd.DataFrame, config: DataConfig) -> Dialect:
+        """A later table's dialect. Categories such as 64,64 and unknown columns have no say in it."""
+        keys = {*map(header_key, [*self.quantities, config.target, config.order])}
+        return Dialect.of(
+            frame.loc[:, [header_key(name) in keys for name in frame.columns]], config, self.dialect
+        )
 
 
 def find_column(frame: pd.DataFrame, name: str) -> object | None:
@@ -40,7 +65,7 @@ def from_table(
     config: DataConfig,
     origin: str | None = None,
     training: bool = True,
-    trained: Dialect | None = None,
+    trained: Training | None = None,
 ) -> Collection:
     """The rows that have a task and a target. Their inputs keep the table's dialect in `attrs`.
 
@@ -49,7 +74,7 @@ def from_table(
         config: The settings that name its columns.
         origin: The path that it was read from.
         training: Whether it is training data. If not, the task, order and dropped columns may be absent.
-        trained: The training table's dialect, if this is a later table.
+        trained: What training learned, if this is a later table.
     """
     if config.target is None or (training and not config.task_columns):
         raise TaskwiseError(
@@ -73,11 +98,11 @@ def from_table(
     # Several task columns stay among the inputs, so that a new class in a known school borrows from it.
     lone_key = config.task_columns if len(config.task_columns) == 1 else []
     excluded = [headers.find(name) for name in (*lone_key, *config.drop)]
-    tasks = _tasks(frame, config)
-    unread = [column for column in excluded if column not in (target, order)]
-    dialect = Dialect.of(
-        frame.drop(columns=unread, errors="ignore"), config.decimal, config.day_first, trained
-    )
+    tasks = _tasks(frame, config, trained.tasks if trained else ())
+    declared = map(headers.find, (*config.task_columns, *config.categorical, *config.text))
+    unread = [column for column in (*excluded, *declared) if column not in (target, order)]
+    readable = frame.drop(columns=unread, errors="ignore")
+    dialect = trained.dialect_of(frame, config) if trained else Dialect.of(readable, config)
     has_task = tasks.notna().to_numpy()
     if config.goal is None:
         labels = _labels(frame[target][has_task], dialect, config.problem)
@@ -85,10 +110,23 @@ def from_table(
         labels = trial_scores(frame[target][has_task], dialect, config, training)
     complete = has_task.copy()
     complete[has_task] = labels.notna()
+    if trained is None:
+        # A pd.Categorical of dates stays a category unless it is the order.
+        dated = [
+            name
+            for name, dtype in readable.dtypes.items()
+            if name == order or (name != target and dtype != "category")
+        ]
+        dialect = dialect.with_calendars(
+            readable.loc[complete, dated], order, pd.factorize(tasks[complete])[0]
+        )
     times = np.full(len(frame), np.nan)
     if order is not None:
-        cells = frame[order][complete]
-        times[complete] = dialect.days(cells) if holds_dates(cells) else dialect.numbers(cells)
+        read = dialect.times(frame[order][complete])
+        require_on_calendar(read)
+        times[complete] = read.values
+        if complete.any() and np.isnan(read.values).all():
+            raise TaskwiseError(f"No row has a time in {config.order!r}. Fill that column.")
         complete &= ~np.isnan(times)
     if not complete.any():
         raise TaskwiseError(f"No row has both a task and a value in {config.target!r}. Fill that column.")
@@ -96,6 +134,9 @@ def from_table(
         warn(f"Left out rows that lack their task, target or order: {listing(frame.index[~complete])}.")
     inputs = frame.drop(columns=[target, *excluded], errors="ignore")[complete]
     inputs.attrs["dialect"] = dialect
+    calendar = dialect.calendar(order)
+    if order is not None and _is_one_series_per_task(calendar, config, trained is None):
+        require_one_row_per_time(frame[complete], tasks[complete], times[complete], config)
     return Collection(
         "table",
         inputs,
@@ -103,23 +144,25 @@ def from_table(
         tasks[complete].to_numpy(object),
         times=None if order is None else times[complete],
         origin=origin,
-        dated=order is not None and holds_dates(frame[order]),
+        dated=order is not None and (calendar is not None or holds_dates(frame[order])),
         caseless=True,
     )
 
 
-def _tasks(frame: pd.DataFrame, config: DataConfig) -> pd.Series:
+def _tasks(frame: pd.DataFrame, config: DataConfig, known: Sequence[str]) -> pd.Series:
     ids = task_ids(frame, config.task_columns)
-    if ids is not None:
-        tasks = TaskKeys.of(ids)
-        warn_of_lookalikes(f"Column {config.task!r}", tasks)
-        return tasks
-    others = [str(column) for column in frame.columns if header_key(column) != header_key(config.target)]
-    if isinstance(config.task, str) and (close := difflib.get_close_matches(config.task, others, 1, 0.75)):
-        warn(
-            f"With no column {config.task!r}, all rows are one task. If {close[0]!r} names tasks, rename it."
-        )
-    return pd.Series(ONE_TASK, frame.index)
+    if ids is None:
+        return pd.Series(ONE_TASK, frame.index)
+    tasks = TaskKeys.of(ids, known)
+    warn_of_lookalikes(f"Column {config.task!r}", tasks)
+    return tasks
+
+
+def _is_one_series_per_task(calendar: Calendar | None, config: DataConfig, fitting: bool) -> bool:
+    """Regular dates are a series unless the user says otherwise, and numbers only if the user says so."""
+    if calendar is None:
+        return fitting and config.forecast is True
+    return calendar.period is not None and not config.irregular and config.forecast is not False
 
 
 def _labels(column: pd.Series, dialect: Dialect, problem: str | None) -> pd.Series:

@@ -18,7 +18,7 @@ import chardet
 import pandas as pd
 import pyarrow as pa
 
-from taskwise.data.tables.cells import TEXT
+from taskwise.data.tables.cells import TEXT, as_strings
 from taskwise.data.tables.delimited import split_rows
 from taskwise.data.tables.frames import plain_frame
 from taskwise.data.tables.layout import below_header, find_header, packed
@@ -137,7 +137,10 @@ def _read_records(path: Path, text: str) -> pd.DataFrame:
                 records[number] = item if is_array else parse(item)
                 if not isinstance(records[number], dict):
                     raise ValueError("it is not an object")
-        frame = pd.DataFrame(list(records.values()), list(records), dtype=object).astype(TEXT).fillna("")
+        frame = pd.DataFrame(list(records.values()), list(records), dtype=object)
+        frame = pd.DataFrame(
+            {name: as_strings(cells).fillna("") for name, cells in frame.items()}, frame.index
+        )
     except (ValueError, RecursionError) as error:
         raise TaskwiseError(
             f"Cannot read record {number} of {path} as JSON ({error}). Write one object on each line."

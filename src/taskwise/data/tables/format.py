@@ -10,24 +10,29 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from taskwise.compute.console import note
 from taskwise.config import DataConfig
 from taskwise.data.arrays.reading import as_labels
 from taskwise.data.base import Encoded, Format, GraphInput, Queries
 from taskwise.data.collection import Collection
 from taskwise.data.later import LaterConfig
 from taskwise.data.query_files import from_files
-from taskwise.data.tables.cells import Dialect, header_key, holds_dates
-from taskwise.data.tables.collect import from_table
+from taskwise.data.tables.calendar import Calendar
+from taskwise.data.tables.cells import Dialect, header_key
+from taskwise.data.tables.collect import Training, from_table
 from taskwise.data.tables.columns import AnyColumn, Column, Number, kind_of
 from taskwise.data.tables.columns.quantity import Quantity
 from taskwise.data.tables.files import read_table
 from taskwise.data.tables.headers import Headers, named_columns
 from taskwise.data.tables.parsing import parsed
 from taskwise.data.tables.suspects import warn_of_columns, warn_of_identifiers
+from taskwise.data.tables.task_column import misnamed_tasks
 from taskwise.data.tables.time_columns import warn_of_unordered_time
 from taskwise.data.variables import Variable
 from taskwise.data.wild import are_codes, wild_inputs
 from taskwise.errors import TaskwiseError, listing, warn
+
+_TASKS_KEPT = 1000
 
 
 class TableFormat(Format, frozen=True):
@@ -39,6 +44,7 @@ class TableFormat(Format, frozen=True):
         unused: The training table's other inputs, which could not help.
         ranges: The least and the greatest training value of each column of numbers. A code such as -999
             that lies well outside counts as missing in later tables too.
+        tasks: The keys of some training tasks, by which a later table's misnamed task column is recognised.
     """
 
     wanted: ClassVar[str] = "a table's rows"
@@ -50,6 +56,7 @@ class TableFormat(Format, frozen=True):
     dialect: Dialect
     unused: list[str] = []
     ranges: dict[str, tuple[float, float]] = {}
+    tasks: list[str] = []
 
     @classmethod
     def read(cls, given: Any, config: DataConfig, training: bool) -> Collection | None:
@@ -64,7 +71,9 @@ class TableFormat(Format, frozen=True):
             given = frame.assign(**{str(name): as_labels(values, len(frame)) for name, values in named})
         if not isinstance(given, pd.DataFrame):
             return None
-        return from_table(given, config, origin, training, trained.dialect if trained else None)
+        if trained is not None and (refusal := trained._misnamed_tasks(given, config)):
+            raise TaskwiseError(refusal)
+        return from_table(given, config, origin, training, trained._training if trained else None)
 
     @classmethod
     def _trained(cls, config: DataConfig) -> Self | None:
@@ -74,8 +83,7 @@ class TableFormat(Format, frozen=True):
     def tamed(cls, data: Collection, config: DataConfig) -> pd.DataFrame:
         frame, dialect = data.inputs, data.inputs.attrs["dialect"]
         if (trained := cls._trained(config)) is not None:
-            known = {*map(header_key, [*trained.names, *trained.unused, *named_columns(config)])}
-            if strangers := [header for header in frame.columns if header_key(header) not in known]:
+            if strangers := trained._unknown_columns(frame, config):
                 warn(f"The run does not use these columns: {listing(strangers)}.")
             return trained._parsed(frame, config, dialect)
         headers = Headers(frame)
@@ -108,7 +116,8 @@ class TableFormat(Format, frozen=True):
                 f"No input is left to learn from: {listing(unused)} never vary, or never repeat. Add columns "
                 "that do, or to learn only each task's level, leave those out with --drop."
             )
-        return cls(columns=columns, dialect=dialect, unused=unused, ranges=ranges)
+        tasks = list(data.units)[:: len(data.units) // _TASKS_KEPT + 1]
+        return cls(columns=columns, dialect=dialect, unused=unused, ranges=ranges, tasks=tasks)
 
     @classmethod
     def fingerprint(cls, inputs: pd.DataFrame) -> memoryview:
@@ -122,6 +131,10 @@ class TableFormat(Format, frozen=True):
 
     @classmethod
     def warn_of_inputs(cls, data: Collection, config: DataConfig) -> None:
+        calendar = data.inputs.attrs["dialect"].calendar(config.order)
+        if calendar is not None:
+            undo = " If they are plain numbers, pass --set data.date_format=number." * calendar.is_coded
+            note(f"Column {config.order!r} holds {calendar.describe()}.{undo}")
         warn_of_columns(data, config)
         warn_of_identifiers(data, config.order)
         warn_of_unordered_time(data, config)
@@ -152,20 +165,36 @@ class TableFormat(Format, frozen=True):
     def queries(self, given: Any, config: DataConfig) -> Queries:
         return from_files(given, config, self.names, lambda queries: self._read_queries(queries, config))
 
-    def _read_queries(self, queries: Queries, config: DataConfig) -> Queries:
-        inputs = self._parsed(queries.inputs, config)
-        for frame in (inputs, queries.inputs):
-            if isinstance(frame, pd.DataFrame) and (order := Headers(frame).find(config.order)) is not None:
-                cells = frame[order]
-                dialect = Dialect.of(cells.to_frame(), config.decimal, config.day_first, self.dialect)
-                times = dialect.days(cells) if holds_dates(cells) else dialect.numbers(cells)
-                return replace(queries, inputs=inputs, times=times)
-        return replace(queries, inputs=inputs)
+    def calendar(self, config: DataConfig) -> Calendar | None:
+        """The calendar of the run's order column, even a dropped one. It is None unless that held dates."""
+        return self.dialect.calendar(config.order) if config.order else None
 
-    def _parsed(self, inputs: Any, config: DataConfig, dialect: Dialect | None = None) -> pd.DataFrame:
+    @property
+    def _training(self) -> Training:
+        quantities = [column.name for column in self.columns if isinstance(column, Quantity)]
+        return Training(self.dialect, quantities, self.tasks)
+
+    def _unknown_columns(self, frame: pd.DataFrame, config: DataConfig) -> list[object]:
+        known = {*map(header_key, [*self.names, *self.unused, *named_columns(config), *config.drop])}
+        return [header for header in frame.columns if header_key(header) not in known]
+
+    def _misnamed_tasks(self, frame: pd.DataFrame, config: DataConfig) -> str | None:
+        return misnamed_tasks(frame, self._unknown_columns(frame, config), self.tasks, config)
+
+    def _read_queries(self, queries: Queries, config: DataConfig) -> Queries:
+        """Read the cells of one file, frame or array."""
+        frame = queries.inputs if isinstance(queries.inputs, pd.DataFrame) else self._used(queries.inputs)
+        dialect = self._training.dialect_of(frame, config)
+        inputs = self._parsed(frame, config, dialect)
+        queries = replace(queries, inputs=inputs, misnamed_tasks=self._misnamed_tasks(frame, config))
+        if (order := Headers(frame).find(config.order)) is None:
+            return queries
+        times = dialect.times(frame[order])
+        return replace(queries, times=times.values, problems=times.problems)
+
+    def _parsed(self, inputs: pd.DataFrame, config: DataConfig, dialect: Dialect) -> pd.DataFrame:
         """A later table's used columns, with its numbers and dates read."""
         frame = self._used(inputs)
-        dialect = dialect or Dialect.of(frame, config.decimal, config.day_first, self.dialect)
         kinds = {name: type(column) for name, column in zip(frame.columns, self.columns, strict=True)}
         ranges = {
             name: self.ranges.get(column) for name, column in zip(frame.columns, self.names, strict=True)
@@ -194,15 +223,18 @@ class TableFormat(Format, frozen=True):
 
     def encode(self, inputs: Any) -> Encoded:
         frame = self._used(inputs)
-        dialect = frame.attrs.get("dialect") or Dialect.of(frame, trained=self.dialect)
+        dialect = frame.attrs.get("dialect") or self._training.dialect_of(frame, DataConfig())
         features = np.zeros((len(frame), *self.shape), np.float32)
         for (column, span), (_, cells) in zip(self.spans(), frame.items(), strict=True):
             features[:, span] = column.features(cells, dialect)
         return Encoded(features)
 
     def describe(self, data: Collection, encoded: Encoded, config: DataConfig) -> list[str]:
-        units = [f", in {unit}" if unit else "" for unit in map(self.dialect.unit, self.names)]
-        columns = [f"  {c.name}: {c.describe()}{unit}" for c, unit in zip(self.columns, units, strict=True)]
+        columns = []
+        for column in self.columns:
+            unit, calendar = self.dialect.unit(column.name), self.dialect.calendar(column.name)
+            details = [column.describe(), unit and f"in {unit}", calendar.describe() if calendar else ""]
+            columns.append(f"  {column.name}: {', '.join(filter(None, details))}")
         return [f"Target {config.target!r}: {config.problem}.", *columns]
 
     def axes(self, rows: np.ndarray) -> dict[str, np.ndarray]:

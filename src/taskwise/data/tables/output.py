@@ -4,7 +4,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from taskwise.data.tables.cells import TEXT
+from taskwise.data.tables.cells import as_strings
 
 _FORMULA = r"^[\s\p{Z}]*[=+\-@\t\r]"
 _NUMBER = r"^\s*(?:[+-]?[\d.,]+(?:[eE][+-]?\d+)?%?|-+)\s*$"
@@ -14,7 +14,7 @@ def _cells(column: pd.Series) -> pa.Array:
     """A leading apostrophe keeps a spreadsheet from running a cell as a formula. Numbers need none."""
     if pd.api.types.is_float_dtype(column):
         return pa.array(column).cast(pa.string()).fill_null("")
-    text = pa.array(column.astype(TEXT)).cast(pa.string()).fill_null("")
+    text = pa.array(as_strings(column)).cast(pa.string()).fill_null("")
     risky = pc.and_not(pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER))
     text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")

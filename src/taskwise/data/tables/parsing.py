@@ -1,10 +1,12 @@
 """A table's numbers and dates, read once and with their wild cells emptied, for all that follows."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from taskwise.data.tables.calendar import Hints, from_days
 from taskwise.data.tables.cells import Dialect, is_typed
 from taskwise.data.tables.columns import Column, Date
 from taskwise.data.tables.columns.quantity import Quantity
@@ -37,9 +39,9 @@ def parsed(
             )
             values = np.where(wild, np.nan, values)
         if issubclass(kind, Date):
-            columns[header] = np.datetime64(0, "us") + np.round(values * 86_400e6).astype("timedelta64[us]")
+            columns[header] = from_days(values)
         elif wild.any() or not is_typed(cells):
             columns[header] = values
     typed = pd.DataFrame(columns, frame.index)
-    typed.attrs["dialect"] = dialect
+    typed.attrs["dialect"] = replace(dialect, hints=Hints(irregular=True))  # its dates are final
     return typed

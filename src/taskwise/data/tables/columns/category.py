@@ -11,6 +11,7 @@ from taskwise.config import DataConfig
 from taskwise.data.base import GraphInput
 from taskwise.data.tables.cells import Dialect, as_text
 from taskwise.data.tables.columns.base import Column, is_declared_categorical
+from taskwise.data.tables.numbers import matches
 from taskwise.data.variables import Variable
 from taskwise.errors import listing, warn
 
@@ -20,8 +21,19 @@ _TRUTHS = {"true": "true", "yes": "true", "y": "true", "false": "false", "no": "
 
 
 def category_keys(cells: pd.Series) -> pd.Series:
-    """The cells as text without its letter case, and with one spelling each for yes and no."""
-    return as_text(cells).str.lower().replace(_TRUTHS)
+    """The cells as lower-case text, with one spelling each for yes and no. A key depends on one cell alone.
+
+    What a type adds is left out, since a cell's type depends on its neighbours and on the file's format.
+
+    >>> category_keys(pd.Series(["SQRT", 1.0, "1", 1e-5, "Yes", "2024-01-31 00:00:00", "1.10"])).tolist()
+    ['sqrt', '1', '1', '0.00001', 'true', '2024-01-31', '1.10']
+    """
+    codes, distinct = pd.factorize(as_text(cells))
+    keys = pd.Series(distinct).str.lower().replace(_TRUTHS)
+    if (is_power := matches(keys, r"-?\d(?:\.\d+)?e[-+]\d\d?")).any():
+        keys[is_power] = [np.format_float_positional(float(key), trim="-") for key in keys[is_power]]
+    keys = keys.str.replace(r"^(-?\d+)\.0+$|^(.+) 00:00:00$", r"\1\2", regex=True)
+    return keys.reindex(codes).set_axis(cells.index).rename(cells.name)
 
 
 @final
@@ -69,7 +81,11 @@ class Category(Column, frozen=True):
 
     def features(self, cells: pd.Series, dialect: Dialect) -> np.ndarray:
         keys = category_keys(cells)
-        codes = pd.Index(self.categories, dtype="str").get_indexer(keys)
+        known = pd.Index(self.categories, dtype="str")
+        codes = known.get_indexer(keys)
+        if (has_mark := (codes < 0) & matches(keys, r"-?\d+[.,]\d+")).any():  # another country's decimal mark
+            swapped = category_keys(keys[has_mark].str.translate(str.maketrans(".,", ",.")))
+            codes[has_mark] = known.get_indexer(swapped)
         unseen = keys[(codes < 0) & keys.notna().to_numpy()]
         if self.complete and len(unseen):
             warn(f"Column {self.name!r} has values not seen in training: {listing(unseen.unique())}.")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from taskwise.config import DataConfig
-from taskwise.data.tables.cells import Dialect, holds_dates
+from taskwise.data.tables.cells import Dialect
 from taskwise.data.tables.columns.base import is_declared_categorical
 from taskwise.data.tables.columns.quantity import Quantity
 
@@ -17,12 +17,12 @@ _SEASONS = {365.25: 2, 7.0: 3, 1.0: 2}  # the year, the week and the day, each w
 class Date(Quantity, frozen=True):
     """Dates, counted in days, with the seasons of the year, the week and the day."""
 
-    unit: ClassVar[str] = "days since 1970-01-01"
+    unit: ClassVar[str] = "days since 1970-01-01 on the local clock"
     type: Literal["date"] = "date"
 
     @classmethod
     def claims(cls, cells: pd.Series, dialect: Dialect, config: DataConfig) -> bool:
-        return not is_declared_categorical(cells, config) and holds_dates(cells)
+        return not is_declared_categorical(cells, config) and dialect.calendar(cells.name) is not None
 
     @classmethod
     def values(cls, cells: pd.Series, dialect: Dialect) -> np.ndarray:

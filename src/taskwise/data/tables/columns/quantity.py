@@ -10,8 +10,9 @@ from torch import Tensor
 
 from taskwise.config import DataConfig
 from taskwise.data.base import GraphInput
-from taskwise.data.tables.cells import Dialect, header_key, where
+from taskwise.data.tables.cells import Dialect, header_key
 from taskwise.data.tables.columns.base import Column
+from taskwise.data.tables.messages import where
 from taskwise.data.variables import Variable
 from taskwise.errors import warn
 

@@ -253,20 +253,20 @@ class Dialect:
             accepted = ["", *[sign for sign in present if sign in CURRENCIES][:1]]
         return pd.Series(amounts.units).isin(accepted).to_numpy()
 
-    def days(self, column: pd.Series) -> np.ndarray:
+    def clock(self, column: pd.Series) -> np.ndarray:
         """A column of dates in days since 1970 on the local clock, with NaN for missing cells."""
-        cells = self._time_cells(column)
-        calendar = self.calendar(column.name) or Calendar.learn(cells, self.hints, ordered=False)
-        return calendar.clock(cells, self.hints)
+        return self.calendars[header_key(column.name)].clock(self._time_cells(column), self.hints)
+
+    def days(self, column: pd.Series) -> np.ndarray:
+        """A column of dates that has no calendar, in days since 1970 in UTC."""
+        return Calendar(zones=["UTC"]).times(self._time_cells(column), self.hints).values
 
     def times(self, order: pd.Series) -> Times:
         """The cells of an order column as numbers, whether they are dates or not."""
-        calendar = self.calendar(order.name)
-        if calendar is None and holds_dates(order):  # a stored run may not have recorded a dropped column
-            calendar = Calendar(zones=["UTC"])
-        if calendar is None:
-            return Times(self.numbers(order), {})
-        return calendar.times(self._time_cells(order), self.hints)
+        if (calendar := self.calendar(order.name)) is not None:
+            return calendar.times(self._time_cells(order), self.hints)
+        # A stored run may have no calendar for dates that it dropped as an input.
+        return Times(self.days(order) if holds_dates(order) else self.numbers(order), {})
 
     def _time_cells(self, column: pd.Series) -> pd.Series:
         """The cells as a `Calendar` takes them."""

@@ -32,7 +32,7 @@ def parsed(
         kind, columns[header] = kinds.get(header), cells.array
         if kind is None or not issubclass(kind, Quantity):
             continue
-        values = dialect.days(cells) if issubclass(kind, Date) else dialect.numbers(cells)
+        values = dialect.clock(cells) if issubclass(kind, Date) else dialect.numbers(cells)
         if (wild := find_wild(header, values)).any():
             warn_of_wild(
                 f"Column {header!r}", cells[wild].rename("row {}".format), "Those cells count as empty."

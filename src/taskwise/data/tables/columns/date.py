@@ -26,7 +26,7 @@ class Date(Quantity, frozen=True):
 
     @classmethod
     def values(cls, cells: pd.Series, dialect: Dialect) -> np.ndarray:
-        return dialect.days(cells)
+        return dialect.clock(cells)
 
     @classmethod
     def seasons(cls, values: np.ndarray) -> list[float]:

@@ -6,7 +6,7 @@ import pytest
 from made import QUICK, make_table
 
 import taskwise
-from taskwise import TaskwiseError, TaskwiseWarning
+from taskwise import TaskwiseError
 
 TABLE = make_table(tasks=12, rows=8)
 
@@ -36,7 +36,9 @@ def test_a_setting_decides_an_ambiguous_cell(folder, tmp_path):
     (path := tmp_path / "new.csv").write_text("shop;price;day\n001;1,250;weekday\n")
     model, row = taskwise.load(folder / "model"), TABLE.iloc[:1].assign(shop="001", day="weekday")
     for mark, price in ((",", 1.25), (".", 1250)):
-        assert model.predict(path, set={"data.decimal": mark}) == model.predict(row.assign(price=price))
+        read = model.predict(path, set={"data.decimal": mark})
+        np.testing.assert_array_equal(read, model.predict(row.assign(price=price)))
+        assert np.isnan(read) == (price > 1000)  # which is far outside the training range
 
 
 def test_tasks_may_be_given_beside_a_list_of_files(folder, tmp_path):
@@ -45,9 +47,9 @@ def test_tasks_may_be_given_beside_a_list_of_files(folder, tmp_path):
     assert model.predict([path], tasks=TABLE["shop"]) == pytest.approx(model.predict(TABLE))
 
 
-def test_several_tasks_that_get_one_fit_are_named(folder):
+def test_several_tasks_do_not_get_one_fit(folder):
     model = taskwise.adapt(folder / "run", TABLE.drop(columns="shop"))
-    with pytest.warns(TaskwiseWarning, match="all get the same fit: 000, 001"):
+    with pytest.raises(TaskwiseError, match="these rows are of several: 000, 001"):
         model.predict(TABLE)
 
 

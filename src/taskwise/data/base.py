@@ -49,10 +49,12 @@ class Encoded:
     Attributes:
         rows: One entry for each input, perhaps memory-mapped.
         unreadable: By position, why each input that could not be read is so. Its entry is all zeros.
+        distances: For each column of numbers, how far each input lies outside its training range.
     """
 
     rows: np.ndarray
     unreadable: dict[int, str] = field(default_factory=dict)
+    distances: dict[str, Tensor] = field(default_factory=dict)
 
     @property
     def readable(self) -> np.ndarray:
@@ -199,9 +201,9 @@ class Format(BaseModel, ABC, frozen=True):
         flat = rows.reshape(len(rows), -1)
         return {"x" if flat.shape[1] == 1 else f"x[{n}]": values for n, values in enumerate(flat.T[:100])}
 
-    def values_of(self, column: str, rows: Tensor) -> Tensor | None:
-        """The numbers of the column of that name behind encoded rows, or None if there is no such input."""
-        return None
+    def extrapolating(self, column: str) -> Self:
+        """Return the format in which this column may go on far past its range, as a calendar does."""
+        return self
 
     def variables(self) -> list[Variable]:
         """The columns that an explanation can speak of. Pixels and words are none."""
@@ -218,3 +220,7 @@ class Format(BaseModel, ABC, frozen=True):
     def in_graph(self, inputs: list[Tensor]) -> Tensor:
         """Make the graph's inputs, of which any task index comes last, into the encoder's input."""
         return self.tensor(inputs[0])
+
+    def distances(self, inputs: list[Tensor]) -> dict[str, Tensor]:
+        """Measure `Encoded.distances` from the graph's inputs."""
+        return {}

@@ -1,13 +1,16 @@
 """All that turns users' data into a learner's numbers and back."""
 
 from dataclasses import replace
+from functools import reduce
 from typing import Any, Self
 
+import torch
 from pydantic import BaseModel, SerializeAsAny, field_validator
 
 from taskwise.config import DataConfig
 from taskwise.data.base import Format
 from taskwise.data.collection import Collection
+from taskwise.data.extrapolation import FURTHEST, drift
 from taskwise.data.formats import FORMATS
 from taskwise.data.rows import Rows
 from taskwise.errors import TaskwiseError, choose, listing, warn
@@ -56,6 +59,11 @@ class Preprocessing(BaseModel, frozen=True):
     def encode_inputs(self, inputs: Any) -> Rows:
         """Encode inputs, and note the problem of each that cannot be used."""
         encoded = self.inputs.encode(inputs)
-        return Rows(
-            encoded.rows, problems={row: f"unreadable: {why}" for row, why in encoded.unreadable.items()}
-        )
+        problems = {row: f"unreadable: {why}" for row, why in encoded.unreadable.items()}
+        for name, distances in encoded.distances.items():
+            why = (
+                f"{name!r} lies too far outside its training range; fit on such rows, or without that column"
+            )
+            problems |= dict.fromkeys((distances > FURTHEST).nonzero()[:, 0].tolist(), why)
+        drifts = drift(reduce(torch.maximum, encoded.distances.values(), torch.zeros(len(encoded.rows))))
+        return Rows(encoded.rows, drift=drifts.numpy() if drifts.any() else None, problems=problems)

@@ -17,8 +17,7 @@ class Rows:
         tasks: The position of each example's task among the tasks at hand.
         targets: The encoded targets.
         times: Each example's value in the order column, whether or not that is an input. Dates count days.
-        drift: How far each target may have moved because its input lies outside the training range, as in
-            `Doubt.drift`.
+        drift: What `extrapolation.drift` gives for each input. It is None if none lies outside the range.
         problems: By position, why an example cannot be used. Its features are then only a placeholder.
     """
 
@@ -48,6 +47,8 @@ class Rows:
     def followed_by(self, more: Self) -> Self:
         """Concatenate two sets of examples without problems, keeping what is known of both."""
         first, second = self._arrays(), more._arrays()
+        if more.drift is not None:
+            first.setdefault("drift", np.zeros(len(self)))
         both: dict = {name: np.concatenate([first[name], second[name]]) for name in first.keys() & second}
         return type(self)(**both)
 

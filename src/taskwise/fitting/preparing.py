@@ -34,7 +34,7 @@ class Prepared:
     def of_family(cls, name: str) -> Self:
         """Prepare a synthetic family, which trains and validates on its own endless tasks."""
         pool = FamilyPool(name)
-        preprocessing = Preprocessing(inputs=ArrayFormat(shape=(1,)), targets=Number())
+        preprocessing = Preprocessing(inputs=ArrayFormat(shape=(1,), ranges=[(-5, 5)]), targets=Number())
         return cls(preprocessing, Pools(Synthetic(), pool, pool), Split.empty())
 
     @classmethod

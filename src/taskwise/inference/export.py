@@ -4,6 +4,7 @@ import json
 import logging
 import warnings
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Any, final
 
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 
 from taskwise.compute.devices import on_the_cpu
 from taskwise.data.base import GraphInput
+from taskwise.data.extrapolation import FURTHEST, drift
 from taskwise.data.tables.cells import header_key
 from taskwise.errors import TaskwiseError
 from taskwise.inference.answering import Answerer
@@ -34,25 +36,32 @@ class _Graph(nn.Module):
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         trained, count = self._trained, len(self._sizes)
-        features, tasks = (
-            self.encoder(trained.format.in_graph(list(inputs))),
-            torch.zeros(1, dtype=torch.long),
-        )
+        features = self.encoder(trained.format.in_graph(list(inputs)))
+        tasks: Tensor | slice
         if count == 1:
-            predictor, features = self._predictor, features[None]
+            tasks, features = slice(None), features[None]
         else:  # each query is a task of its own, with one row
             tasks = inputs[-1].where((inputs[-1] >= 0) & (inputs[-1] < count), count - 1)
-            predictor, features = self._predictor[tasks], features[:, None]
-        times = ahead = None
+            features = features[:, None]
+        shape, times, ahead = features.shape[:2], None, None
+        distances = [each.view(shape) for each in trained.format.distances(list(inputs)).values()]
+        distance = reduce(torch.maximum, distances) if distances else None
+        unanswered = None if distance is None else distance > FURTHEST
         if self._order is not None:
-            order = inputs[self._order].view(features.shape[:2])
+            order = inputs[self._order].view(shape)
             times, ahead = (
                 trained.scenario.clock(order),
                 trained.scenario.steps_ahead(order, self._latest[tasks, None]),
             )
-        answer = trained.distribution(
-            predictor.distribution(features, times), self._sizes[tasks, None], ahead
-        )
+        if ahead is not None:
+            unanswered = ahead.isnan() if unanswered is None else ahead.isnan() | unanswered
+        prediction = self._predictor[tasks].distribution(features, times)
+        if unanswered is not None:
+            prediction = replace(
+                prediction, mean=prediction.mean.masked_fill(unanswered[..., None], torch.nan)
+            )
+        drifts = None if distance is None else drift(distance)
+        answer = trained.distribution(prediction, self._sizes[tasks, None], ahead, drifts)
         if isinstance(answer, ClassDistribution):
             answers = [answer.logits.argmax(2), answer.mean]
         else:

@@ -282,6 +282,8 @@ class Model:
     def _read(self, inputs: Any, ids: Any, set: Overrides) -> tuple[Queries, Rows]:
         """Return the queries as read, and as encoded with the position of each one's task."""
         queries = self._trained.format.queries(inputs, self._trained.with_read_options(set).config.data)
+        if ids is None and queries.misnamed_tasks:
+            raise TaskwiseError(queries.misnamed_tasks)
         rows = query_rows(self._trained, queries)
         return queries, replace(
             rows, tasks=self._answerer.routes(queries.tasks if ids is None else ids, len(rows))

@@ -16,6 +16,9 @@ LEVELS = np.linspace(0, 1, 101)
 LEVEL = 0.9
 """The usual level of intervals and sets."""
 
+USUAL_EXTENT = 4.0
+"""How many standard deviations a target spans, where its range is not known."""
+
 
 @dataclass(frozen=True)
 class Doubt:
@@ -32,7 +35,7 @@ class Doubt:
         by_spread: False if the errors were measured without spreads, and are in the user's units.
         widening: Each query's factor on the width of its interval, for how far ahead it lies.
         drift: For an input outside the training range, how far its target may have moved from the
-            prediction for that reason alone, in training standard deviations and at the usual level.
+            prediction for that reason alone, at the usual level and in widths of the target's range.
     """
 
     sizes: Tensor
@@ -76,14 +79,19 @@ class NumberDistribution:
 
     @classmethod
     def of(
-        cls, prediction: Prediction, doubt: Doubt, decode: Callable[[Tensor], Tensor], scale: float
+        cls,
+        prediction: Prediction,
+        doubt: Doubt,
+        decode: Callable[[Tensor], Tensor],
+        scale: float,
+        extent: float,
     ) -> Self:
-        """Calibrate a prediction, one unit of which is `scale` of the user's."""
+        """Calibrate a prediction in units of `scale`, of which the training targets spanned `extent`."""
         centre, spread = prediction.mean[..., 0].double(), prediction.spread if doubt.by_spread else None
         unit = (torch.full_like(centre, 1 / scale) if spread is None else spread) * doubt.widening
         if doubt.drift is not None:  # it is independent of the usual error, so their squares add up
             usual = doubt.percentile(doubt.errors, LEVEL)[..., 0].clamp_min(1e-12)
-            unit = (unit.square() + (doubt.drift / usual).square()).sqrt()
+            unit = (unit.square() + (extent * doubt.drift / usual).square()).sqrt()
         return cls(centre, unit, doubt, decode)
 
     @property
@@ -120,7 +128,7 @@ class ClassDistribution:
         """Calibrate a prediction. Drift flattens the probabilities, as it widens an interval."""
         factor = doubt.temperatures[doubt.sizes]
         if doubt.drift is not None:
-            factor = factor / (1 + doubt.drift.square()).sqrt()
+            factor = factor / (1 + (USUAL_EXTENT * doubt.drift).square()).sqrt()
         return cls(prediction.mean * factor[..., None].to(prediction.mean.dtype), doubt)
 
     @property

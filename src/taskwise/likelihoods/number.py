@@ -9,7 +9,7 @@ from torch import Tensor
 from taskwise.config import DataConfig
 from taskwise.errors import TaskwiseError, listing
 from taskwise.likelihoods.base import Likelihood
-from taskwise.likelihoods.distribution import Doubt, NumberDistribution
+from taskwise.likelihoods.distribution import USUAL_EXTENT, Doubt, NumberDistribution
 from taskwise.likelihoods.prediction import Prediction
 
 
@@ -45,7 +45,8 @@ class Numeric(Likelihood, frozen=True):
         return mean_losses.sqrt()
 
     def distribution(self, prediction: Prediction, doubt: Doubt) -> NumberDistribution:
-        return NumberDistribution.of(prediction, doubt, self.decode, self.scale)
+        extent = np.ptp(self.extremes) / self.scale if self.extremes else USUAL_EXTENT
+        return NumberDistribution.of(prediction, doubt, self.decode, self.scale, float(extent))
 
 
 @final

@@ -81,7 +81,8 @@ class Forecast(NamedTasks, frozen=True):
     def preprocessing(self, data: Collection, split: Split, config: DataConfig) -> Preprocessing:
         train = data.only(split.train)
         assert train.times is not None
-        return Preprocessing.fit(data, train[np.flatnonzero(train.times <= self.origin)], config)
+        measured = Preprocessing.fit(data, train[np.flatnonzero(train.times <= self.origin)], config)
+        return measured.model_copy(update={"inputs": measured.inputs.extrapolating(self.order)})
 
     def pool(self, data: Collection, preprocessing: Preprocessing) -> Pool:
         return timed_pool(data, preprocessing)

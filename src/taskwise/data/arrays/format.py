@@ -11,6 +11,7 @@ from taskwise.data.arrays.datasets import without_labels
 from taskwise.data.arrays.reading import as_numbers, from_arrays, is_npz, padded, read_npz
 from taskwise.data.base import Encoded, Format, GraphInput, Queries
 from taskwise.data.collection import Collection
+from taskwise.data.extrapolation import distance
 from taskwise.data.query_files import from_files
 from taskwise.data.tables.cells import Dialect
 from taskwise.data.tables.collect import find_column
@@ -28,6 +29,7 @@ class ArrayFormat(Format, frozen=True):
         shape: The shape of one input. For sequences of uneven length, that of the longest in training.
         integers: Whether the inputs are ids, which must then be whole numbers.
         pad: What shorter sequences are filled with, if they are allowed.
+        ranges: For tasks whose inputs are a few numbers, the least and greatest training value of each.
     """
 
     wanted: ClassVar[str] = "arrays of numbers"
@@ -38,6 +40,7 @@ class ArrayFormat(Format, frozen=True):
     shape: tuple[int, ...]
     integers: bool = False
     pad: float | None = None
+    ranges: list[tuple[float, float]] = []
 
     @classmethod
     def read(cls, given: Any, config: DataConfig, training: bool) -> Collection | None:
@@ -55,7 +58,11 @@ class ArrayFormat(Format, frozen=True):
 
     @classmethod
     def fit(cls, data: Collection, config: DataConfig) -> Self:
-        return cls(shape=data.inputs.shape[1:], integers=config.integers, pad=config.pad)
+        form = cls(shape=data.inputs.shape[1:], integers=config.integers, pad=config.pad)
+        if data.tasks is None or not form.variables():
+            return form
+        ends = zip(data.inputs.min(0).tolist(), data.inputs.max(0).tolist(), strict=True)
+        return form.model_copy(update={"ranges": list(ends)})
 
     @classmethod
     def fingerprint(cls, inputs: np.ndarray) -> memoryview:
@@ -94,7 +101,12 @@ class ArrayFormat(Format, frozen=True):
                 f"This encoder takes ids, which are whole numbers up to {_LARGEST_ID:,}, and these are not. "
                 "Number your tokens from 0."
             )
-        return Encoded(rows.astype(np.float32, copy=False))
+        rows = rows.astype(np.float32, copy=False)
+        return Encoded(rows, distances=self.distances([torch.tensor(rows)]) if self.ranges else {})
+
+    def distances(self, inputs: list[torch.Tensor]) -> dict[str, torch.Tensor]:
+        varying = [(n, low, high) for n, (low, high) in enumerate(self.ranges) if low < high]
+        return {f"x[{n}]": distance(inputs[0][:, n].double(), low, high) for n, low, high in varying}
 
     def variables(self) -> list[Variable]:
         """Explanations treat the entries of a vector of up to 100 numbers as columns."""

@@ -225,9 +225,12 @@ class TableFormat(Format, frozen=True):
         frame = self._used(inputs)
         dialect = frame.attrs.get("dialect") or self._training.dialect_of(frame, DataConfig())
         features = np.zeros((len(frame), *self.shape), np.float32)
+        distances = {}
         for (column, span), (_, cells) in zip(self.spans(), frame.items(), strict=True):
             features[:, span] = column.features(cells, dialect)
-        return Encoded(features)
+            if isinstance(column, Quantity):
+                distances[column.name] = column.distance(torch.tensor(column.values(cells, dialect)))
+        return Encoded(features, distances=distances)
 
     def describe(self, data: Collection, encoded: Encoded, config: DataConfig) -> list[str]:
         columns = []
@@ -244,11 +247,20 @@ class TableFormat(Format, frozen=True):
     def variables(self) -> list[Variable]:
         return [column.variable(span) for column, span in self.spans()]
 
-    def values_of(self, column: str, rows: Tensor) -> Tensor | None:
-        for candidate, span in self.spans():
-            if isinstance(candidate, Quantity) and header_key(candidate.name) == header_key(column):
-                return rows[:, span.start].double() * candidate.scale + candidate.mean
-        return None
+    def extrapolating(self, column: str) -> Self:
+        columns = [
+            each.extrapolating()
+            if isinstance(each, Quantity) and header_key(each.name) == header_key(column)
+            else each
+            for each in self.columns
+        ]
+        return self.model_copy(update={"columns": columns})
+
+    def distances(self, inputs: list[Tensor]) -> dict[str, Tensor]:
+        pairs = zip(self.columns, inputs, strict=False)
+        return {
+            column.name: column.distance(cells) for column, cells in pairs if isinstance(column, Quantity)
+        }
 
     def graph_inputs(self) -> list[GraphInput]:
         return [column.graph_input(f"column{number}") for number, column in enumerate(self.columns)]

@@ -52,11 +52,14 @@ class Logarithm(Quantity, frozen=True):
         column = super().fit(pd.Series(np.log(values.clip(floor)), name=cells.name), Dialect("."), config)
         return column.model_copy(update={"floor": floor}) if column and (values == 0).any() else column
 
-    def features(self, cells: pd.Series, dialect: Dialect) -> np.ndarray:
-        return self.in_graph(torch.tensor(self.values(cells, dialect))).numpy()
-
     def in_graph(self, cells: Tensor) -> Tensor:
-        return super().in_graph(cells.where(cells.isnan(), cells.maximum(cells.new_tensor(self.floor)).log()))
+        return super().in_graph(self._logarithms(cells))
+
+    def distance(self, cells: Tensor) -> Tensor:
+        return super().distance(self._logarithms(cells))
+
+    def _logarithms(self, cells: Tensor) -> Tensor:
+        return cells.where(cells.isnan(), cells.maximum(cells.new_tensor(self.floor)).log())
 
     def describe(self) -> str:
         return f"number on a log scale ({self.missing:.0%} missing)"

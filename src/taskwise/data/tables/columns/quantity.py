@@ -10,11 +10,10 @@ from torch import Tensor
 
 from taskwise.config import DataConfig
 from taskwise.data.base import GraphInput
-from taskwise.data.tables.cells import Dialect, header_key
+from taskwise.data.extrapolation import distance
+from taskwise.data.tables.cells import Dialect
 from taskwise.data.tables.columns.base import Column
-from taskwise.data.tables.messages import where
 from taskwise.data.variables import Variable
-from taskwise.errors import warn
 
 
 class Quantity(Column, frozen=True):
@@ -55,13 +54,11 @@ class Quantity(Column, frozen=True):
         if not len(known) or (np.ptp(known) == 0 and len(known) == len(values)):
             return None
         span = np.ptp(known)
-        is_calendar = config.forecast and header_key(cells.name) == header_key(config.order)
-        margin = span * (100 if is_calendar else 1)  # a trend goes on, long after the training range
         measures = {
             "mean": known.mean(),
             "scale": known.std() if span else 1.0,
-            "low": known.min() - margin,
-            "high": known.max() + margin,
+            "low": known.min() - span,
+            "high": known.max() + span,
             "periods": cls.seasons(known),
             "missing": 1 - len(known) / len(values),
         }
@@ -72,13 +69,17 @@ class Quantity(Column, frozen=True):
         return 1 + (self.missing > 0) + 2 * len(self.periods)
 
     def features(self, cells: pd.Series, dialect: Dialect) -> np.ndarray:
-        values = self.values(cells, dialect)
-        if (far := (values < self.low) | (values > self.high)).any():
-            warn(
-                f"{where(cells, far)}, far outside the training range. Such values ({far.sum():,} here) "
-                "count as the nearest that the run allows, so predictions there are not to be trusted."
-            )
-        return self.in_graph(torch.tensor(values)).numpy()
+        return self.in_graph(torch.tensor(self.values(cells, dialect))).numpy()
+
+    def distance(self, cells: Tensor) -> Tensor:
+        """Measure how far each value lies outside the training range, as `extrapolation.distance` does."""
+        span = (self.high - self.low) / 3
+        return distance(cells, self.low + span, self.high - span) if span else torch.zeros_like(cells)
+
+    def extrapolating(self) -> Self:
+        """Return the column with a hundred times the room on each side, so that a trend can go on."""
+        more = 33 * (self.high - self.low)
+        return self.model_copy(update={"low": self.low - more, "high": self.high + more})
 
     def in_graph(self, cells: Tensor) -> Tensor:
         low, high, mean, scale, share = cells.new_tensor(

@@ -28,7 +28,7 @@ def test_what_cannot_work_is_refused_with_the_reason(options, message):
 
 def test_small_tasks_are_named_and_used_or_left_out():
     table = make_table()
-    table = pd.concat([table, table.iloc[:1].assign(shop="single"), table.iloc[:3].assign(shop="small")])
+    table = pd.concat([table, table.iloc[:1].assign(shop="single"), make_table(1, 3, 1).assign(shop="small")])
     with pytest.warns(TaskwiseWarning) as caught:
         taskwise.fit(table, task="shop", target="sales", learner="ridge", steps=1, set=QUICK)
     assert [str(own.message).rpartition(": ")[2] for own in caught] == ["single.", "small."]

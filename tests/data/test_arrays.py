@@ -13,7 +13,7 @@ from zoo import Sentences
 import taskwise
 from taskwise import TaskwiseError
 from taskwise.config import DataConfig
-from taskwise.data.reading import read
+from taskwise.data.reading import fingerprint, read
 
 
 class Made(Dataset):
@@ -43,7 +43,7 @@ class Streamed(IterableDataset):
 def test_tuples_lists_and_dicts_are_read_as_the_arrays_that_they_hold(item):
     rows = np.arange(120)
     arrays = read((np.outer(rows / 2, [1, 1]), rows % 3, [f"t{n % 2}" for n in rows]), DataConfig())
-    assert read(Made(item), DataConfig()).fingerprint == arrays.fingerprint
+    assert fingerprint(read(Made(item), DataConfig())) == fingerprint(arrays)
 
 
 def test_pil_images_are_images_and_an_image_folder_is_read_by_its_paths(photos):
@@ -94,7 +94,6 @@ def test_counts_are_not_taken_for_ids():
     counts, labels = np.random.default_rng(0).integers(9, size=(120, 3)), np.arange(120) % 20
     run = taskwise.fit((counts, labels), encoder=nn.Linear(3, 4), steps=1, set=QUICK)
     assert len(run.adapt((counts[:2], labels[:2])).predict(counts[:3] + 0.5)) == 3
-    assert (
-        read((counts, labels), DataConfig()).fingerprint
-        == read((1.0 * counts, labels), DataConfig()).fingerprint
+    assert fingerprint(read((counts, labels), DataConfig())) == fingerprint(
+        read((1.0 * counts, labels), DataConfig())
     )

@@ -6,7 +6,7 @@ from made import QUICK
 import taskwise
 from taskwise import TaskwiseWarning
 from taskwise.config import DataConfig
-from taskwise.data.reading import read
+from taskwise.data.reading import fingerprint, read
 from taskwise.data.wild import wild_values
 from taskwise.errors import quietly
 
@@ -45,7 +45,7 @@ def test_arrays_lose_their_wild_values_but_keep_their_fingerprint():
     ):
         data = read((x, y, tasks), DataConfig())
     assert len(data) == 99 and np.abs(data.inputs).max() < 5
-    assert data.fingerprint == read((x, y, tasks), DataConfig(keep_wild=True)).fingerprint
+    assert fingerprint(data) == fingerprint(read((x, y, tasks), DataConfig(keep_wild=True)))
 
 
 def test_an_order_for_arrays_is_not_ignored_in_silence():

@@ -16,29 +16,43 @@ def fitted(data, **options):
     return taskwise.fit(data, task="shop", target="sales", learner="ridge", steps=20, set=SETTINGS, **options)
 
 
-def test_an_edited_training_file_is_not_new_and_has_no_pooled_baselines(tmp_path):
+def test_an_edited_training_file_is_scored_on_its_untrained_tasks_without_pooled_baselines(tmp_path):
     TABLE.to_csv(path := tmp_path / "train.csv", index=False)
     fitted(path, out=tmp_path / "run")
     TABLE.assign(price=TABLE["price"].mask(TABLE.index == 0, 0.5)).to_csv(path, index=False)
-    with pytest.warns(TaskwiseWarning, match="trained on tasks named 00"):
+    with pytest.warns(TaskwiseWarning, match="Left out 8 of 12 tasks that the run was trained on"):
         result = taskwise.evaluate(tmp_path / "run", path, episodes=50)
-    assert "helped" not in result.verdict
-    assert 0 < result.uncertainty_ci95["coverage"] < 0.5 and "±" in str(result).partition("nominal")[2]
+    assert "4 new tasks" in result.setting and "helped" not in result.verdict
+    assert 0 < result.uncertainty_ci95["coverage"] < 1 and "±" in str(result).partition("nominal")[2]
 
 
-def test_training_tasks_under_other_names_and_copied_rows_are_named():
-    renamed = TABLE.assign(shop="new " + TABLE["shop"])
-    with (
-        pytest.warns(TaskwiseWarning, match=r"trained on: new (\d+) repeats \1"),
-        pytest.warns(TaskwiseWarning, match="144 of 288 rows are copies"),
-    ):
-        fitted(TABLE).evaluate(pd.concat([renamed] * 2), episodes=10)
+def test_a_stored_run_knows_its_tasks_under_other_names_and_not_others_under_its_names(tmp_path):
+    fitted(TABLE).save(tmp_path / "run")
+    run, new = taskwise.load(tmp_path / "run"), make_table(tasks=12, rows=12, seed=1)
+    assert "12 new tasks" in run.evaluate(new, episodes=10).setting
+    renamed = TABLE.assign(shop="old " + TABLE["shop"]).sample(frac=0.9, random_state=0)
+    with pytest.warns(TaskwiseWarning, match="Left out 8 of 24 tasks that the run was trained on: old"):
+        assert "16 new tasks" in run.evaluate(pd.concat([new, renamed]), episodes=10).setting
 
 
-def test_classes_that_were_trained_on_are_named():
-    run = taskwise.fit(make_clusters(), steps=1, set=QUICK)
-    with pytest.warns(TaskwiseWarning, match="trained on classes named"):
-        run.evaluate(make_clusters(each=19), episodes=10)
+def test_data_with_no_new_task_is_refused():
+    run = taskwise.fit(TABLE, task="shop", target="sales", learner="ridge", steps=2, set=QUICK)
+    with pytest.raises(taskwise.TaskwiseError, match=r"trained on 12 of these 12 tasks.*without DATA"):
+        run.evaluate(TABLE.iloc[1:], episodes=10)
+
+
+def test_a_forecast_is_scored_on_the_later_rows_of_its_own_tasks():
+    table = make_table(tasks=6, rows=30).assign(week=np.tile(np.arange(30), 6))
+    run = fitted(table[table["week"] < 24], order="week", forecast=True)
+    assert "6 new tasks" in run.evaluate(table, episodes=10).setting
+
+
+def test_classes_that_were_trained_on_are_left_out_under_any_number():
+    inputs, labels = make_clusters()
+    run = taskwise.fit((inputs, labels), steps=1, set=QUICK)
+    with pytest.warns(TaskwiseWarning, match="Left out 10 of 20 classes that the run was trained on"):
+        assert "10 new classes" in run.evaluate((inputs, labels + 50), episodes=10).setting
+    assert "20 new classes" in run.evaluate(make_clusters(seed=1), episodes=10).setting
 
 
 def test_windows_meet_the_baselines_of_their_flat_numbers():

@@ -10,6 +10,8 @@ from taskwise.config import Config, Settings
 from taskwise.config.options import Overrides, data_config, from_flags, overrides
 from taskwise.data.base import Encoded
 from taskwise.data.collection import Collection
+from taskwise.data.copies import without_copies
+from taskwise.data.formats import format_of
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.reading import is_family, read
 from taskwise.data.splits import usable
@@ -55,7 +57,7 @@ def _first_candidate(data: Collection, given: Settings) -> Config:
 def _rehearsed(data: Collection, given: Settings) -> list[str]:
     """Go through the stages of `fit` that come before training, and say what it would do next."""
     try:
-        data = usable(data)
+        data = usable(without_copies(data, data_config(given)))
         defaults_for(data, given).advise(has_recipe=False)
         preparation = prepare(data, _first_candidate(data, given))
     except TaskwiseError as refusal:
@@ -71,10 +73,10 @@ def _rehearsed(data: Collection, given: Settings) -> list[str]:
 
 def _described(data: Collection, config: Config) -> list[str]:
     sizes = [len(rows) for rows in data.units.values()]
-    form = data.format.fit(data, config.data)
-    encoded = Encoded(Preprocessing(inputs=form, targets=Number()).encode(data).features)
+    form = format_of(data).fit(data, config.data)
+    rows = Preprocessing(inputs=form, targets=Number()).encode(data)
     return [
         f"{len(data):,} {form.noun} in {len(sizes):,} {data.noun}, "
         f"of {min(sizes)} to {max(sizes)} each (median {np.median(sizes):g}).",
-        *form.describe(data, encoded, config.data),
+        *form.describe(data, Encoded(rows.features, rows.problems), config.data),
     ]

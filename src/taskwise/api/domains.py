@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from taskwise.api.domain_results import DomainResults
-from taskwise.api.run import Origin, Run
+from taskwise.api.run import Run
+from taskwise.api.training_data import TrainingData
 from taskwise.candidates.restoring import Loading
 from taskwise.compute.devices import pick_device
 from taskwise.config import merge
 from taskwise.config.options import Overrides, data_config, from_flags, overrides, require_one_budget
+from taskwise.data.reading import fingerprint
 from taskwise.domains.methods import METHODS
 from taskwise.domains.reading import read_domains
 from taskwise.errors import TaskwiseError, choose, unknown
@@ -68,7 +70,7 @@ def fit_domains(
     each = holdout == "all" and "all" not in domains.names
     groups = [[name] for name in domains.names] if each else [held_out_domains(holdout, domains.names)]
     request, runs = {**given, "holdout": "all" if each else ",".join(groups[0]), "minutes": minutes}, {}
-    with workspace(out, {**request, "data": domains.data.fingerprint}, resume, ranks) as space:
+    with workspace(out, {**request, "data": fingerprint(domains.data)}, resume, ranks) as space:
         trainer = DomainTrainer(domains, given, place, minutes)
         for targets in groups:
             within = space.within(Path(targets[0]).name) if each else space
@@ -81,7 +83,7 @@ def domain_run(trainer: DomainTrainer, targets: list[str], space: Workspace) -> 
     if space.folder is not None and space.holds("run.json"):
         return Run.load(space.folder, Loading(trainer.device, allow_import=True))
     data, request = trainer.domains.data, {**trainer.given, "holdout": ",".join(targets)}
-    run = Run(trainer.train(targets, space), Origin(data.origin, data.fingerprint), request)
+    run = Run(trainer.train(targets, space), TrainingData(data.origin, fingerprint(data)), request)
     space.finish(run.write)
     return run
 

@@ -6,15 +6,15 @@ from typing import Any
 
 from torch import nn
 
-from taskwise.api.run import Origin, Run
+from taskwise.api.run import Run
+from taskwise.api.training_data import TrainingData, for_training
 from taskwise.candidates.restoring import Loading
 from taskwise.compute.console import note
 from taskwise.compute.devices import pick_device
 from taskwise.config import Config, Settings, from_file, merge
 from taskwise.config.options import Overrides, data_config, from_flags, overrides, require_one_budget
 from taskwise.data.collection import Collection
-from taskwise.data.reading import Data, read_data
-from taskwise.data.splits import usable
+from taskwise.data.reading import Data, fingerprint, read_data
 from taskwise.defaults.candidates import candidates, defaults_for
 from taskwise.encoders.own_module import input_settings
 from taskwise.errors import TaskwiseError, warn
@@ -135,11 +135,11 @@ def fit(
     ranks = Ranks.join(place)
 
     examples = read_data(data, data_config(given))
-    origin = Origin(examples.origin, examples.fingerprint)
+    origin = TrainingData(examples.origin, fingerprint(examples))
     with workspace(out, {**request, "data": origin.fingerprint}, resume, ranks) as space:
         if out is not None and space.holds("run.json"):
             return Run.load(Path(out), Loading(place, network, allow_import=True))
-        examples = usable(examples) if isinstance(examples, Collection) else examples
+        origin.held = examples = for_training(examples, data_config(given))
         if network is not None and isinstance(examples, Collection):
             given = input_settings(network, examples.inputs) | given
         configs = _resumable_candidates(examples, given, recipe, space)
@@ -156,9 +156,7 @@ def fit(
         errors = errors or [held_out_errors(training.trained, preparation.final, budget)]
         record = EpisodicRecord(calibrated(training.trained, errors), training.outcome, choice.losses, folds)
         _conclude(record.outcome)
-        run = Run(
-            record, origin, {key: value for key, value in request.items() if value is not None}, examples
-        )
+        run = Run(record, origin, {key: value for key, value in request.items() if value is not None})
         space.finish(run.write)
     return run
 

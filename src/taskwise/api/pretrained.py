@@ -13,7 +13,7 @@ from taskwise.config.options import Overrides, data_config, from_flags, override
 from taskwise.data.arrays.datasets import as_tuple
 from taskwise.data.benchmarks import locate
 from taskwise.data.collection import Collection
-from taskwise.data.formats import FORMATS
+from taskwise.data.formats import FORMATS, format_of
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.reading import is_family
 from taskwise.data.tables.frames import is_frame, plain_frame
@@ -88,7 +88,7 @@ class Pretrained:
         given = given | self._given
         bare = bare_settings(self.name, given)
         config = configured(bare, defaults_for(data, bare | given).inputs(), given)
-        preprocessing = Preprocessing(inputs=data.format.fit(data, config.data), targets=NewClasses())
+        preprocessing = Preprocessing(inputs=format_of(data).fit(data, config.data), targets=NewClasses())
         if self._built is not None and self._built.config == config:
             method = self._built.method
         else:

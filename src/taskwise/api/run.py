@@ -1,23 +1,23 @@
 """A run: what `fit` learned, ready to be evaluated, adapted and saved."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
+from taskwise.api.training_data import TrainingData
 from taskwise.candidates.restoring import Loading
-from taskwise.config import Config, DataConfig, Settings
+from taskwise.config import Config, Settings
 from taskwise.config.options import Overrides, listed
-from taskwise.data.collection import Collection
-from taskwise.data.reading import Data, is_family, read_data
-from taskwise.data.splits import usable
+from taskwise.data.copies import Sketch
+from taskwise.data.reading import Data
 from taskwise.data.task_keys import ONE_TASK
 from taskwise.diagnosis.replay import USUAL_TRIALS, replay_held_out, replay_new, require_trials
 from taskwise.diagnosis.scoring import evaluate_on
 from taskwise.domains.record import DomainRecord
-from taskwise.errors import TaskwiseError, quietly, warn
+from taskwise.errors import TaskwiseError
 from taskwise.evaluation import Evaluation
 from taskwise.evaluation.scoring import Request, held_out
 from taskwise.fitting.record import EpisodicRecord
@@ -28,18 +28,10 @@ from taskwise.likelihoods import NewClasses
 from taskwise.models.method import Method
 from taskwise.models.trained import Trained
 from taskwise.storage import atomic_folder, read_folder, write_folder
-from taskwise.storage.folders import prefixed
+from taskwise.storage.folders import prefixed, under
 
 if TYPE_CHECKING:
     from taskwise.diagnosis.explanation import RunExplanation
-
-
-@dataclass(frozen=True)
-class Origin:
-    """Where a run's data is, if it came from a path or a name, and its fingerprint. Never its rows."""
-
-    path: str | None
-    fingerprint: str
 
 
 class Run:
@@ -51,14 +43,8 @@ class Run:
     'mse'
     """
 
-    def __init__(
-        self,
-        record: EpisodicRecord | DomainRecord,
-        origin: Origin,
-        request: Settings,
-        data: Data | None = None,
-    ) -> None:
-        self._record, self._origin, self._request, self._data = record, origin, request, data
+    def __init__(self, record: EpisodicRecord | DomainRecord, data: TrainingData, request: Settings) -> None:
+        self._record, self._data, self._request = record, data, request
 
     @property
     def config(self) -> Config:
@@ -129,11 +115,14 @@ class Run:
             return record.evaluation()
         shape = {"ways": ways, "shots": shots, "queries": queries, "label_noise": label_noise}
         request = Request.of(self.config, shape | {"within_group": within_group}, episodes, seed)
-        new = self._new(
+        new = self._data.read_new(
             data, record.trained.with_columns(listed(text), target).with_read_options(set).reading()
         )
         if new is not None:
-            result = evaluate_on(self._models(), new, self._data_for_baselines(new), request)
+            unseen = new if isinstance(record, DomainRecord) else self._data.unseen(new, record.trained)
+            result = evaluate_on(
+                self._models(), unseen, self._data.for_baselines(new, self.config.data), request
+            )
         elif isinstance(record, EpisodicRecord):
             result = held_out(record.tested, self._training_data(), request)
         else:
@@ -161,7 +150,7 @@ class Run:
                 "A run of domains has no tasks or columns to explain. Use taskwise report RUN, or adapt it "
                 "and explain the model."
             )
-        if self._new(data, self._record.trained.with_read_options(set).reading()) is not None:
+        if self._data.read_new(data, self._record.trained.with_read_options(set).reading()) is not None:
             raise TaskwiseError(
                 "A run is explained on the data that it was fitted on, and this differs. Pass that data or, "
                 "to explain the predictions of these rows, a model that adapt made."
@@ -218,8 +207,11 @@ class Run:
     def write(self, folder: Path) -> None:
         """Write the run's files into an existing `folder`."""
         record = self._record
-        common = {"data": asdict(self._origin), "request": self._request, "outcome": asdict(record.outcome)}
+        origin = {"path": self._data.path, "fingerprint": self._data.fingerprint}
+        common = {"data": origin, "request": self._request, "outcome": asdict(record.outcome)}
         tensors = prefixed("meta", record.trained.method.state_dict()) | record.tensors()
+        if isinstance(record, EpisodicRecord) and (sketch := self._data.sketched(record.trained)):
+            tensors |= prefixed("sketch", sketch.tensors())
         write_folder(folder, "run", record.trained.manifest() | common | record.manifest(), tensors)
 
     @classmethod
@@ -231,12 +223,13 @@ class Run:
             record = DomainRecord.restored(manifest, tensors, loading.restore(manifest, tensors, "meta"))
         else:
             record = EpisodicRecord.restored(manifest, tensors, loading)
-        return cls(record, Origin(**manifest["data"]), manifest["request"])
+        sketch = Sketch.restored(under("sketch", tensors))
+        return cls(record, TrainingData(**manifest["data"], sketch=sketch), manifest["request"])
 
     def __repr__(self) -> str:
         config = self.config
         return (
-            f"Run({config.encoder.name}, {config.policy.name}, {config.learner.name}, on {self._origin.path})"
+            f"Run({config.encoder.name}, {config.policy.name}, {config.learner.name}, on {self._data.path})"
         )
 
     def _models(self) -> list[Trained]:
@@ -247,50 +240,10 @@ class Run:
     def _replay(self, data: Any, trials: int, set: Overrides) -> Evaluation:
         record = self._record
         require_trials(record.trained, trials)
-        if (new := self._new(data, record.trained.with_read_options(set).reading())) is not None:
-            return replay_new(record.trained, new, trials)
+        if (new := self._data.read_new(data, record.trained.with_read_options(set).reading())) is not None:
+            return replay_new(record.trained, self._data.unseen(new, record.trained), trials)
         assert isinstance(record, EpisodicRecord)
         return replay_held_out(record.tested, self._training_data(), trials)
 
-    def _new(self, given: Any, reading: DataConfig) -> Data | None:
-        """The data that was given to `evaluate`, or None if it is the run's own."""
-        if given is None or self._is_origin(given):
-            return None
-        data = read_data(given, reading, training=False)
-        if isinstance(data, Collection) and data.fingerprint == self._origin.fingerprint:
-            self._data = usable(data)
-            return None
-        return data
-
-    def _is_origin(self, given: Any) -> bool:
-        if not isinstance(given, str | Path) or is_family(given) or self._origin.path is None:
-            return False
-        return Path(given).is_dir() and Path(given).resolve() == Path(self._origin.path).resolve()
-
     def _training_data(self) -> Data:
-        path = self._origin.path
-        if self._data is not None:
-            return self._data
-        if path is None or not (is_family(path) or Path(path).exists()):
-            gone = f"{path} is not there any more" if path else "it was fitted on data in memory"
-            raise TaskwiseError(f"A run stores no rows, and {gone}. Pass that data, or new data, as DATA.")
-        with quietly():
-            data = read_data(path, self.config.data)
-            if data.fingerprint != self._origin.fingerprint:
-                raise TaskwiseError(
-                    f"{path} has changed since this run was fitted, so its held-out tasks are not known. "
-                    "Restore it, fit again, or pass other data as DATA."
-                )
-            self._data = usable(data) if isinstance(data, Collection) else data
-        return self._data
-
-    def _data_for_baselines(self, new: Data) -> Collection | None:
-        """Pooled baselines for new tasks are fitted to the run's own training tasks."""
-        if not isinstance(new, Collection) or new.tasks is None:
-            return None
-        try:
-            data = self._training_data()
-        except TaskwiseError:
-            warn("The data that this run was fitted on is gone or changed, so there are no pooled baselines.")
-            return None
-        return data if isinstance(data, Collection) else None
+        return self._data.examples(self.config.data)

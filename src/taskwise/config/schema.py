@@ -91,6 +91,7 @@ class DataConfig(Section):
         pad: What to fill sequences of uneven length with, at their end.
         integers: Give your own encoder its inputs as integers. `fit` sets it for token ids.
         keep_wild: Take numbers such as -999 as they stand, however far they lie from the others.
+        keep_copies: Count equal examples as separate observations, as a paper's protocol may ask.
         centre_crop: The share of each side of an image to keep.
         framing: Whether an image is made square by `stretch`ing it or by `crop`ping its longer side.
         interpolation: The filter that resizes images. By default a pretrained encoder's own.
@@ -125,6 +126,7 @@ class DataConfig(Section):
     integers: bool = False
     pad: Annotated[float, Field(allow_inf_nan=False)] | None = None
     keep_wild: bool = False
+    keep_copies: bool = False
     image_size: Annotated[int, Field(ge=8, le=2048)] | None = None
     channels: Literal[1, 3] | None = None
     centre_crop: Annotated[float, Field(gt=0, le=1)] = 1.0

@@ -13,8 +13,7 @@ from torch import Tensor
 from taskwise.compute.randomness import Keys
 from taskwise.config import DataConfig
 from taskwise.data.collection import Collection
-from taskwise.data.copies import warn_of_copied_rows
-from taskwise.data.splits import Split
+from taskwise.data.comparable import Comparable
 from taskwise.data.variables import Variable
 from taskwise.errors import TaskwiseError
 
@@ -97,6 +96,7 @@ class Format(BaseModel, ABC, frozen=True):
         ready_encoder: A pretrained encoder to recommend where there is too little data to train on.
         adapt_flags: What else `adapt` needs to be told with that encoder.
         ignores: The `data` settings that mean nothing for this kind, and get a warning if they are given.
+        inputs_can_coincide: Whether separate observations can have equal inputs, as rows of a table can.
     """
 
     kind: str
@@ -106,6 +106,7 @@ class Format(BaseModel, ABC, frozen=True):
     ready_encoder: ClassVar[str | None] = None
     adapt_flags: ClassVar[str] = ""
     ignores: ClassVar[tuple[str, ...]] = ()
+    inputs_can_coincide: ClassVar[bool] = True
 
     @classmethod
     @abstractmethod
@@ -188,9 +189,10 @@ class Format(BaseModel, ABC, frozen=True):
     def warn_of_inputs(cls, data: Collection, config: DataConfig) -> None:
         """Warn of inputs that are likely to be mistakes, before any training."""
 
-    def warn_of_leaks(self, data: Collection, rows: np.ndarray, split: Split) -> None:
-        """Warn of copies that would flatter a score, given the encoded `rows` of all of `data`."""
-        warn_of_copied_rows(data, rows)
+    @classmethod
+    def comparable(cls, data: Collection, config: DataConfig) -> Comparable:
+        """The examples' inputs in the form in which copies are recognised. By default, their encoding."""
+        return Comparable.of_numbers(cls.fit(data, config).encode(data.inputs).rows)
 
     def describe(self, data: Collection, encoded: Encoded, config: DataConfig) -> list[str]:
         """The lines of `data check` that say how these examples are read."""

@@ -1,18 +1,14 @@
 """Labelled examples as they were read, before any preprocessing."""
 
-import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from taskwise.episodes.members import group_rows
 from taskwise.errors import listing, warn
-
-if TYPE_CHECKING:
-    from taskwise.data.base import Format
 
 PARTS = ("train", "val", "test")
 
@@ -55,25 +51,14 @@ class Collection:
         arrays = {name: getattr(self, name)[rows] for name in names if getattr(self, name) is not None}
         return replace(self, inputs=self.inputs.take(rows, axis=0), as_read=None, **arrays)
 
-    @cached_property
-    def format(self) -> "type[Format]":
-        """The class of this kind of input."""
-        from taskwise.data.formats import FORMATS  # formats make collections, so they import this module
-
-        return FORMATS[self.kind]
-
-    def name(self, row: int) -> str:
-        """What a message calls the example at this position."""
-        return self.format.name(self.inputs, row)
-
     @property
     def noun(self) -> str:
-        """What the units are called."""
+        """What messages call the `units`."""
         return "classes" if self.tasks is None else "tasks"
 
     @cached_property
     def units(self) -> dict[str, np.ndarray]:
-        """The rows of each task, or without tasks of each class, by name. These are held out whole."""
+        """The rows of each unit, by name. A unit is held out whole, and is a task or else a class."""
         names = pd.Series(self.labels if self.tasks is None else self.tasks).astype(str)
         if self.parts is not None:
             names = pd.Series(self.parts).astype(str) + "/" + names
@@ -81,22 +66,8 @@ class Collection:
         return dict(zip(distinct, group_rows(codes, len(distinct)), strict=False))
 
     def only(self, units: list[str]) -> "Collection":
-        """The examples of these tasks or classes."""
+        """Return the examples of these tasks or classes."""
         return self[np.sort(np.concatenate([self.units[name] for name in units]))]
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """Changes when the data does, and not when it is moved."""
-        if self.as_read is not None:
-            return self.as_read.fingerprint
-        digest = hashlib.sha256()
-        for values in (self.labels, self.tasks, self.times):
-            if values is not None:
-                digest.update(
-                    pd.util.hash_array(values.astype(object) if values.dtype.kind == "U" else values)
-                )
-        digest.update(self.format.fingerprint(self.inputs))
-        return digest.hexdigest()[:16]
 
 
 def warn_if_small(units: dict[str, np.ndarray], noun: str, shots: int) -> None:

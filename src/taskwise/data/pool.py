@@ -11,6 +11,7 @@ from taskwise.compute.devices import upload
 from taskwise.data.arrays.format import ArrayFormat
 from taskwise.data.base import Format
 from taskwise.data.collection import Collection
+from taskwise.data.formats import format_of
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.rows import Rows
 from taskwise.errors import TaskwiseError
@@ -43,7 +44,7 @@ class Pool:
             members = {name: unit for name, unit in kept.items() if len(unit) > 1}
             if len(members) < min(2, len(kept)):
                 raise TaskwiseError(
-                    f"Too few {data.noun} have two readable {data.format.noun}. Replace the skipped ones."
+                    f"Too few {data.noun} have two readable {format_of(data).noun}. Replace the skipped ones."
                 )
         if data.tasks is None:
             groups = None if data.groups is None else data.groups[[unit[0] for unit in members.values()]]
@@ -111,11 +112,6 @@ class FamilyPool:
     @property
     def origin(self) -> str:
         """A family is found again by its name."""
-        return self.name
-
-    @property
-    def fingerprint(self) -> str:
-        """A family never changes, so its name will do."""
         return self.name
 
 

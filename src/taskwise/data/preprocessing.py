@@ -10,8 +10,9 @@ from pydantic import BaseModel, SerializeAsAny, field_validator
 from taskwise.config import DataConfig
 from taskwise.data.base import Format
 from taskwise.data.collection import Collection
+from taskwise.data.copies import has_real_repeats
 from taskwise.data.extrapolation import FURTHEST, drift
-from taskwise.data.formats import FORMATS
+from taskwise.data.formats import FORMATS, format_of, name_of
 from taskwise.data.rows import Rows
 from taskwise.errors import TaskwiseError, choose, listing, warn
 from taskwise.likelihoods import LIKELIHOODS, Likelihood, likelihood_for
@@ -23,10 +24,12 @@ class Preprocessing(BaseModel, frozen=True):
     Attributes:
         inputs: The format, with what it learned in training.
         targets: The likelihood, with the classes or the scale of the numbers.
+        coarse: Whether rows may repeat by chance, as they did in training.
     """
 
     inputs: SerializeAsAny[Format]
     targets: SerializeAsAny[Likelihood]
+    coarse: bool = True
 
     @field_validator("inputs", mode="before")
     @classmethod
@@ -43,8 +46,9 @@ class Preprocessing(BaseModel, frozen=True):
     @classmethod
     def fit(cls, data: Collection, train: Collection, config: DataConfig) -> Self:
         """Measure the preprocessing on `train`, the part of `data` that training may see."""
-        inputs, kind = data.format.fit(train, config), likelihood_for(data.labels, data.tasks, config)
-        return cls(inputs=inputs, targets=kind.fit(data.labels, data.tasks, train.labels, config))
+        inputs, kind = format_of(data).fit(train, config), likelihood_for(data.labels, data.tasks, config)
+        targets = kind.fit(data.labels, data.tasks, train.labels, config)
+        return cls(inputs=inputs, targets=targets, coarse=has_real_repeats(train, config))
 
     def encode(self, data: Collection) -> Rows:
         """Encode the inputs and times of labelled examples, and name those that cannot be used."""
@@ -52,7 +56,7 @@ class Preprocessing(BaseModel, frozen=True):
             raise TaskwiseError(f"This run takes {self.inputs.wanted}, as in training. Pass those.")
         rows = replace(self.encode_inputs(data.inputs), times=data.times)
         if rows.problems:
-            named = (f"{data.name(row)} ({cause})" for row, cause in rows.problems.items())
+            named = (f"{name_of(data, row)} ({cause})" for row, cause in rows.problems.items())
             warn(f"Skipped {self.inputs.noun} that cannot be used: {listing(named)}.")
         return rows
 

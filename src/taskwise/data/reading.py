@@ -13,7 +13,7 @@ from taskwise.config import DataConfig
 from taskwise.data.arrays.datasets import as_tuple
 from taskwise.data.benchmarks import locate
 from taskwise.data.collection import Collection
-from taskwise.data.formats import FORMATS
+from taskwise.data.formats import FORMATS, digest, format_of, name_of
 from taskwise.data.later import LaterConfig
 from taskwise.data.pool import FamilyPool
 from taskwise.data.tables.frames import is_frame, plain_frame
@@ -30,6 +30,11 @@ Data = Collection | FamilyPool
 def is_family(given: object) -> bool:
     """Whether this is the name of a synthetic family."""
     return isinstance(given, str) and given in FAMILIES
+
+
+def fingerprint(data: Data) -> str:
+    """Return what a run stores to recognise its data. A family never changes, so its name will do."""
+    return data.name if isinstance(data, FamilyPool) else digest(data)
 
 
 def read_data(given: Any, config: DataConfig, training: bool = True) -> Data:
@@ -60,7 +65,7 @@ def read(given: Any, config: DataConfig, training: bool = True) -> Collection:
             if (data := kind.read(given, config, training)) is not None:
                 if training:
                     _warn_of_idle_settings(data, config)
-                inputs = data.format.tamed(data, config)
+                inputs = format_of(data).tamed(data, config)
                 return replace(_without_wild_targets(replace(data, inputs=inputs), config), as_read=data)
     raise TaskwiseError(
         f"Cannot read a {type(given).__name__} as data. Pass a path, a DataFrame, a Dataset, or a tuple "
@@ -69,8 +74,8 @@ def read(given: Any, config: DataConfig, training: bool = True) -> Collection:
 
 
 def _warn_of_idle_settings(data: Collection, config: DataConfig) -> None:
-    if idle := [name for name in data.format.ignores if getattr(config, name) not in (None, [])]:
-        warn(f"Ignored the settings that mean nothing for {data.format.wanted}: {listing(idle, 8)}.")
+    if idle := [name for name in format_of(data).ignores if getattr(config, name) not in (None, [])]:
+        warn(f"Ignored the settings that mean nothing for {format_of(data).wanted}: {listing(idle, 8)}.")
 
 
 def _without_wild_targets(data: Collection, config: DataConfig) -> Collection:
@@ -95,7 +100,7 @@ def _without_wild_targets(data: Collection, config: DataConfig) -> Collection:
         wild &= are_codes(data.labels, *usual) | (np.abs(data.labels - (low + high) / 2) > 1.5 * (high - low))
     if not wild.any():
         return data
-    cells = pd.Series(data.labels[wild], [data.name(row) for row in np.flatnonzero(wild).tolist()])
+    cells = pd.Series(data.labels[wild], [name_of(data, row) for row in np.flatnonzero(wild).tolist()])
     warn_of_wild(
         f"Column {config.target!r}" if config.target else "The target", cells, "Those rows are left out."
     )

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from taskwise.compute.randomness import generator
 from taskwise.data.collection import PARTS, Collection
+from taskwise.data.formats import format_of
 from taskwise.errors import TaskwiseError, listing, warn
 
 FEWEST_GROUPS = 7
@@ -51,8 +50,6 @@ def hold_out(data: Collection, shares: tuple[float, float], seed: int) -> Split:
     given: dict[str, list[str]] = {part: [] for part in PARTS}
     for name, rows in data.units.items():
         given["train" if data.parts is None else data.parts[rows[0]]].append(name)
-    if data.parts is not None:
-        _warn_of_shared_classes(given)
     bundles = _bundles(data, given["train"], seed)
     fewest = 1 if data.tasks is not None or len(bundles) < len(given["train"]) else 2
     if fewest == 2 and len(bundles) >= 20:
@@ -85,8 +82,8 @@ def too_few(data: Collection, count: int) -> TaskwiseError:
             f"Meta-learning needs at least {FEWEST_TASKS} tasks, and this has {count} to train on. "
             "Check that --task names the column that tells tasks apart."
         )
-    encoder = data.format.ready_encoder
-    remedy = f"taskwise adapt {encoder} {data.origin or 'FOLDER'}{data.format.adapt_flags} --out model"
+    encoder = format_of(data).ready_encoder
+    remedy = f"taskwise adapt {encoder} {data.origin or 'FOLDER'}{format_of(data).adapt_flags} --out model"
     return TaskwiseError(
         f"{count} classes are too few to meta-train on: with some held out it takes {FEWEST_CLASSES}, and "
         "far more to do well." + (f" A pretrained encoder needs no training: {remedy}" if encoder else "")
@@ -101,13 +98,3 @@ def _bundles(data: Collection, names: list[str], seed: int) -> list[list[str]]:
             grouped.setdefault(data.groups[data.units[name][0]], []).append(name)
     bundles = list(grouped.values()) if len(grouped) >= FEWEST_GROUPS else [[name] for name in names]
     return [bundles[position] for position in generator(seed, "split").permutation(len(bundles))]
-
-
-def _warn_of_shared_classes(given: dict[str, list[str]]) -> None:
-    train, val, test = (np.array([name.partition("/")[2] for name in given[part]], str) for part in PARTS)
-    shared = np.intersect1d(train, np.concatenate([val, test]))
-    if len(shared):
-        warn(
-            f"{listing(shared)} appear both in train/ and in val/ or test/. Scores on classes that were "
-            "trained on say little about new ones; put each class in one part only."
-        )

@@ -7,6 +7,7 @@ from taskwise.candidates import Decisions
 from taskwise.candidates.recipe import task_settings
 from taskwise.compute.console import note
 from taskwise.config import Settings
+from taskwise.data.formats import format_of
 from taskwise.data.images.survey import Survey, survey
 from taskwise.data.splits import FEWEST_CLASSES, too_few
 from taskwise.defaults.base import Defaults
@@ -74,7 +75,7 @@ class ImageDefaults(Defaults):
         if len(data.units) < 2 * FEWEST_CLASSES and max(map(len, data.units.values())) <= 6:
             raise too_few(data, len(data.units))
         if "encoder.name" not in given and not has_recipe:
-            encoder = data.format.ready_encoder
+            encoder = format_of(data).ready_encoder
             note(f"Training from scratch. For photos, --encoder {encoder} is quicker and better.")
 
     def domains(self) -> Settings:

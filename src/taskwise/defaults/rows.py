@@ -7,6 +7,7 @@ from taskwise.candidates import Decisions
 from taskwise.candidates.recipe import task_settings
 from taskwise.config import Settings
 from taskwise.config.options import data_config
+from taskwise.data.formats import format_of
 from taskwise.defaults.base import Defaults
 from taskwise.defaults.classes import for_classes
 from taskwise.defaults.domains import FROM_SCRATCH
@@ -21,7 +22,7 @@ class RowDefaults(Defaults):
     @cached_property
     def _shape(self) -> tuple[int, ...]:
         with quietly():
-            return self.data.format.fit(self.data, data_config(self.given)).shape
+            return format_of(self.data).fit(self.data, data_config(self.given)).shape
 
     def inputs(self) -> Settings:
         return {}
@@ -45,4 +46,4 @@ class RowDefaults(Defaults):
         return {"encoder.name": "mlp", "training.batch": 64} | FROM_SCRATCH
 
     def advise(self, has_recipe: bool) -> None:
-        self.data.format.warn_of_inputs(self.data, data_config(self.given))
+        format_of(self.data).warn_of_inputs(self.data, data_config(self.given))

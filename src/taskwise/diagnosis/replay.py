@@ -40,8 +40,6 @@ def replay_new(trained: Trained, data: Data, trials: int) -> Replay:
         raise TaskwiseError(
             f"{data.name} is synthetic, and holds no trials. Pass a table like the run's own."
         )
-    if seen := sorted(set(data.units) & set(trained.split.train)):
-        warn(f"The run was trained on tasks named {listing(seen)}. If these are they, the score is too good.")
     return _replayed([(trained, Support.of(trained, data))], trials, "new")
 
 

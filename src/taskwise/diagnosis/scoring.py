@@ -5,11 +5,11 @@ from collections import Counter
 import pandas as pd
 
 from taskwise.data.collection import Collection
+from taskwise.data.copies import without_copies
 from taskwise.data.reading import Data
 from taskwise.errors import TaskwiseError
 from taskwise.evaluation import Evaluation
 from taskwise.evaluation.intervals import wilson
-from taskwise.evaluation.leaks import warn_of_trained_names
 from taskwise.evaluation.scoring import Request, scored
 from taskwise.evaluation.splits import new_split
 from taskwise.evaluation.strangers import abstention_in
@@ -26,7 +26,7 @@ def evaluate_on(
     """Score on new data. The arguments are those of `new_split`, and what to score."""
     trained = models[0]
     if isinstance(data, Collection):
-        warn_of_trained_names(trained, data)
+        data = without_copies(data, trained.config.data)
     if isinstance(data, Collection) and not trained.likelihood.is_shared:
         sizes, shape = pd.Series(data.labels).value_counts(), request.shape
         if sizes.median() < shape.shots + min(shape.queries, 5) and len(sizes) <= _MOST_CLASSES_AT_ONCE:

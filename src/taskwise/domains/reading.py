@@ -13,12 +13,13 @@ from taskwise.compute.randomness import generator
 from taskwise.config import DataConfig
 from taskwise.data.benchmarks import data_folder, locate
 from taskwise.data.collection import Collection
+from taskwise.data.copies import originals
 from taskwise.data.images.folders import read_image_folder
 from taskwise.data.images.lists import ImageList
 from taskwise.data.reading import read
 from taskwise.errors import TaskwiseError, listing, warn
 
-_VALIDATED = 0.2
+_VALIDATION_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -47,17 +48,18 @@ class Domains:
 
 
 def read_domains(given: Any, config: DataConfig) -> Domains:
-    """A folder, an `.npz` file whose `task` is the domain, or `(inputs, labels, domains)`."""
+    """Read a folder, an `.npz` file whose `task` is the domain, or `(inputs, labels, domains)`."""
     if isinstance(given, str) and given in ("pacs", "decathlon") and not Path(given).exists():
         given = data_folder() / given
     folder = locate(given) if isinstance(given, str | os.PathLike) else None
     if folder is not None and folder.is_dir():
-        domains = _decathlon(folder) or _listed(folder) or _split(_folders(folder))
+        listed = _decathlon(folder) or _listed(folder)
+        domains = listed[_originals(listed.data, config)] if listed else _split(_folders(folder), config)
         domains = Domains(replace(domains.data, origin=str(folder)), domains.tested)
     elif folder is not None and folder.suffix.lower() != ".npz":
         raise TaskwiseError(f"{folder} is not a folder. Lay the images out as domain/class/image.")
     else:
-        domains = _split(read(given, config))
+        domains = _split(read(given, config), config)
     if len(domains.names) < 2:
         raise TaskwiseError(
             f"There is only one domain, {domains.names[0]}. It takes one to train on and one to test."
@@ -67,6 +69,15 @@ def read_domains(given: Any, config: DataConfig) -> Domains:
         ranks = pd.Series(data.labels).groupby([data.tasks, data.parts, data.labels]).cumcount()
         return domains[np.flatnonzero(ranks < config.max_per_class)]
     return domains
+
+
+def _originals(data: Collection, config: DataConfig) -> np.ndarray:
+    """The examples that are no copies. Domains share their classes, so a copy may lie in any of them."""
+    assert data.tasks is not None
+    kept = originals(replace(data, tasks=None), config)
+    if lost := sorted(set(data.tasks) - set(data.tasks[kept])):
+        raise TaskwiseError(f"Every example of {listing(lost)} is a copy from another domain. Remove it.")
+    return kept
 
 
 def _folders(folder: Path) -> Collection:
@@ -79,19 +90,23 @@ def _folders(folder: Path) -> Collection:
     return replace(data, labels=classes, tasks=domains, groups=None)
 
 
-def _split(data: Collection) -> Domains:
-    """A fifth of each class of each domain validates. The draw depends on nothing in any other domain."""
+def _split(data: Collection, config: DataConfig) -> Domains:
+    """Leave out copies, and draw a fifth of each class of each domain for validation, domain by domain."""
     if data.tasks is None:
         raise TaskwiseError("Each example needs its domain: an array `task`, or (inputs, labels, domains).")
+    data = replace(data[_originals(data, config)], as_read=data)
     parts = np.full(len(data), "train")
     for key, rows in pd.Series(data.labels).groupby([data.tasks, data.labels.astype(str)]).indices.items():
-        count = max(round(_VALIDATED * len(rows)), len(rows) > 1)
+        count = max(round(_VALIDATION_SHARE * len(rows)), len(rows) > 1)
         parts[generator("domain split", *key).permutation(rows)[:count]] = "val"
     return Domains(replace(data, parts=parts), np.ones(len(data), bool))
 
 
 def _listed(folder: Path) -> Domains | None:
-    """PACS: `<domain>_{train,crossval,test}_kfold.txt`, with a path and a label from 0 or 1 on each line."""
+    """Read PACS's `<domain>_{train,crossval,test}_kfold.txt`, in which a line is a path and a label.
+
+    Labels may count from 0 or from 1. Classes are named by their folders where those agree with the labels.
+    """
     lists = sorted([*folder.glob("*_kfold.txt"), *folder.glob("*/*_kfold.txt")])
     if not lists:
         return None
@@ -130,7 +145,7 @@ def _list(path: Path) -> pd.DataFrame:
 
 
 def _decathlon(folder: Path) -> Domains | None:
-    """COCO-style `annotations/<domain>_{train,val}.json`. The test labels were never published."""
+    """Read the Decathlon's `annotations/<domain>_{train,val}.json`. Test labels are unpublished."""
     root = next(
         (root for root in (folder, folder / "decathlon-1.0") if any(root.glob("annotations/*_train.json"))),
         None,
@@ -155,7 +170,7 @@ def _decathlon(folder: Path) -> Domains | None:
 
 
 def _of_rows(rows: pd.DataFrame) -> Domains:
-    """A file may be listed both for training and for testing, as PACS tests on a whole domain."""
+    """Make domains of listed files. PACS tests on a whole domain, so a file may be listed in two parts."""
     rows["tested"] = (rows["part"] == "test") | ~rows["domain"].isin(rows["domain"][rows["part"] == "test"])
     rows["tested"] = rows.groupby("file")["tested"].transform("any")
     rows = rows.sort_values("part", key=lambda part: part == "test", kind="stable").drop_duplicates("file")

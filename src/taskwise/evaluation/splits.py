@@ -9,6 +9,7 @@ from taskwise.data.collection import Collection
 from taskwise.data.pool import AnyPool, FamilyPool
 from taskwise.data.reading import Data
 from taskwise.data.splits import usable
+from taskwise.data.task_keys import ONE_TASK
 from taskwise.errors import TaskwiseError, quietly
 from taskwise.models.trained import Trained
 from taskwise.scenarios import RandomRows, Synthetic
@@ -56,15 +57,10 @@ def new_split(models: list[Trained], data: Data, trained_on: Collection | None) 
         return EvaluationSplit(replace(trained, scenario=Synthetic()), data)
     if isinstance(trained.scenario, Synthetic):
         models = [replace(trained, scenario=RandomRows())]
-    if not trained.likelihood.is_shared:
-        data = replace(data, tasks=None)
-    elif data.tasks is None:
-        data = replace(data, tasks=np.full(len(data), ""))
-    data = usable(data)
-    names = [name for name in data.units if name.startswith("test/")] if data.parts is not None else []
+    data = usable(scored_part(data, trained))
     for trained in models:
         scenario = trained.scenario
-        test = scenario.future(scenario.pool(data, trained.preprocessing).only(names or list(data.units)))
+        test = scenario.future(scenario.pool(data, trained.preprocessing))
         if not test.members:
             continue
         if trained is not models[0]:
@@ -77,4 +73,17 @@ def new_split(models: list[Trained], data: Data, trained_on: Collection | None) 
     raise TaskwiseError(
         "Training saw every time in this data, so it cannot test a forecast. Evaluate on later rows, or "
         "without DATA."
+    )
+
+
+def scored_part(data: Collection, trained: Trained) -> Collection:
+    """Return new data's `test/` part or else all of it, grouped by task or by class as the run's own was."""
+    if not trained.likelihood.is_shared:
+        data = replace(data, tasks=None)
+    elif data.tasks is None:
+        data = replace(data, tasks=np.full(len(data), ONE_TASK))
+    return (
+        data[np.flatnonzero(data.parts == "test")]
+        if data.parts is not None and "test" in data.parts
+        else data
     )

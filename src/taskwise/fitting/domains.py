@@ -11,6 +11,7 @@ from torch import Tensor
 
 from taskwise.compute.console import note
 from taskwise.config import Config, Part, Settings
+from taskwise.data.formats import format_of
 from taskwise.data.pool import Pool
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.splits import Split
@@ -94,7 +95,7 @@ class DomainTrainer:
     ) -> tuple[Trained, Domains, Setup]:
         """The metalearner whose encoder is trained, the readable examples, and the phase to train."""
         data = self.domains.data
-        preprocessing = Preprocessing(inputs=data.format.fit(data, config.data), targets=NewClasses())
+        preprocessing = Preprocessing(inputs=format_of(data).fit(data, config.data), targets=NewClasses())
         encoded = preprocessing.encode(data)
         adapting = Config(
             seed=config.seed,

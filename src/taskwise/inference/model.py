@@ -51,7 +51,7 @@ class Model:
     @classmethod
     def of(cls, trained: Trained, support: Support) -> Self:
         """Adapt `trained` to each task of `support`. Users call `Run.adapt`."""
-        return cls(*adapt_support(trained, support))
+        return cls(*adapt_support(trained, support.without_copies(trained)))
 
     def update(self, support: Any, *, set: Overrides = ()) -> Self:
         """Give a new model that has these examples too, as if it had been adapted to all of them at once.

@@ -13,6 +13,8 @@ from torch import Tensor
 
 from taskwise.compute.console import note
 from taskwise.data.collection import Collection
+from taskwise.data.copies import times_given, without_near_copies
+from taskwise.data.formats import name_of
 from taskwise.data.lookalikes import warn_of_lookalikes
 from taskwise.data.pool import Pool
 from taskwise.data.reading import read
@@ -67,6 +69,7 @@ class Support:
         likelihood: The run's or, where each task brings its own classes, that of the support's classes.
         unlabelled: The features of further examples whose classes are not known, if any were given.
         caseless: As in `Collection`. It matters only while these examples join others, and is not stored.
+        given: Once copies are left out, how many of the given examples each one stands for.
     """
 
     rows: Rows
@@ -76,6 +79,7 @@ class Support:
     likelihood: Likelihood
     unlabelled: Tensor | None = None
     caseless: bool = False
+    given: np.ndarray | None = None
 
     @classmethod
     def read(cls, trained: Trained, given: Any) -> Self:
@@ -88,11 +92,12 @@ class Support:
     def of(cls, trained: Trained, data: Collection) -> Self:
         """Encode the examples that can be used."""
         trained.scenario.require_support(data)
+        data = without_near_copies(data, trained.config.data)
         rows = trained.preprocessing.encode(data)
         if rows.problems:
             if not len(rows.usable):
                 raise TaskwiseError(
-                    f"No example can be used: {data.name(0)} ({rows.problems[0]}). Correct them."
+                    f"No example can be used: {name_of(data, 0)} ({rows.problems[0]}). Correct them."
                 )
             data, rows = data[rows.usable], rows[rows.usable]
         likelihood = trained.likelihood.for_support(data.labels)
@@ -101,7 +106,7 @@ class Support:
         support = cls.of_rows(
             trained, replace(rows, tasks=tasks, targets=likelihood.encode(data.labels)), len(names)
         )
-        sources, names = [data.name(row) for row in range(len(data))], [str(name) for name in names]
+        sources, names = [name_of(data, row) for row in range(len(data))], [str(name) for name in names]
         return replace(support, sources=sources, names=names, likelihood=likelihood, caseless=data.caseless)
 
     @classmethod
@@ -153,8 +158,26 @@ class Support:
             warn(f"Skipped unlabelled {trained.format.noun} that cannot be used: {listing(named)}.")
         return replace(self, unlabelled=features_of(trained, rows.features)[rows.usable])
 
+    def without_copies(self, trained: Trained) -> Self:
+        """Leave out the examples that are copies of others in their task."""
+        if trained.config.data.keep_copies or not trained.scenario.on_episodes:  # trials repeat and tie
+            return self
+        rows = self.rows.with_features(self.columns) if self.columns.shape[1] else self.rows
+        given = times_given(rows, trained.preprocessing.coarse and trained.format.inputs_can_coincide)
+        if given.all():
+            return self
+        copies = [self.sources[row] for row in np.flatnonzero(given == 0)]
+        warn(f"{len(copies):,} of {len(given):,} examples are copies, and are left out: {listing(copies)}.")
+        return replace(self._taken(np.flatnonzero(given)), given=given[given > 0])
+
+    def _taken(self, rows: np.ndarray) -> Self:
+        sources = [self.sources[row] for row in rows]
+        return replace(self, rows=self.rows[rows], columns=self.columns[rows], sources=sources, given=None)
+
     def joined(self, more: Self) -> Self:
         """Return these examples and then those, as if all had been given at once."""
+        if self.given is not None:
+            return self._taken(np.arange(len(self.given)).repeat(self.given)).joined(more)
         names, places = _merged(self.names, more.names)
         rows, likelihood = (
             self.rows.followed_by(replace(more.rows, tasks=places[more.tasks])),
@@ -183,6 +206,7 @@ class Support:
                 bytearray("\0".join(self.sources).encode(errors="backslashreplace")), np.uint8
             ),
             "unlabelled": self.unlabelled,
+            "given": self.given,
         }
         return {name: torch.as_tensor(values) for name, values in arrays.items() if values is not None}
 
@@ -192,7 +216,8 @@ class Support:
         arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
         rows = Rows(arrays["features"], arrays["tasks"], arrays["codes"], arrays.get("times"))
         sources = arrays["sources"].tobytes().decode().split("\0")[: len(rows)]
-        return cls(rows, arrays["rows"], sources, names, trained.likelihood, tensors.get("unlabelled"))
+        unlabelled, given = tensors.get("unlabelled"), arrays.get("given")
+        return cls(rows, arrays["rows"], sources, names, trained.likelihood, unlabelled, given=given)
 
     @property
     def features(self) -> Tensor:

@@ -167,7 +167,7 @@ def _domains(findings: DomainFindings, result: Evaluation) -> Iterator[Panel]:
 
 
 def _made_by(command: str, run: Run, config: dict) -> Panel:
-    words = ["taskwise", command, run._origin.path or "DATA", "--out", "RUN"]
+    words = ["taskwise", command, run._data.path or "DATA", "--out", "RUN"]
     for key, value in run._request.items():
         if key in ("recipe", "minutes", "holdout", "method.name"):
             words += [f"--{key.removesuffix('.name')}", str(value)]

@@ -96,7 +96,7 @@ def _comparison(runs: Mapping[str, Subject]) -> list[Section]:
     for name, subject in runs.items():
         result = subject.evaluation
         other, first = firsts.setdefault(
-            (subject.run._origin.fingerprint, result.setting, result.metric, *result.by_unit), (name, result)
+            (subject.run._data.fingerprint, result.setting, result.metric, *result.by_unit), (name, result)
         )
         paired = result.minus(first)
         difference = (

@@ -12,7 +12,7 @@ from pydantic import PositiveInt
 
 from taskwise.config import Section, Settings
 from taskwise.config.options import data_config
-from taskwise.data.reading import read
+from taskwise.data.reading import fingerprint, read
 from taskwise.evaluation import estimate
 from taskwise.evaluation.result import shown
 from taskwise.training.workspace import Workspace
@@ -108,7 +108,7 @@ class Study(ABC, Generic[StudyOptions]):
     def fingerprint(self) -> list[str]:
         """Return each data set's fingerprint, so that resuming can check that the data has not changed."""
         paths = [*self.request.data, *filter(None, [self.request.test_data])]
-        return [read(path, data_config(self.request.settings)).fingerprint for path in paths]
+        return [fingerprint(read(path, data_config(self.request.settings))) for path in paths]
 
     @abstractmethod
     def pieces(self, space: Workspace) -> list[Piece]:

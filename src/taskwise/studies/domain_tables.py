@@ -12,6 +12,7 @@ from taskwise.api.domain_results import findings_of
 from taskwise.api.domains import domain_run, held_out_domains
 from taskwise.config import Settings, merge
 from taskwise.config.options import data_config, from_flags
+from taskwise.data.reading import fingerprint
 from taskwise.domains.reading import Domains, read_domains
 from taskwise.encoders.pretrained import is_pretrained
 from taskwise.evaluation import estimate
@@ -62,7 +63,7 @@ class _DomainTable(Study[DomainOptions]):
         return read_domains((self.request.data or [self.default_data])[0], data_config(self.request.settings))
 
     def fingerprint(self) -> list[str]:
-        return [self.domains.data.fingerprint]
+        return [fingerprint(self.domains.data)]
 
     def pieces(self, space: Workspace) -> list[Piece]:
         encoders: list[str | None] = [*self.request.encoders] or [None]

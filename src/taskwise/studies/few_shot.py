@@ -14,11 +14,14 @@ from taskwise.api.fitting import fit
 from taskwise.api.run import Run
 from taskwise.config import Config, Settings
 from taskwise.data.collection import Collection
+from taskwise.data.copies import without_copies
 from taskwise.data.reading import read
 from taskwise.data.splits import hold_out, usable
+from taskwise.diagnosis.scoring import evaluate_on
 from taskwise.errors import TaskwiseError, choose, quietly
 from taskwise.evaluation import estimate
 from taskwise.evaluation.result import shown
+from taskwise.evaluation.scoring import Request
 from taskwise.report.figures import dots
 from taskwise.studies.base import Findings, Options, Piece, Rows, Study, curve_rows, over_seeds, pivot_summary
 from taskwise.training.workspace import Workspace
@@ -142,8 +145,9 @@ class FewShot(Study[Table3]):
             scored = partial(run.evaluate, shots=shots, episodes=self.options.episodes)
             score = scored(self.request.test_data)
             values, units = score.by_episode()
-            with quietly():  # `evaluate` would warn that these classes were trained on, which is the aim
-                training = scored(seen).mean
+            # `Run.evaluate` leaves out trained classes, and the generalisation gap needs their score.
+            on_seen = Request.of(run.config, {"shots": shots}, self.options.episodes)
+            training = evaluate_on([run._record.trained], seen, None, on_seen).mean
             held_out = score.mean if self.request.test_data is None else scored().mean
             figures = {
                 "shots": shots,
@@ -210,7 +214,7 @@ class FewShot(Study[Table3]):
 def _training_classes(path: str, config: Config) -> Collection:
     """Return the examples of the classes that a run with these settings was trained on."""
     with quietly():  # `fit` has warned of whatever is wrong with the data
-        data = usable(read(path, config.data))
+        data = usable(without_copies(read(path, config.data), config.data))
     return replace(data.only(hold_out(data, config.data.held_out, config.seed).train), parts=None)
 
 

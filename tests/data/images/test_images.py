@@ -71,7 +71,7 @@ def untidy(tmp_path):
 def test_data_check_names_every_problem(untidy, cli):
     out = cli("data", "check", untidy).out
     assert "82 images in 10 classes" in out
-    assert all(word in out for word in ("broken.jpg", "copy.png", ".DS_Store", "exact copies"))
+    assert all(word in out for word in ("broken.jpg", "copy.png", ".DS_Store", "are copies"))
 
 
 def test_fit_skips_an_unreadable_image_and_predict_gives_it_a_row(untidy, cli, tmp_path):

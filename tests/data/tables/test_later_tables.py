@@ -11,8 +11,9 @@ from made import make_table
 import taskwise
 from taskwise import TaskwiseError
 from taskwise.config import DataConfig
+from taskwise.data.formats import format_of
 from taskwise.data.later import LaterConfig
-from taskwise.data.reading import read
+from taskwise.data.reading import fingerprint, read
 from taskwise.data.tables.files import read_table
 from taskwise.data.tables.format import TableFormat
 from taskwise.likelihoods.number import Number
@@ -31,7 +32,7 @@ def later(table=TABLE, **settings):
     """The settings with which a run that was fitted on this table reads other tables."""
     config = DataConfig(**ROLES | settings)
     data = read(table, config)
-    return LaterConfig(**dict(config), inputs=data.format.fit(data, config), targets=Number())
+    return LaterConfig(**dict(config), inputs=format_of(data).fit(data, config), targets=Number())
 
 
 def features(config, rows):
@@ -186,4 +187,4 @@ def test_a_run_of_an_earlier_format_knows_its_own_dated_table():
     stored = json.loads((folder / "forecast-run" / "run.json").read_text())
     table = make_table(12, 12).assign(date=np.tile(pd.date_range("2024-01-01", periods=12, freq="W"), 12))
     config = taskwise.load(folder / "forecast-run")._record.trained.reading()
-    assert read(table[:120], config).fingerprint == stored["data"]["fingerprint"]
+    assert fingerprint(read(table[:120], config)) == stored["data"]["fingerprint"]

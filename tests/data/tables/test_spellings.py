@@ -20,6 +20,7 @@ from made import QUICK, make_table
 import taskwise
 from taskwise import TaskwiseError
 from taskwise.config import DataConfig
+from taskwise.data.formats import format_of
 from taskwise.data.reading import read
 
 FUZZ_SECONDS = float(os.environ.get("TASKWISE_FUZZ", "0"))
@@ -132,8 +133,8 @@ def read_or_refuse(model, path):
     def as_training_data():
         config = DataConfig(task="shop", target="stock")
         data = read(path, config)
-        data.format.warn_of_inputs(data, config)
-        return data.format.fit(data, config).encode(data.inputs).rows
+        format_of(data).warn_of_inputs(data, config)
+        return format_of(data).fit(data, config).encode(data.inputs).rows
 
     for use in (lambda: model.predict(path), as_training_data):
         try:

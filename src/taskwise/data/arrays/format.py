@@ -11,6 +11,7 @@ from taskwise.data.arrays.datasets import without_labels
 from taskwise.data.arrays.reading import as_numbers, from_arrays, is_npz, padded, read_npz
 from taskwise.data.base import Encoded, Format, GraphInput, Queries
 from taskwise.data.collection import Collection
+from taskwise.data.comparable import Comparable
 from taskwise.data.extrapolation import distance
 from taskwise.data.query_files import from_files
 from taskwise.data.tables.cells import Dialect
@@ -67,6 +68,10 @@ class ArrayFormat(Format, frozen=True):
     @classmethod
     def fingerprint(cls, inputs: np.ndarray) -> memoryview:
         return np.ascontiguousarray(inputs, np.float32).data
+
+    @classmethod
+    def comparable(cls, data: Collection, config: DataConfig) -> Comparable:
+        return Comparable.of_numbers(data.inputs)
 
     @property
     def spatial(self) -> bool:

@@ -21,16 +21,16 @@ from taskwise.config import DataConfig
 from taskwise.data.arrays.datasets import without_labels
 from taskwise.data.base import Encoded, Format, GraphInput, Queries
 from taskwise.data.collection import Collection
+from taskwise.data.comparable import Comparable
 from taskwise.data.images.augment import augment
 from taskwise.data.images.decode import ImageLike, Unreadable, description, pixels
 from taskwise.data.images.depth import ValueRange
-from taskwise.data.images.duplicates import warn_of_duplicates
+from taskwise.data.images.duplicates import THUMBNAIL, compared
 from taskwise.data.images.folders import passed_over
 from taskwise.data.images.framing import Framing, Interpolation
 from taskwise.data.images.lists import ImageList, digest
 from taskwise.data.images.reading import from_path, from_tuple, unlabelled_images
 from taskwise.data.images.survey import shared_range
-from taskwise.data.splits import Split
 from taskwise.errors import TaskwiseError, listing
 from taskwise.storage.atomic import atomic_file, cache_entry
 
@@ -47,6 +47,7 @@ class ImageFormat(Format, frozen=True):
     also_takes: ClassVar[tuple[str, ...]] = ("arrays",)
     ready_encoder: ClassVar[str | None] = "timm:resnet18.a1_in1k"
     ignores: ClassVar[tuple[str, ...]] = ("task", "target", "drop", "order", "categorical")
+    inputs_can_coincide: ClassVar[bool] = False
 
     kind: str = "images"
     size: int
@@ -175,8 +176,12 @@ class ImageFormat(Format, frozen=True):
         mean, std = upload(torch.tensor([self.mean, self.std]), images.device)[..., None, None]
         return (images - mean) / std
 
-    def warn_of_leaks(self, data: Collection, rows: np.ndarray, split: Split) -> None:
-        warn_of_duplicates(data, rows, split)
+    @classmethod
+    def comparable(cls, data: Collection, config: DataConfig) -> Comparable:
+        """Images are compared as thumbnails, which are cached like any other size."""
+        small = cls(size=THUMBNAIL, channels=3, interpolation="bilinear", value_range="own", mean=[], std=[])
+        thumbnails = small.encode(data.inputs)
+        return compared(thumbnails.rows, data.labels, thumbnails.unreadable)
 
     def describe(self, data: Collection, encoded: Encoded, config: DataConfig) -> list[str]:
         sample = range(0, len(data), len(data) // 2000 + 1)

@@ -15,12 +15,14 @@ from taskwise.config import DataConfig
 from taskwise.data.arrays.reading import as_labels
 from taskwise.data.base import Encoded, Format, GraphInput, Queries
 from taskwise.data.collection import Collection
+from taskwise.data.comparable import Comparable
 from taskwise.data.later import LaterConfig
 from taskwise.data.query_files import from_files
 from taskwise.data.tables.calendar import Calendar
 from taskwise.data.tables.cells import Dialect, header_key
 from taskwise.data.tables.collect import Training, from_table
 from taskwise.data.tables.columns import AnyColumn, Column, Number, kind_of
+from taskwise.data.tables.columns.category import category_keys
 from taskwise.data.tables.columns.quantity import Quantity
 from taskwise.data.tables.files import read_table
 from taskwise.data.tables.headers import Headers, named_columns
@@ -138,6 +140,20 @@ class TableFormat(Format, frozen=True):
         warn_of_columns(data, config)
         warn_of_identifiers(data, config.order)
         warn_of_unordered_time(data, config)
+
+    @classmethod
+    def comparable(cls, data: Collection, config: DataConfig) -> Comparable:
+        """Without the task columns, since a copied task has another name."""
+        keys = {*map(header_key, config.task_columns)}
+        columns = {header_key(name): cells for name, cells in data.inputs.items()}
+        columns = {
+            name: category_keys(cells).str.replace(r"\s+", " ", regex=True)
+            if cells.dtype.kind == "O"
+            else cells
+            for name, cells in columns.items()
+            if name not in keys
+        }
+        return Comparable(pd.DataFrame(columns, data.inputs.index))
 
     @property
     def names(self) -> list[str]:

@@ -12,6 +12,7 @@ import torch
 from taskwise.config import DataConfig
 from taskwise.data.base import Encoded, Format, GraphInput, Queries
 from taskwise.data.collection import Collection
+from taskwise.data.comparable import Comparable
 from taskwise.data.later import LaterConfig
 from taskwise.data.tables.frames import is_frame
 from taskwise.data.text.graph import token_input
@@ -37,6 +38,7 @@ class TextFormat(Format, frozen=True):
     ready_encoder: ClassVar[str | None] = USUAL_MODEL
     adapt_flags: ClassVar[str] = " --text COL --target COL"
     ignores: ClassVar[tuple[str, ...]] = ("order", "forecast", "image_size", "channels", "max_per_class")
+    inputs_can_coincide: ClassVar[bool] = False
 
     kind: str = "text"
     tokenizer: Tokenizer
@@ -106,6 +108,10 @@ class TextFormat(Format, frozen=True):
         bags[texts, rows[texts, places] % _BAG_WIDTH] = 1
         bags *= np.log((len(rows) + 1) / (bags.sum(0) + 0.5))
         return "words", torch.nn.functional.normalize(torch.from_numpy(bags)).numpy()
+
+    @classmethod
+    def comparable(cls, data: Collection, config: DataConfig) -> Comparable:
+        return Comparable.of_texts(data.inputs)
 
     def describe(self, data: Collection, encoded: Encoded, config: DataConfig) -> list[str]:
         lengths = (encoded.rows != PADDING).sum(1)

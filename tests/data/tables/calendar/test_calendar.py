@@ -8,6 +8,7 @@ import pytest
 
 from taskwise import TaskwiseError
 from taskwise.config import DataConfig
+from taskwise.data.formats import format_of
 from taskwise.data.reading import read
 
 NEW_YORK = "America/New_York"
@@ -20,7 +21,7 @@ class Fitted:
         self.config = DataConfig(task="shop", target="sales", order=name, **settings)
         table = pd.DataFrame({name: cells}).assign(shop=shops, sales=np.arange(len(cells)) % 3)
         self.data = read(table, self.config)
-        self.format = self.data.format.fit(self.data, self.config)
+        self.format = format_of(self.data).fit(self.data, self.config)
         self.calendar = self.format.calendar(self.config)
 
     def ask(self, cells, **settings):

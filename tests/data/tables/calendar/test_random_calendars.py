@@ -7,6 +7,7 @@ import pytest
 
 from taskwise import TaskwiseError
 from taskwise.config import DataConfig
+from taskwise.data.formats import format_of
 from taskwise.data.reading import read
 
 ZONES = ["UTC", "America/New_York", "Europe/London", "Europe/Berlin", "Asia/Kolkata", "Australia/Sydney"]
@@ -122,7 +123,7 @@ def test_a_calendar_gives_its_own_times_or_is_refused(name, tmp_path, rounds=8):
             continue
         assert data.dated, spell(past)
         np.testing.assert_allclose(data.times, in_days(past), atol=1e-8, rtol=0, err_msg=str(spell(past)))
-        table = data.format.fit(data, SETTINGS)
+        table = format_of(data).fit(data, SETTINGS)
         table = type(table).model_validate_json(table.model_dump_json())
         calendar = table.calendar(SETTINGS)
         assert calendar.steps(data.times[0], data.times[::2]).tolist() == list(range(len(past)))

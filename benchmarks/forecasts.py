@@ -2,7 +2,7 @@
 
 Each calendar table is cut at three dates. A default `fit` sees 70% of the tasks up to the cut. The other
 tasks then give their last five rows, and are asked about every row within the horizon that was promised.
-With `--no-forecast`, `fit` is given `--order` alone.
+With `--no-forecast`, `fit` takes the order column for each task's own clock.
 """
 
 import sys
@@ -29,7 +29,7 @@ def trial(table: Table, share: float, forecast: bool) -> dict:
     train, unseen = table.hold_out(rows, 0.3)
     columns = {"task": table.task, "target": table.target, "order": table.order}
     run = taskwise.fit(train[train[table.order] <= past[-1]], **columns, forecast=forecast)
-    promised = run.evaluate(episodes=500).mean
+    promised = run.evaluate(shots=5, episodes=500).mean
 
     support = unseen[unseen[table.order] <= past[-1]].groupby(table.task).tail(5)
     later = unseen[table.order].between(past[-1], past[-1] + horizon, inclusive="right")

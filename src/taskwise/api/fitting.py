@@ -35,6 +35,7 @@ def fit(
     out: str | Path | None = None,
     task: str | Iterable[str] | None = None,
     target: str | None = None,
+    weight: str | None = None,
     text: str | Iterable[str] = (),
     drop: str | Iterable[str] = (),
     order: str | None = None,
@@ -72,6 +73,7 @@ def fit(
         out: The folder for the run and its checkpoints. Without it, nothing is written until `Run.save`.
         task: The table's column that names each row's task, or several that do so together.
         target: The table's column to predict.
+        weight: The table's column that says how much each row counts, such as its exposure.
         text: The table's columns that hold sentences. Without `task`, they alone are sorted into classes.
         drop: The table's columns to ignore.
         order: The column that says which rows are earlier. The support is then kept before the queries.
@@ -111,6 +113,7 @@ def fit(
         regularizer,
         task=task,
         target=target,
+        weight=weight,
         text=text,
         drop=drop,
         order=order,

@@ -13,7 +13,18 @@ Overrides = Mapping[str, Any] | Iterable[str]
 _KEYS = {
     **{
         name: [f"data.{name}"]
-        for name in ("task", "target", "text", "drop", "order", "forecast", "problem", "goal", "image_size")
+        for name in (
+            "task",
+            "target",
+            "weight",
+            "text",
+            "drop",
+            "order",
+            "forecast",
+            "problem",
+            "goal",
+            "image_size",
+        )
     },
     **{name: [f"{name}.name"] for name in ("encoder", "learner", "policy", "method")},
     **{name: [f"episodes.{name}", f"validation.{name}"] for name in ("ways", "shots")},

@@ -72,6 +72,7 @@ class DataConfig(Section):
 
     Attributes:
         task: The column that names each row's task, or several that do so together.
+        weight: The column that says how much each row counts, such as its exposure or its survey weight.
         order: The column that says which rows are earlier.
         forecast: Whether `order` is a calendar that all tasks share, and predictions lie after its end.
         horizon: How far ahead a forecast is tested, in the units of `order`. Dates count in days.
@@ -105,6 +106,7 @@ class DataConfig(Section):
 
     task: str | list[str] | None = None
     target: str | None = None
+    weight: str | None = None
     drop: list[str] = []
     order: str | None = None
     forecast: bool | None = None

@@ -29,6 +29,7 @@ class Collection:
         dated: Whether the times are dates, counted in days.
         caseless: Whether labels that differ only in letter case are one class, as typed ones in a table are.
         as_read: The same examples before their wild values were dealt with. The fingerprint is of those.
+        weights: How much each example counts, if they differ.
     """
 
     kind: str
@@ -42,12 +43,13 @@ class Collection:
     dated: bool = False
     caseless: bool = False
     as_read: "Collection | None" = None
+    weights: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: np.ndarray) -> "Collection":
-        names = ("labels", "tasks", "groups", "parts", "times")
+        names = ("labels", "tasks", "groups", "parts", "times", "weights")
         arrays = {name: getattr(self, name)[rows] for name in names if getattr(self, name) is not None}
         return replace(self, inputs=self.inputs.take(rows, axis=0), as_read=None, **arrays)
 

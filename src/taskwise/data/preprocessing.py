@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any, Self
 
+import numpy as np
 import torch
 from pydantic import BaseModel, SerializeAsAny, field_validator
 
@@ -25,11 +26,13 @@ class Preprocessing(BaseModel, frozen=True):
         inputs: The format, with what it learned in training.
         targets: The likelihood, with the classes or the scale of the numbers.
         coarse: Whether rows may repeat by chance, as they did in training.
+        mean_weight: The training rows' mean weight, by which all weights are divided.
     """
 
     inputs: SerializeAsAny[Format]
     targets: SerializeAsAny[Likelihood]
     coarse: bool = True
+    mean_weight: float = 1.0
 
     @field_validator("inputs", mode="before")
     @classmethod
@@ -48,13 +51,17 @@ class Preprocessing(BaseModel, frozen=True):
         """Measure the preprocessing on `train`, the part of `data` that training may see."""
         inputs, kind = format_of(data).fit(train, config), likelihood_for(data.labels, data.tasks, config)
         targets = kind.fit(data.labels, data.tasks, train.labels, config)
-        return cls(inputs=inputs, targets=targets, coarse=has_real_repeats(train, config))
+        mean_weight = 1.0 if train.weights is None else float(train.weights.mean())
+        return cls(
+            inputs=inputs, targets=targets, coarse=has_real_repeats(train, config), mean_weight=mean_weight
+        )
 
     def encode(self, data: Collection) -> Rows:
         """Encode the inputs and times of labelled examples, and name those that cannot be used."""
         if data.kind not in (self.inputs.kind, *self.inputs.also_takes):
             raise TaskwiseError(f"This run takes {self.inputs.wanted}, as in training. Pass those.")
-        rows = replace(self.encode_inputs(data.inputs), times=data.times)
+        weights = None if data.weights is None else (data.weights / self.mean_weight).astype(np.float32)
+        rows = replace(self.encode_inputs(data.inputs), times=data.times, weights=weights)
         if rows.problems:
             named = (f"{name_of(data, row)} ({cause})" for row, cause in rows.problems.items())
             warn(f"Skipped {self.inputs.noun} that cannot be used: {listing(named)}.")

@@ -18,6 +18,7 @@ from taskwise.data.later import LaterConfig
 from taskwise.data.pool import FamilyPool
 from taskwise.data.tables.frames import is_frame, plain_frame
 from taskwise.data.tables.headers import named_columns
+from taskwise.data.tables.weights import with_weights
 from taskwise.data.wild import are_codes, input_columns, warn_of_wild, wild_values
 from taskwise.episodes import FAMILIES
 from taskwise.errors import TaskwiseError, listing, warn
@@ -65,8 +66,9 @@ def read(given: Any, config: DataConfig, training: bool = True) -> Collection:
             if (data := kind.read(given, config, training)) is not None:
                 if training:
                     _warn_of_idle_settings(data, config)
-                inputs = format_of(data).tamed(data, config)
-                return replace(_without_wild_targets(replace(data, inputs=inputs), config), as_read=data)
+                weighted = with_weights(data, config)
+                tamed = replace(weighted, inputs=format_of(data).tamed(weighted, config))
+                return replace(_without_wild_targets(tamed, config), as_read=data)
     raise TaskwiseError(
         f"Cannot read a {type(given).__name__} as data. Pass a path, a DataFrame, a Dataset, or a tuple "
         "(inputs, labels)."

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-_ARRAYS = ("features", "tasks", "targets", "times", "drift")
+_ARRAYS = ("features", "tasks", "targets", "times", "drift", "weights")
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +18,7 @@ class Rows:
         targets: The encoded targets.
         times: Each example's value in the order column, whether or not that is an input. Dates count days.
         drift: What `extrapolation.drift` gives for each input. It is None if none lies outside the range.
+        weights: How much each example counts. The mean training weight is 1.
         problems: By position, why an example cannot be used. Its features are then only a placeholder.
     """
 
@@ -26,6 +27,7 @@ class Rows:
     targets: np.ndarray | None = None
     times: np.ndarray | None = None
     drift: np.ndarray | None = None
+    weights: np.ndarray | None = None
     problems: dict[int, str] = field(default_factory=dict)
 
     def __len__(self) -> int:

@@ -70,10 +70,7 @@ class Forest(nn.Module):
         for done in range(self._rounds + 1):
             left = [start - explained for start, explained in zip(residuals, fitted, strict=True)]
             pairs = list(zip(left, held, strict=True))
-            loss = sum(
-                (less_task_means(part[unseen], rows.tasks[unseen], task_shrinkage) ** 2).sum()
-                for part, unseen in pairs
-            )
+            loss = sum(_squared_error(part[unseen], rows, unseen, task_shrinkage) for part, unseen in pairs)
             if loss < 0.999 * lowest:
                 lowest, kept = loss, done
                 out_of_fold = np.stack(fitted)[rows.folds, np.arange(len(rows.folds))]
@@ -81,10 +78,16 @@ class Forest(nn.Module):
                 break
             for fold, (part, unseen) in enumerate(pairs):
                 seen = np.flatnonzero(~unseen)
-                part[seen] = less_task_means(part[seen], rows.tasks[seen], task_shrinkage)
+                part[seen] = less_task_means(
+                    part[seen], rows.tasks[seen], task_shrinkage, rows.weights_of(seen)
+                )
                 some = draws.permutation(seen)[: min(int(0.8 * len(seen)) + 1, _MOST_ROWS)]
                 columns = draws.permutation(len(binned.codes))[:_MOST_COLUMNS]
-                trees.append(grow_tree(binned, part, some, columns, len(self.columns), symmetric=True))
+                trees.append(
+                    grow_tree(
+                        binned, part, some, columns, len(self.columns), symmetric=True, weights=rows.weights
+                    )
+                )
                 fitted[fold] += _RATE * trees[-1].predicted
         if kept:
             self._store(trees[: kept * len(held)], _RATE / len(held))
@@ -94,3 +97,10 @@ class Forest(nn.Module):
         self.columns = self.columns.new_tensor(np.hstack([tree.columns for tree in trees]))
         self.thresholds = self.thresholds.new_tensor(np.hstack([tree.thresholds for tree in trees]))
         self.leaves = self.leaves.new_tensor(weight * np.stack([tree.leaves for tree in trees]))
+
+
+def _squared_error(residuals: np.ndarray, rows: TrainingRows, kept: np.ndarray, shrinkage: float) -> float:
+    """Sum the weighted squares of what their tasks' intercepts leave of the `kept` rows' residuals."""
+    weights = rows.weights_of(kept)
+    squares = (less_task_means(residuals, rows.tasks[kept], shrinkage, weights) ** 2).sum(1)
+    return float(squares.sum() if weights is None else squares @ weights)

@@ -23,6 +23,7 @@ class TrainingRows:
         folds: (n,) from 0 to `FOLDS - 1`. Each fold is as new to the others as queries will be to all.
         clock: In a forecast, the column that holds the time itself. Nothing may learn its values by heart.
         likelihood: What kind of value the targets are.
+        weights: (n,) how much each row counts, if they differ.
     """
 
     inputs: np.ndarray
@@ -31,6 +32,11 @@ class TrainingRows:
     folds: np.ndarray
     clock: int | None = None
     likelihood: Likelihood = field(default_factory=Number)
+    weights: np.ndarray | None = None
+
+    def weights_of(self, kept: np.ndarray) -> np.ndarray | None:
+        """Return the weights of some of the rows, if there are any."""
+        return None if self.weights is None else self.weights[kept]
 
 
 class Grown(nn.Module, ABC):

@@ -114,6 +114,7 @@ class _MixedModel:
 
     def __init__(self, rows: TrainingRows, candidates: np.ndarray, targets: np.ndarray) -> None:
         self._inputs, self._tasks, self.targets = rows.inputs.astype(np.float64), rows.tasks, targets
+        self._weights_of = rows.weights_of
         self.levels = {
             column: np.unique_inverse(values)
             for column, values in enumerate(candidates.T)
@@ -128,7 +129,9 @@ class _MixedModel:
         """Fit to the rows that this (n,) mask keeps."""
         factors = [codes[kept] for _, codes in self.levels.values()]
         sizes = [len(values) for values, _ in self.levels.values()]
-        return fit_effects(self._inputs[kept], self.targets[kept], self._tasks[kept], factors, sizes)
+        return fit_effects(
+            self._inputs[kept], self.targets[kept], self._tasks[kept], factors, sizes, self._weights_of(kept)
+        )
 
     def effects(self, fitted: Effects) -> list[np.ndarray]:
         """For each factor, the (n, outputs) effect of every row's level."""

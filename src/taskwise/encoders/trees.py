@@ -58,19 +58,21 @@ class Trees(Grown):
         out_of_fold = np.zeros_like(targets, np.float32)
         for fold in np.unique(rows.folds) if rows.folds.any() else ():
             held = rows.folds == fold
-            out_of_fold[held] = self._boosted(binned, targets, np.flatnonzero(~held))[1][held]
-        for place, tree in enumerate(self._boosted(binned, targets, np.arange(len(targets)))[0]):
+            out_of_fold[held] = self._boosted(binned, targets, np.flatnonzero(~held), rows.weights)[1][held]
+        for place, tree in enumerate(
+            self._boosted(binned, targets, np.arange(len(targets)), rows.weights)[0]
+        ):
             self.columns[place] = torch.from_numpy(np.concatenate(tree.columns))
             self.thresholds[place] = torch.from_numpy(np.concatenate(tree.thresholds))
             self.leaves[place] = torch.from_numpy(_RATE * tree.leaves[:, 0])
         return np.hstack([rows.inputs, out_of_fold])
 
     def _boosted(
-        self, binned: Binned, targets: np.ndarray, rows: np.ndarray
+        self, binned: Binned, targets: np.ndarray, rows: np.ndarray, weights: np.ndarray | None
     ) -> tuple[list[Tree], np.ndarray]:
         """The trees that are grown on these rows, and their prediction for every row."""
         trees, predicted, columns = [], np.zeros_like(targets), np.arange(len(binned.codes))
         for _ in self.leaves:
-            trees.append(grow_tree(binned, targets - predicted, rows, columns, self.depth))
+            trees.append(grow_tree(binned, targets - predicted, rows, columns, self.depth, weights=weights))
             predicted += _RATE * trees[-1].predicted
         return trees, predicted

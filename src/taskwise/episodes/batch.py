@@ -10,6 +10,8 @@ from torch import Tensor
 
 from taskwise.compute.devices import upload
 
+_BY_EXAMPLE = ("inputs", "targets", "mask", "times", "weights")
+
 
 @dataclass(frozen=True)
 class Examples:
@@ -22,6 +24,7 @@ class Examples:
         classes: (B, K), true where the task has that class; None in regression.
         keys: (B,) seeds for whatever a learner draws at random for a task.
         times: (B, N) each example's time, for a method that reads a history; None if there is no order.
+        weights: (B, N) how much each example counts in a fit and in a mean; None if all count the same.
     """
 
     inputs: Tensor
@@ -30,6 +33,7 @@ class Examples:
     classes: Tensor | None
     keys: Tensor
     times: Tensor | None = None
+    weights: Tensor | None = None
 
     @classmethod
     def of(cls, inputs: Tensor, targets: Tensor, mask: Tensor | None = None, ways: int | None = None) -> Self:
@@ -60,6 +64,11 @@ class Examples:
         """How many numbers a prediction has: K for classes, 1 for regression."""
         return 1 if self.classes is None else self.classes.shape[1]
 
+    @property
+    def counts(self) -> Tensor:
+        """(B, N): how much each entry counts, which is its weight, or 0 for padding."""
+        return self.mask if self.weights is None else self.weights * self.mask
+
     def dense_targets(self) -> Tensor:
         """(B, N, outputs): the targets one-hot, or as a column, in the inputs' type."""
         if self.classes is None:
@@ -74,7 +83,8 @@ class Examples:
 
     def mean(self, values: Tensor) -> Tensor:
         """(B,) means of (B, N) values over each task's examples; 0 where it has none."""
-        return values.where(self.mask, 0).sum(1) / self.mask.sum(1).clamp_min(1)
+        counts = self.counts
+        return (values * counts).where(self.mask, 0).sum(1) / counts.sum(1).where(self.mask.any(1), 1)
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "Examples":
         """Pass the inputs through a function of rows. It never sees padding, which comes back as zeros.
@@ -149,13 +159,15 @@ class Episodes:
 
     def joined(self) -> Examples:
         """Support and then query, as one set of examples for each task."""
-        support, query = self.support, self.query
-        return replace(
-            support,
-            inputs=torch.cat([support.inputs, query.inputs], 1),
-            targets=torch.cat([support.targets, query.targets], 1),
-            mask=torch.cat([support.mask, query.mask], 1),
-        )
+        support, query = vars(self.support), vars(self.query)
+        names = [name for name in _BY_EXAMPLE if support[name] is not None]
+        return replace(self.support, **{name: torch.cat([support[name], query[name]], 1) for name in names})
+
+    def without_queries(self) -> "Episodes":
+        """Return these episodes with only their support."""
+        query = vars(self.query)
+        none = {name: query[name][:, :0] for name in _BY_EXAMPLE if query[name] is not None}
+        return replace(self, query=replace(self.query, **none))
 
     def with_inputs(self, inputs: Tensor) -> "Episodes":
         """These episodes with new inputs, laid out as in `joined`."""

@@ -115,7 +115,7 @@ class Support:
         features = features_of(trained, rows.features).numpy()
         sources, names = [f"row {n}" for n in range(len(rows))], [str(n) for n in range(tasks)]
         return cls(
-            Rows(features, rows.tasks, rows.targets, rows.times),
+            replace(rows, features=features, drift=None),
             _columns(trained, rows.features),
             sources,
             names,
@@ -135,7 +135,11 @@ class Support:
             np.zeros((0, *shape), np.float32) for shape in (trained.feature_shape, trained.format.shape)
         )
         rows = Rows(
-            features, np.zeros(0, int), np.zeros(0, int if likelihood.classes else np.float32), np.zeros(0)
+            features,
+            np.zeros(0, int),
+            np.zeros(0, int if likelihood.classes else np.float32),
+            np.zeros(0),
+            weights=np.zeros(0, np.float32),
         )
         return cls(rows, _columns(trained, inputs), [], [], likelihood)
 
@@ -202,6 +206,7 @@ class Support:
             "codes": self.rows.targets,
             "tasks": self.rows.tasks,
             "times": self.rows.times,
+            "weights": self.rows.weights,
             "sources": np.frombuffer(
                 bytearray("\0".join(self.sources).encode(errors="backslashreplace")), np.uint8
             ),
@@ -214,7 +219,13 @@ class Support:
     def restored(cls, trained: Trained, names: list[str], tensors: Mapping[str, Tensor]) -> Self:
         """Rebuild the support of a stored model with these tasks."""
         arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
-        rows = Rows(arrays["features"], arrays["tasks"], arrays["codes"], arrays.get("times"))
+        rows = Rows(
+            arrays["features"],
+            arrays["tasks"],
+            arrays["codes"],
+            arrays.get("times"),
+            weights=arrays.get("weights"),
+        )
         sources = arrays["sources"].tobytes().decode().split("\0")[: len(rows)]
         unlabelled, given = tensors.get("unlabelled"), arrays.get("given")
         return cls(rows, arrays["rows"], sources, names, trained.likelihood, unlabelled, given=given)
@@ -266,6 +277,8 @@ class Support:
             examples = Examples.of(rows, *self.likelihood.fittable(codes, present), ways)
             if times is not None and len(times):
                 examples = replace(examples, times=times[rows])
+            if self.rows.weights is not None and len(self.rows):
+                examples = replace(examples, weights=torch.from_numpy(self.rows.weights)[rows])
             yield Batch(tasks, rows, examples.map(self.features.__getitem__).to(method.device))
 
 

@@ -114,13 +114,15 @@ class Process(NestedLearner):
         points, targets = Points.of(examples.inputs, psi), _modelled(examples, psi)
         given, firmness = given.to(targets.dtype), psi["firmness"][:, None, None]
         moved, variance, surprise = condition_in_turn(
-            points.covariance(points), points.noise, targets - points.mean, examples.mask, given
+            points.covariance(points),
+            points.noise / psi["weights"],
+            targets - points.mean,
+            examples.mask,
+            given,
         )
         inflation = (firmness + surprise) / (firmness + examples.mask[:, None].to(given.dtype) @ given)
-        mean, variance = (
-            points.mean[..., None] + moved,
-            inflation * variance + given,
-        )  # a given example's would be 0
+        mean = points.mean[..., None] + moved
+        variance = inflation * variance + given  # a given example's would be 0
         flat = _prediction(mean.flatten(1), variance.flatten(1), psi, examples.inputs.dtype)
         assert flat.spread is not None
         return Prediction(flat.mean.view(*mean.shape, 1), flat.spread.view(mean.shape))

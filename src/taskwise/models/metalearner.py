@@ -58,14 +58,23 @@ class MetaLearner(Method):
                 f"This learner takes at most {self.learner.largest_support:,} support examples for a task, "
                 f"and got {support.mask.shape[1]:,}. Use fewer, or another learner."
             )
-        return self.learner.fit(support, self.policy(support) | (extra or {}))
+        return self.learner.fit(support, self.psi(support) | (extra or {}))
 
     def leave_one_out(self, support: Examples, asked: Tensor) -> Tensor:
         """Predict each example in `asked` (B, N) from its task's other examples, giving (B, N, outputs)."""
         if not self.has_closed_form:
             return super().leave_one_out(support, asked)
         assert isinstance(self.learner, ClosedFormLearner)
-        return masked(self.learner.leave_one_out(support, self.policy(support)), support.classes)
+        return masked(self.learner.leave_one_out(support, self.psi(support)), support.classes)
+
+    def psi(self, support: Examples) -> Psi:
+        """Return the policy's hyperparameters, in which the examples' own weights multiply the policy's."""
+        psi = self.policy(support)
+        if support.weights is None:
+            return psi
+        if "weights" not in psi:
+            raise TaskwiseError("This learner cannot weigh its examples. Choose another, or drop --weight.")
+        return psi | {"weights": psi["weights"] * support.weights.where(support.mask, 1)}
 
     def hyperparameters(self, support: Examples) -> Psi:
         psi, declared = self.policy(support), self.learner.hyperparameters

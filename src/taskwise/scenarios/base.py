@@ -1,7 +1,7 @@
 """What a scenario is: the one class that knows how a model will be used."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,7 +17,7 @@ from taskwise.data.pool import Pool
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.rows import Rows
 from taskwise.data.splits import Split, cross_validation, hold_out
-from taskwise.episodes import Sampler, Stream
+from taskwise.episodes import Episodes, Sampler, Stream
 from taskwise.scenarios.baselines import Baseline
 
 Size = tuple[int, int]
@@ -147,13 +147,15 @@ class Scenario(BaseModel, ABC, frozen=True):
 
     def episodes(self, pool: Any, shape: EpisodeConfig, seed: int, purpose: str) -> Stream:
         """Return the scoring episodes of this shape, seed and purpose."""
-        return Stream(self.sampler(pool, shape), seed, purpose, None, shape.label_noise)
+        return Stream(_weighted(self.sampler(pool, shape), pool), seed, purpose, None, shape.label_noise)
 
     def training_episodes(
         self, pool: Any, shape: EpisodeConfig, seed: int, purpose: str = "train", tasks: int | None = None
     ) -> Stream:
         """Return the training episodes likewise. With `tasks`, that many are frozen and replayed."""
-        return Stream(self.training_sampler(pool, shape), seed, purpose, tasks, shape.label_noise)
+        return Stream(
+            _weighted(self.training_sampler(pool, shape), pool), seed, purpose, tasks, shape.label_noise
+        )
 
 
 @dataclass(frozen=True)
@@ -176,6 +178,22 @@ class Splitting:
 
     final: Fold
     folds: list[Fold] = field(default_factory=list)
+
+
+def _weighted(sampler: Sampler, pool: Any) -> Sampler:
+    """Give the sampled rows their weights, if they have any."""
+    if not isinstance(pool, Pool) or pool.rows.weights is None:
+        return sampler
+    weights = torch.from_numpy(pool.rows.weights)
+
+    def draw(keys: np.ndarray, numbers: np.ndarray) -> Episodes:
+        drawn = sampler(keys, numbers)
+        support, query = (
+            replace(side, weights=weights[side.inputs]) for side in (drawn.support, drawn.query)
+        )
+        return replace(drawn, support=support, query=query)
+
+    return draw
 
 
 def shots_of(shape: EpisodeConfig) -> tuple[int, int]:

@@ -63,6 +63,7 @@ def grow_tree(
     columns: np.ndarray,
     depth: int,
     symmetric: bool = False,
+    weights: np.ndarray | None = None,
 ) -> Tree:
     """Grow a regression tree, choosing each split to reduce the residuals' sum of squares the most.
 
@@ -73,18 +74,22 @@ def grow_tree(
         columns: The columns that may be split on.
         depth: The number of levels.
         symmetric: All nodes of a level share one split, as in CatBoost. Such a tree is quicker to apply.
+        weights: (n,) how much each row counts, with a mean of about 1.
     """
     residuals, width = residuals[rows], len(columns) * _BINS
+    if weights is not None:
+        weights = weights[rows]
+        residuals = residuals * weights[:, None]
     leading = residuals @ np.linalg.eigh(residuals.T @ residuals).eigenvectors[:, -1]
     cells = binned.codes[columns][:, rows] + _BINS * np.arange(len(columns))[:, None]
-    repeated = np.tile(leading, len(columns))
+    repeated = [None if each is None else np.tile(each, len(columns)) for each in (leading, weights)]
     all_rows = np.arange(binned.codes.shape[1])
     nodes, split_on, thresholds = np.zeros_like(all_rows), [], []
     for level in range(depth):
         places, shape = (cells + width * nodes[rows]).ravel(), (2**level, len(columns), _BINS)
         sums, counts = (
-            np.bincount(places, weights, width << level).reshape(shape).cumsum(2, np.float32)
-            for weights in (repeated, None)
+            np.bincount(places, each, width << level).reshape(shape).cumsum(2, np.float32)
+            for each in repeated
         )
         gains = sums**2 / (counts + _PRIOR_ROWS)
         gains += (sums[..., -1:] - sums) ** 2 / (counts[..., -1:] - counts + _PRIOR_ROWS)
@@ -95,5 +100,5 @@ def grow_tree(
         values = binned.codes[split_on[-1][0]] if symmetric else binned.codes[split_on[-1][nodes], all_rows]
         nodes = 2 * nodes + (values > (edge[0] if symmetric else edge[nodes]))
     sums = np.stack([np.bincount(nodes[rows], output, 2**depth) for output in residuals.T], 1)
-    leaves = sums / (np.bincount(nodes[rows], minlength=2**depth)[:, None] + _PRIOR_ROWS)
+    leaves = sums / (np.bincount(nodes[rows], weights, 2**depth)[:, None] + _PRIOR_ROWS)
     return Tree(split_on, thresholds, leaves, leaves[nodes])

@@ -29,17 +29,25 @@ def group_sums(codes: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
     return np.stack([np.bincount(codes, column, count) for column in values.T], 1)
 
 
-def less_task_means(values: np.ndarray, tasks: np.ndarray, shrinkage: float) -> np.ndarray:
+def less_task_means(
+    values: np.ndarray, tasks: np.ndarray, shrinkage: float, weights: np.ndarray | None = None
+) -> np.ndarray:
     """Subtract from (n, k) values their task's shrunken mean, which is sum / (count + shrinkage).
 
     For residuals, this is the gradient of the log-likelihood when each task has a random intercept.
+    With (n,) `weights`, sums and counts are weighted.
     """
-    counts = np.bincount(tasks)
-    return values - (group_sums(tasks, values, len(counts)) / (counts[:, None] + shrinkage))[tasks]
+    counts, weighted = np.bincount(tasks, weights), values if weights is None else values * weights[:, None]
+    return values - (group_sums(tasks, weighted, len(counts)) / (counts[:, None] + shrinkage))[tasks]
 
 
 def fit_effects(
-    inputs: np.ndarray, targets: np.ndarray, tasks: np.ndarray, factors: list[np.ndarray], sizes: list[int]
+    inputs: np.ndarray,
+    targets: np.ndarray,
+    tasks: np.ndarray,
+    factors: list[np.ndarray],
+    sizes: list[int],
+    weights: np.ndarray | None = None,
 ) -> Effects:
     """Backfit the slopes and each factor's effects in turn, with MacKay's update of the variances.
 
@@ -52,17 +60,22 @@ def fit_effects(
         tasks: (n,) each row's task, as a number from 0.
         factors: For each further factor, (n,) each row's level.
         sizes: How many levels each of those factors has.
+        weights: (n,) each row's precision, with a mean of about 1.
     """
-    rows = np.bincount(tasks)
-    crossings = [np.unique_counts(tasks * size + codes) for codes, size in zip(factors, sizes, strict=True)]
-    gram, task_inputs = inputs.T @ inputs, group_sums(tasks, inputs, len(rows))
+    rows, weight = np.bincount(tasks, weights), 1.0 if weights is None else weights[:, None]
+    crossed = (np.unique_inverse(tasks * size + codes) for codes, size in zip(factors, sizes, strict=True))
+    crossings = [(pairs, np.bincount(which, weights)) for pairs, which in crossed]
+    gram, task_inputs = inputs.T @ (weight * inputs), group_sums(tasks, weight * inputs, len(rows))
     slopes = np.zeros((len(gram), targets.shape[1]))
     effects = [np.zeros((n, targets.shape[1])) for n in sizes]
     residuals, noise, task_shrinkage, shrinkages = targets.copy(), 0.5, 1.0, [10.0] * len(factors)
     for _ in range(_SWEEPS):
         shrunk_rows, penalty = rows + task_shrinkage, noise * len(gram) / _SLOPES_VARIANCE
         system = gram - (task_inputs.T / shrunk_rows) @ task_inputs + penalty * np.eye(len(gram))
-        gradient = inputs.T @ less_task_means(residuals, tasks, task_shrinkage) - penalty * slopes
+        gradient = (
+            inputs.T @ (weight * less_task_means(residuals, tasks, task_shrinkage, weights))
+            - penalty * slopes
+        )
         step = np.linalg.solve(system, gradient)
         slopes, residuals = slopes + step, residuals - inputs @ step
         freedoms = []
@@ -71,14 +84,16 @@ def fit_effects(
         ):
             task, level = np.divmod(pairs, len(effect))
             evidence = np.bincount(level, counts - counts**2 / shrunk_rows[task], len(effect))[:, None]
-            gradient = group_sums(codes, less_task_means(residuals, tasks, task_shrinkage), len(effect))
+            gradient = group_sums(
+                codes, weight * less_task_means(residuals, tasks, task_shrinkage, weights), len(effect)
+            )
             step = (gradient - shrinkage * effect) / (evidence + shrinkage)
             effect += step
             residuals -= step[codes]
             freedoms.append((evidence / (evidence + shrinkage)).sum())
-        intercepts = group_sums(tasks, residuals, len(rows)) / shrunk_rows[:, None]
+        intercepts = group_sums(tasks, weight * residuals, len(rows)) / shrunk_rows[:, None]
         task_freedom = (rows / shrunk_rows).sum()
-        unexplained = ((residuals - intercepts[tasks]) ** 2).mean(1).sum()
+        unexplained = (weight * (residuals - intercepts[tasks]) ** 2).mean(1).sum()
         noise = unexplained / max(len(residuals) - task_freedom - sum(freedoms), 1) + 1e-9
         task_shrinkage = _shrinkage(noise, intercepts, task_freedom)
         shrinkages = [_shrinkage(noise, *pair) for pair in zip(effects, freedoms, strict=True)]

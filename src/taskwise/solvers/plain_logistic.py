@@ -20,9 +20,10 @@ class PlainLogistic(ClassifierMixin, BaseEstimator):
     def __init__(self, penalty: float = 1.0) -> None:
         self.penalty = penalty
 
-    def fit(self, inputs: np.ndarray, labels: np.ndarray) -> Self:
+    def fit(self, inputs: np.ndarray, labels: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
         """Fit the (n, d) `inputs` to their n `labels`."""
-        self.model_ = LogisticRegression().fit(inputs, labels, np.full(len(labels), 1 / self.penalty))
+        weights = np.ones(len(labels)) if sample_weight is None else sample_weight
+        self.model_ = LogisticRegression().fit(inputs, labels, weights / self.penalty)
         self.classes_ = self.model_.classes_
         return self
 

@@ -1,7 +1,6 @@
 """The episodic step: Shu's Algorithm 1, under any of Chen's three strategies."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any, final
 
 import numpy as np
@@ -114,9 +113,7 @@ class Episodic(Job):
     def _encoded(self, episodes: Episodes, indices: np.ndarray) -> Episodes:
         training = self._config.training
         if self._config.strategy != "sq":
-            query = episodes.query
-            unused = {name: getattr(query, name)[:, :0] for name in ("inputs", "targets", "mask")}
-            episodes = replace(episodes, query=replace(query, **unused))
+            episodes = episodes.without_queries()
         if isinstance(self._pool, Pool):
             pool, both = self._pool, episodes.joined()
             keys, valid = derive(self._config.seed, "augment", indices)[:, None], both.mask.numpy()

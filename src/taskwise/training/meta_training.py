@@ -104,7 +104,7 @@ def _past_the_grown(meta: MetaLearner, config: Config, pools: Pools) -> tuple[Me
     assert rows.targets is not None and rows.tasks is not None
     folds, clock = scenario.inner_folds(rows, FOLDS), scenario.clock_feature(pool)
     grown = encoder.network.grow(
-        TrainingRows(rows.features, rows.targets, rows.tasks, folds, clock, pools.likelihood)
+        TrainingRows(rows.features, rows.targets, rows.tasks, folds, clock, pools.likelihood, rows.weights)
     )
     rest = Embedding(encoder.network.rest, unit_length=encoder.unit_length, neck=encoder.neck)
     return meta.with_encoder(rest), pool.with_features(grown)

@@ -44,10 +44,11 @@ class NestedLoss(nn.Module):
         positions = torch.arange(examples.mask.shape[1], device=examples.mask.device)
         sizes = positions.new_tensor(self._sizes).clamp_max(episodes.support.mask.shape[1])
         in_support = positions[:, None] < sizes
-        prediction = meta.learner.nested(examples, meta.policy(examples), in_support)
+        prediction = meta.learner.nested(examples, meta.psi(examples), in_support)
         assert prediction.spread is not None
         errors = prediction.mean[..., 0] - examples.targets[..., None]
         is_query = examples.mask[..., None] & ~in_support
-        totals = spread_score(errors.square(), prediction.spread).where(is_query, 0).sum(1)
-        scores = totals / is_query.sum(1).clamp_min(1)
+        counts = examples.counts[..., None] * is_query
+        totals = (counts * spread_score(errors.square(), prediction.spread)).where(is_query, 0).sum(1)
+        scores = totals / counts.sum(1).where(is_query.any(1), 1)
         return (scores * (-self.log_units).exp() + self.log_units).mean(1)

@@ -36,4 +36,8 @@ class Headers:
 
 def named_columns(config: DataConfig) -> list[str]:
     """The columns that the settings give a role other than that of an input."""
-    return [name for name in (*config.task_columns, config.target, config.order) if name is not None]
+    return [
+        name
+        for name in (*config.task_columns, config.target, config.order, config.weight)
+        if name is not None
+    ]

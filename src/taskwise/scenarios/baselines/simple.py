@@ -49,7 +49,7 @@ def support_mean(episodes: Episodes) -> Tensor:
     support = episodes.support
     if support.classes is None:
         return _zeros(episodes) + support.mean(support.targets)[:, None, None]
-    counts = (nn.functional.one_hot(support.targets, support.outputs) * support.mask[..., None]).sum(1)
+    counts = (nn.functional.one_hot(support.targets, support.outputs) * support.counts[..., None]).sum(1)
     return _zeros(episodes) + (counts + 1.0).log()[:, None]
 
 

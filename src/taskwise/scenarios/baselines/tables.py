@@ -79,9 +79,10 @@ def _fit(model: Any, pool: Pool, rows: np.ndarray) -> Any:
     assert pool.rows.targets is not None
     if pool.classes and np.ptp(pool.rows.targets[rows]) == 0:
         return None
+    weights = None if pool.rows.weights is None else pool.rows.weights[rows]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        return clone(model).fit(pool.rows.features[rows].astype(np.float64), pool.rows.targets[rows])
+        return clone(model).fit(pool.rows.features[rows].astype(np.float64), pool.rows.targets[rows], weights)
 
 
 def _outputs(model: Any, pool: Pool, rows: np.ndarray) -> Tensor:
@@ -105,7 +106,7 @@ def _out_of_fold(model: Any, pool: Pool) -> Tensor:
 def _correction(episodes: Episodes, features: Tensor, expected: Tensor, penalty: float) -> Tensor:
     """Fit (B, d, outputs) penalised slopes to what `expected` leaves unexplained of the support's targets."""
     support = episodes.support
-    targets, weights = replace(support, inputs=features).dense_targets(), support.mask.float()
+    targets, weights = replace(support, inputs=features).dense_targets(), support.counts.float()
     penalties = torch.full((len(support),), penalty)
     if support.classes is None:
         return solve_ridge(features, targets - expected, weights, penalties)
@@ -131,7 +132,10 @@ def _per_task(pool: Pool, penalty: float) -> Baseline:
 
     def predict(episodes: Episodes) -> Tensor:
         support, mean = episodes.support, support_mean(episodes)[:, :1]
-        x, shares = inputs[support.inputs], support.mask / support.mask.sum(1, keepdim=True).clamp_min(1)
+        x, shares = (
+            inputs[support.inputs],
+            support.counts / support.counts.sum(1, keepdim=True).clamp_min(1e-12),
+        )
         centre = shares[:, None] @ x
         slopes = _correction(episodes, x - centre, mean.expand(-1, x.shape[1], -1), penalty)
         return mean + (inputs[episodes.query.inputs] - centre) @ slopes

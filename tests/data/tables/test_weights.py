@@ -1,0 +1,87 @@
+"""A row's weight is its precision in a fit, and its share of a score."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from made import QUICK, make_table
+from sklearn.linear_model import LinearRegression
+
+import taskwise
+from taskwise import TaskwiseError
+from taskwise.solvers.boosting import Binned, grow_tree
+from taskwise.solvers.effects import fit_effects
+
+SHOPS = {"task": "shop", "target": "sales", "steps": 30, "set": QUICK | {"data.folds": 3}}
+
+
+def rates(seed=0, first=0):
+    """Half of the rows have a four-hundredth of the exposure, and so twenty times the noise."""
+    table, random = make_table(18, 16, seed, first), np.random.default_rng(seed)
+    hours = random.choice([400.0, 1.0], len(table))
+    return table.assign(hours=hours, sales=table["sales"] + (hours == 1) * random.normal(0, 10, len(table)))
+
+
+@pytest.fixture(scope="module")
+def run():
+    return taskwise.fit(rates(), **SHOPS, weight="hours", learner="ridge")
+
+
+@pytest.mark.parametrize("learner", [None, "ridge"])
+def test_weights_keep_noisy_rows_from_spoiling_a_fit(learner):
+    support, clean = rates(1, 50).groupby("shop").head(12), make_table(18, 16, 1, 50)
+
+    def error(**options):
+        model = taskwise.fit(rates(), **SHOPS, learner=learner, **options).adapt(support)
+        return np.sqrt(np.mean((model.predict(clean) - clean["sales"]) ** 2))
+
+    assert error(weight="hours") < 0.6 * error(drop="hours")
+
+
+def test_the_score_is_weighted_and_the_unit_of_the_weights_does_not_matter(run):
+    minutes = taskwise.fit(rates().eval("hours = 60 * hours"), **SHOPS, weight="hours", learner="ridge")
+    score = run.evaluate(shots=10, episodes=60)
+    assert score.mean == pytest.approx(minutes.evaluate(shots=10, episodes=60).mean, rel=1e-3)
+    assert score.mean < 4  # unweighted, the noise alone would be 7
+
+
+def test_a_weight_of_two_is_a_row_given_twice_and_survives_saving_and_updating(run, tmp_path):
+    rows = rates(1, 50)[:6].assign(hours=100.0)
+    twice = rows[:1].assign(price=rows["price"][0] + 1e-7, sales=rows["sales"][0] + 1e-7)
+    run.adapt(rows[:1].assign(hours=200.0)).save(tmp_path / "model")
+    doubled = taskwise.load(tmp_path / "model").update(rows[1:])
+    kept = taskwise.fit(
+        rates(), **SHOPS | {"set": SHOPS["set"] | {"data.keep_copies": True}}, weight="hours", learner="ridge"
+    )
+    np.testing.assert_allclose(
+        doubled.predict(rows), kept.adapt(pd.concat([rows, twice])).predict(rows), atol=1e-3
+    )
+
+
+def test_a_row_of_weight_zero_has_no_effect(run):
+    rows = rates(1, 50)[:6]
+    idle = pd.concat([rows, rows[:1].assign(hours=0.0, sales=70.0)])
+    np.testing.assert_array_equal(run.adapt(idle).predict(rows), run.adapt(rows).predict(rows))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda rows: rows.assign(hours=-2.0), "'hours' has '-2.0' in row 0, where a weight belongs"),
+        (lambda rows: rows.assign(hours=np.nan), "where a weight belongs"),
+        (lambda rows: rows.assign(hours=0), "Every weight"),
+        (lambda rows: rows.drop(columns="hours"), "no column 'hours'"),
+    ],
+)
+def test_bad_weights_are_refused(run, change, message):
+    with pytest.raises(TaskwiseError, match=message):
+        run.adapt(change(rates()[:4]))
+
+
+def test_the_pooled_solvers_weigh_as_least_squares_does():
+    random = np.random.default_rng(0)
+    x, weights = random.normal(size=(4000, 1)), random.choice([0.1, 1.9], 4000)
+    y = x * np.where(weights > 1, 1, -1)[:, None]
+    slope = fit_effects(x, y, np.arange(4000) % 5, [], [], weights).slopes
+    assert slope == pytest.approx(LinearRegression().fit(x, y, weights).coef_, abs=0.01)
+    tree = grow_tree(Binned.of(x > 0), y, np.arange(4000), np.arange(1), 1, weights=weights)
+    assert tree.leaves[1, 0] == pytest.approx(np.average(y[x > 0], weights=weights[x[:, 0] > 0]), abs=0.01)

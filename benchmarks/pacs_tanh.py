@@ -24,7 +24,7 @@ labels, right = domains.data.labels, {}
 for name, trial in TRIALS.items():
     config = domain_config(domains.data, SHARED | trial)
     setup = DomainTrainer(domains, {}, CPU).prepared(config, sources, ALONE)[2]
-    features = setup.phase.sources.features(setup.places, setup.phase.classifier.extractor).numpy()
+    features = setup.phase.sources.features(setup.pool_rows, setup.phase.classifier.extractor).numpy()
     centre = features[seen].mean(0)
     shared = np.square(centre).sum() / np.square(features[seen]).sum(1).mean()
     probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=1000))

@@ -12,6 +12,7 @@ import taskwise
 from taskwise import TaskwiseError, TaskwiseWarning
 from taskwise.config import DataConfig
 from taskwise.domains.classifier import Batch, Classifier
+from taskwise.domains.job import DomainJob
 from taskwise.domains.methods import METHODS
 from taskwise.domains.methods.feature_critic import Critic, gradients
 from taskwise.domains.methods.feature_critic import meta_loss as critic_loss
@@ -40,6 +41,20 @@ def network():
     extractor = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Tanh(), nn.Dropout(0.2))
     batches = [Batch(torch.randn(6, 3).double(), torch.arange(6) % 2, domain) for domain in range(2)]
     return Classifier(extractor, 4, [2]).double(), batches
+
+
+@pytest.fixture
+def diverge(monkeypatch):
+    def at(phase, step):
+        real, phases = DomainJob.step, {}
+
+        def spoiled(job, index):
+            number = phases.setdefault(type(job), len(phases))
+            return real(job, index) * (np.nan if (number, index) == (phase, step) else 1)
+
+        monkeypatch.setattr(DomainJob, "step", spoiled)
+
+    return at
 
 
 def assert_gradient_matches(loss, weights):
@@ -101,8 +116,45 @@ def test_each_method_learns_and_target_labels_cannot_affect_the_model(method):
         taskwise.fit_domains((inputs, own, domains), **options) for own in (labels, shuffled)
     )
     assert honest.mean > 0.85 > 0.6 > scrambled.mean
-    first, second = (own.runs["c"].as_model().predict_proba(inputs) for own in (honest, scrambled))
-    np.testing.assert_array_equal(first, second)
+    first, second = (own.runs["c"] for own in (honest, scrambled))
+    torch.testing.assert_close(*(run.metalearner.state_dict() for run in (first, second)), atol=0, rtol=0)
+    np.testing.assert_array_equal(first.as_model().predict(inputs), second.as_model().predict(inputs))
+
+
+def test_probabilities_sets_and_abstaining_hold_on_new_examples_of_a_shifted_domain():
+    random, labels = np.random.default_rng(0), np.arange(3000) % 4
+    domains = np.repeat(["a", "b", "shifted", "later"], [300, 300, 1200, 1200])
+    centres, shift = random.normal(size=(2, 4, 12))
+    is_shifted = np.isin(domains, ["shifted", "later"])[:, None]
+    inputs = centres[labels] + 1.5 * is_shifted * shift[labels] + 0.7 * random.normal(size=(3000, 12))
+    later = domains == "later"
+    data = inputs[~later], labels[~later], domains[~later]
+    model = taskwise.fit_domains(data, method="agg", holdout="shifted", steps=60).runs["shifted"].as_model()
+    table, truths = model.predict_table(inputs[later], sets=True), labels[later]
+    accuracy = np.mean(table["prediction"] == truths)
+    assert accuracy < 0.8
+    assert table["confidence"].mean() < accuracy + 0.15
+    assert np.mean([str(truth) in row for truth, row in zip(truths, table["set"], strict=True)]) > 0.87
+    assert np.mean(model.predict_table(inputs[later], abstain=True)["prediction"] == "none of these") < 0.13
+
+
+@pytest.mark.parametrize(("method", "phase", "step"), [("agg", 0, 0), ("metareg", 0, 8), ("metareg", 1, 0)])
+def test_a_divergence_that_leaves_the_classifier_untrained_is_an_error(
+    method, phase, step, diverge, tmp_path
+):
+    diverge(phase, step)
+    for resume in (False, True):
+        with pytest.raises(TaskwiseError, match="The initial weights were kept"):
+            taskwise.fit_domains(
+                make_domains(), method=method, holdout="c", steps=40, out=tmp_path, resume=resume
+            )
+    assert taskwise.load(tmp_path).as_model().classes_.tolist() == [0, 1, 2]
+
+
+def test_a_divergence_after_a_check_keeps_trained_weights_and_warns(diverge):
+    diverge(0, 35)
+    with pytest.warns(TaskwiseWarning, match="best weights before it"):
+        assert taskwise.fit_domains(make_domains(), method="agg", holdout="c", steps=40).mean > 0.85
 
 
 @pytest.mark.parametrize("options", [{"critic": "covariance"}, {"frozen_from": 0.3}, {"critic_only": 1.0}])

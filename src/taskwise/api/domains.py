@@ -1,4 +1,4 @@
-"""`fit_domains`: train for a domain that is never seen, and score on it."""
+"""`fit_domains`: train on some domains, and score on others that training never sees."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -67,29 +67,31 @@ def fit_domains(
     given = merge(flags, overrides(set))
     place = pick_device(device, second_order=method.startswith(("feature-critic", "metareg")))
     ranks, domains = Ranks.join(place), read_domains(data, data_config(given))
-    each = holdout == "all" and "all" not in domains.names
-    groups = [[name] for name in domains.names] if each else [held_out_domains(holdout, domains.names)]
-    request, runs = {**given, "holdout": "all" if each else ",".join(groups[0]), "minutes": minutes}, {}
+    in_turn = holdout == "all" and "all" not in domains.names
+    groups = [[name] for name in domains.names] if in_turn else [held_out_domains(holdout, domains.names)]
+    request, runs = {**given, "holdout": "all" if in_turn else ",".join(groups[0]), "minutes": minutes}, {}
     with workspace(out, {**request, "data": fingerprint(domains.data)}, resume, ranks) as space:
         trainer = DomainTrainer(domains, given, place, minutes)
         for targets in groups:
-            within = space.within(Path(targets[0]).name) if each else space
+            within = space.within(Path(targets[0]).name) if in_turn else space
             runs[",".join(targets)] = domain_run(trainer, targets, within)
     return DomainResults(runs, ranks.writes)
 
 
 def domain_run(trainer: DomainTrainer, targets: list[str], space: Workspace) -> Run:
-    """The run that holds out these targets. It is trained and stored, unless `space` has it already."""
+    """Train and store the run that holds out these targets, or load it if `space` has it already."""
     if space.folder is not None and space.holds("run.json"):
-        return Run.load(space.folder, Loading(trainer.device, allow_import=True))
-    data, request = trainer.domains.data, {**trainer.given, "holdout": ",".join(targets)}
-    run = Run(trainer.train(targets, space), TrainingData(data.origin, fingerprint(data)), request)
-    space.finish(run.write)
+        run = Run.load(space.folder, Loading(trainer.device, allow_import=True))
+    else:
+        data, request = trainer.domains.data, {**trainer.given, "holdout": ",".join(targets)}
+        run = Run(trainer.train(targets, space), TrainingData(data.origin, fingerprint(data)), request)
+        space.finish(run.write)
+    run._record.outcome.report_divergence()
     return run
 
 
 def held_out_domains(holdout: str | Iterable[str], names: list[str]) -> list[str]:
-    """The domains that `holdout` stands for, checked against the `names` that there are."""
+    """Return the sorted names that `holdout` lists, after checking them against all domains' `names`."""
     if isinstance(holdout, str):
         holdout = [holdout] if holdout in names else holdout.split(",")
     targets = sorted({str(name).strip() for name in holdout})

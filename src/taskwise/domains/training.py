@@ -47,12 +47,12 @@ class Setup:
 
     Attributes:
         phase: The classifier, the source data and the settings, for all of the run's steps.
-        places: For each example of the `Domains`, its row in the pools of `phase.sources.views`.
+        pool_rows: For each example of the `Domains`, its row in the pools of `phase.sources.views`.
         classes: The class labels of each head, in the order of its outputs.
     """
 
     phase: Phase
-    places: np.ndarray
+    pool_rows: np.ndarray
     classes: list[np.ndarray]
 
     @classmethod
@@ -81,7 +81,7 @@ class Setup:
         if parts or protocol.views:
             networks = [prefix, *(nn.Sequential(_View(kind), prefix) for kind in protocol.views)]
             views = [through_frozen(pool, network, device, mixed) for network in networks]
-        places, labels = views[0].members[""], domains.data.labels
+        pool_rows, labels = views[0].members[""], domains.data.labels
         present = {name: np.unique(labels[domains.rows(name)]) for name in names}
         classes = _classes_of_heads(present, protocol.heads)
 
@@ -89,7 +89,7 @@ class Setup:
             by_domain = [domains.rows(name, part) for name in names]
             indices = [pd.Index(classes[number % len(classes)]) for number in range(len(names))]
             return [
-                LabelledRows(places[rows], index.get_indexer(labels[rows]))
+                LabelledRows(pool_rows[rows], index.get_indexer(labels[rows]))
                 for rows, index in zip(by_domain, indices, strict=True)
             ]
 
@@ -108,7 +108,7 @@ class Setup:
                 protocol.head_gain,
                 mixed,
             )
-        return cls(Phase(classifier.to(device), sources, config), places, classes)
+        return cls(Phase(classifier.to(device), sources, config), pool_rows, classes)
 
 
 def _classes_of_heads(present: dict[str, np.ndarray], heads: str) -> list[np.ndarray]:
@@ -129,7 +129,7 @@ def train_method(phase: Phase, space: Workspace, allowance: Allowance | None = N
 
     In a timed run, the phases divide the `allowance` in proportion to their shares.
     """
-    config, outcome, share_left = phase.config, Outcome([0], [float("inf")], [0]), 1.0
+    config, outcome, share_left, steps_on_copy = phase.config, Outcome([0], [float("inf")], [0]), 1.0, 0
     jobs = build_part("method", choose("method", config.method.name, METHODS), config.method.options, phase)
     for number in itertools.count(1):
         with seeded(config.seed, "phase", number):
@@ -146,5 +146,9 @@ def train_method(phase: Phase, space: Workspace, allowance: Allowance | None = N
             allowance=allowance and replace(allowance, share=job.phase.share / max(share_left, 1e-9)),
         )
         outcome, share_left = outcome.followed_by(train(job, plan)), share_left - job.phase.share
+        if job.phase.classifier is not phase.classifier:  # MetaReg's first phase trains only a copy
+            steps_on_copy = outcome.step
+    if outcome.chosen[0] <= steps_on_copy:  # the classifier still has its initial weights
+        outcome.chosen = [0]
     phase.classifier.eval()
     return outcome

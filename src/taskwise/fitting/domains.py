@@ -19,11 +19,10 @@ from taskwise.defaults.candidates import domain_config
 from taskwise.domains.config import DomainConfig
 from taskwise.domains.reading import Domains
 from taskwise.domains.record import DomainFindings, DomainRecord, SharedHead
-from taskwise.domains.scoring import Examiner, Scored
+from taskwise.domains.scoring import Scored, TargetScorer
 from taskwise.domains.training import Setup, train_method
 from taskwise.encoders import Embedding
 from taskwise.episodes import Examples
-from taskwise.errors import warn
 from taskwise.evaluation import Evaluation
 from taskwise.evaluation.tally import OURS
 from taskwise.learners import Prediction
@@ -35,18 +34,18 @@ from taskwise.training import Ranks
 from taskwise.training.timing import Allowance, Budget
 from taskwise.training.workspace import Workspace
 from taskwise.uncertainty.calibration import Calibration, Errors
-from taskwise.uncertainty.novelty import held_out_strangeness
+from taskwise.uncertainty.novelty import held_out_strangeness, strangeness
 
 
 @dataclass(frozen=True)
 class DomainTrainer:
-    """What the trainings for each held-out domain share.
+    """Trains and scores one model for each set of held-out domains (the targets) that it is given.
 
     Attributes:
-        domains: All of the examples.
+        domains: The examples of all domains.
         given: The settings that the user gave.
         device: Where to train.
-        minutes: The time for each training, in place of a number of steps.
+        minutes: The time allowed for each training, or None to go by a number of steps.
     """
 
     domains: Domains
@@ -55,7 +54,7 @@ class DomainTrainer:
     minutes: float | None = None
 
     def train(self, targets: list[str], space: Workspace) -> DomainRecord:
-        """Train on every domain but the targets, and then score on those."""
+        """Train on every domain but the targets, then score and calibrate on the targets."""
         budget = Budget.from_now(self.minutes) if self.minutes else None
         sources = [name for name in self.domains.names if name not in targets]
         source_rows = np.sort(np.concatenate([self.domains.rows(name) for name in sources]))
@@ -69,22 +68,20 @@ class DomainTrainer:
             f"Holding out {', '.join(targets)}: {config.method.name} for {length}, on "
             f"{config.encoder.name} with tune={config.encoder.tune}{' and a neck' * config.encoder.neck}."
         )
-        examiner = Examiner(domains, sources, setup, copy.deepcopy(setup.phase.classifier.extractor))
-        allowance = Allowance(budget, 1, examiner.cost(targets)) if budget else None
+        scorer = TargetScorer(domains, sources, setup, copy.deepcopy(setup.phase.classifier.extractor))
+        allowance = Allowance(budget, 1, scorer.cost(targets)) if budget else None
         outcome = train_method(setup.phase, space, allowance)
         config = config.with_steps(outcome.step) if budget else config
-        if outcome.diverged[0]:
-            warn(outcome.divergence())
 
-        scores = {name: examiner.score(name) for name in targets}
-        head, head_tensors = _shared_head(examiner) if len(setup.classes) == 1 else (None, {})
+        scores = {name: scorer.score(name) for name in targets}
+        head, head_tensors = _shared_head(scorer, scores) if len(setup.classes) == 1 else (None, {})
         findings = DomainFindings(
             config=config,
             steps=outcome.step,
             validation_accuracy=1 - outcome.lowest[0],
             targets={name: _summary(name, scored, domains) for name, scored in scores.items()},
             head=head,
-            **examiner.theory(targets),
+            **scorer.theory(targets),
         )
         right = torch.from_numpy(np.concatenate([scored.right[OURS] for scored in scores.values()]))
         trained = replace(trained, split=Split(sources, [], targets))
@@ -93,7 +90,10 @@ class DomainTrainer:
     def prepared(
         self, config: DomainConfig, sources: list[str], ranks: Ranks
     ) -> tuple[Trained, Domains, Setup]:
-        """The metalearner whose encoder is trained, the readable examples, and the phase to train."""
+        """Return the metalearner, the examples that could be read, and the classifier's training setup.
+
+        The metalearner and the classifier share one encoder, so training the classifier trains both.
+        """
         data = self.domains.data
         preprocessing = Preprocessing(inputs=format_of(data).fit(data, config.data), targets=NewClasses())
         encoded = preprocessing.encode(data)
@@ -113,25 +113,37 @@ class DomainTrainer:
 
 
 def _summary(target: str, scored: Scored, domains: Domains) -> dict[str, Any]:
+    """Return a target's evaluation as JSON values, with its few-shot scores."""
     labels = domains.data.labels[scored.rows].astype(str)
     setting = f"{len(labels):,} examples of the unseen domain {target}"
     few_shot = {str(shots): score for shots, score in scored.few_shot.items()}
     return Evaluation.of_examples(scored.right, labels, setting).to_dict() | {"few_shot": few_shot}
 
 
-def _shared_head(examiner: Examiner) -> tuple[SharedHead, dict[str, Tensor]]:
-    """The shared head as an adapted predictor, calibrated on the sources' validation splits."""
-    domains, classes = examiner.domains, examiner.setup.classes[0]
-    rows = np.concatenate([domains.rows(name, "val") for name in examiner.sources])
-    rows = rows if len(rows) else domains.rows(examiner.sources[0])
-    features = examiner.features(rows)
-    truths = torch.from_numpy(pd.Index(classes).get_indexer(domains.data.labels[rows]))
-    examples = Examples.of(features[None], truths[None], ways=len(classes))
-    errors = Errors.of(Prediction(examiner.logits(features)), truths, held_out_strangeness(examples)[0])
-    layer = examiner.setup.phase.classifier.head(0)
+def _shared_head(scorer: TargetScorer, scores: dict[str, Scored]) -> tuple[SharedHead, dict[str, Tensor]]:
+    """Return the shared head's classes and calibration, and its tensors as those of an adapted model.
+
+    The head is meant for a domain that training never saw, so it is calibrated on the held-out domains'
+    examples of its classes. Only if they have none is it calibrated on the sources' validation splits, which
+    always give the class centres. Calibration never changes which class is predicted.
+    """
+    domains, classes = scorer.domains, scorer.setup.classes[0]
+    rows = np.concatenate([domains.rows(name, "val") for name in scorer.sources])
+    rows = rows if len(rows) else domains.rows(scorer.sources[0])
+    codes, features = (
+        torch.from_numpy(pd.Index(classes).get_indexer(domains.data.labels)),
+        scorer.features(rows),
+    )
+    examples = Examples.of(features[None], codes[rows][None], ways=len(classes))
+    centres, distances = examples.class_centres(), held_out_strangeness(examples)
+    if (codes[unseen := np.concatenate([scored.rows for scored in scores.values()])] >= 0).any():
+        rows, features = unseen, torch.cat([scored.features for scored in scores.values()])
+        distances = strangeness(centres, features[None])
+    errors = Errors.of(Prediction(scorer.logits(features)), codes[rows], distances[0])[codes[rows] >= 0]
+    layer = scorer.setup.phase.classifier.head(0)
     tensors = {
         "shots": torch.ones(1),
-        "centres": examples.class_centres(),
+        "centres": centres,
         "fit.weight": layer.get_parameter("weight").detach().T[None],
         "fit.bias": layer.get_parameter("bias").detach()[None],
     }

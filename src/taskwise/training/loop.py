@@ -1,4 +1,9 @@
-"""The loop. It knows a job only by its step, its validation and its named tensors."""
+"""The training loop, with its validation checks, model selection, checkpoints and resuming.
+
+A *job* supplies the step and the validation. It may hold a *stack* of R independent runs, whose tensors lead
+with the run. A *rank* is one process of a distributed training. A training is *timed* if it was given minutes
+in place of steps: it then moves along its schedule by the clock.
+"""
 
 import json
 import signal
@@ -17,23 +22,25 @@ import torch
 from torch import Tensor, nn
 
 from taskwise.compute.console import note, progress
+from taskwise.errors import TaskwiseError, warn
 from taskwise.storage import read_tensors, write_tensors
 from taskwise.storage.folders import prefixed, under
 from taskwise.storage.migrations import upgrade_checkpoint
 from taskwise.training.ranks import ALONE, Ranks
 from taskwise.training.timing import Allowance, Pace
 
-_STEPS_AHEAD = 16  # how far the host may run ahead of a device
+_STEPS_AHEAD = 16  # how many steps may be queued on a GPU before their losses are read
 
 
 class Job(ABC):
-    """One run, or R stacked ones, in training.
+    """What the loop trains: one run, or a stack of R.
 
     Attributes:
-        model: What training is for. Selection keeps a copy of this.
-        parts: All else that changes in training, each with `state_dict` and `load_state_dict`.
-        runs: R, if every tensor of the model leads with that dimension.
-        lead: How many steps the schedule is ahead of the steps taken. It is 0 unless the run is timed.
+        model: The module that is trained. Model selection keeps a copy of its best weights.
+        parts: Everything else that a checkpoint must hold, such as the optimiser, by name. Each has
+            `state_dict` and `load_state_dict`.
+        runs: R for a stack, and None for a single run.
+        lead: The position on the schedule minus the steps taken. It is 0 unless the training is timed.
     """
 
     model: nn.Module
@@ -43,7 +50,7 @@ class Job(ABC):
     lead: float = 0.0
 
     def position(self, index: int) -> float:
-        """Where step `index` lies on the schedule of rates and phases."""
+        """Return where step `index` lies on the schedule of learning rates and phases."""
         return index + self.lead
 
     @abstractmethod
@@ -52,21 +59,21 @@ class Job(ABC):
 
     @abstractmethod
     def validate(self) -> Mapping[str, Any]:
-        """Figures for each run. Selection takes the lowest `validation_error`."""
+        """Return named figures with a value for each run. Selection keeps the lowest `validation_error`."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """How long to train, and what to keep.
+    """How long to train, how often to validate and save, and which weights to keep.
 
     Attributes:
         steps: The length of the schedule.
         checks: How many validation checks are spread over it.
         select: Keep the weights of the `best` check, or of the `last`.
         checkpoint: The file to save to every `checkpoint_seconds`, and to resume from.
-        label: What the progress bar says.
-        watch: Is called after each check.
-        allowance: Go through the schedule in this time, with however many steps that takes.
+        label: The title of the progress bar.
+        watch: A function that is called with the outcome so far after each check.
+        allowance: For a timed training, the time in which to go through the schedule.
     """
 
     steps: int
@@ -81,13 +88,14 @@ class Plan:
 
 @dataclass
 class Outcome:
-    """Every list has an entry for each run.
+    """The history and the result of a training. `chosen`, `lowest` and `diverged` have an entry for each run.
 
     Attributes:
-        history: For each check, its step, the mean training loss since the last, and the job's figures.
-        chosen: The step whose weights were kept, and `lowest` its validation error.
+        history: For each check: its step, the mean training loss since the check before, and the job's
+            figures.
+        chosen: The step whose weights were kept, or 0 for the initial ones. `lowest` is its validation error.
         diverged: The step at which the loss stopped being finite, or 0.
-        step: How many steps were taken, in so many `seconds`.
+        step: How many steps were taken. `seconds` is how long they and the checks took.
         position: How far along its schedule the training is. It equals `step` unless the run is timed.
     """
 
@@ -100,13 +108,13 @@ class Outcome:
     position: float = 0.0
 
     def table(self, run: int = 0) -> pd.DataFrame:
-        """One run's history, with a row for each check."""
+        """Return one run's history, with a row for each check."""
         return pd.DataFrame(
             [{k: v if k == "step" else v[run] for k, v in row.items()} for row in self.history]
         )
 
     def followed_by(self, later: "Outcome") -> "Outcome":
-        """One run's two phases as one."""
+        """Join this outcome of a single run with that of its next phase, whose steps count on from here."""
         if not later.step:
             return self
         history = self.history + [row | {"step": self.step + row["step"]} for row in later.history]
@@ -116,7 +124,7 @@ class Outcome:
         )
 
     def divergence(self) -> str:
-        """What to tell the user of a run whose loss stopped being finite."""
+        """Return the message for a run whose loss stopped being finite, with a likely cause and remedy."""
         step, kept = self.diverged[0], self.chosen[0]
         cause = "inputs or targets of a huge scale" if step == 1 else "too high a learning rate"
         remedy = "Rescale them" if step == 1 else "Lower training.rate, or set training.clip=1"
@@ -124,9 +132,16 @@ class Outcome:
         what = f"The loss stopped being finite at step {step:,}, likely from {cause}."
         return f"{what} The {weights} were kept. {remedy}."
 
+    def report_divergence(self) -> None:
+        """Warn of a divergence if trained weights were kept, and raise if only the initial ones were."""
+        if self.diverged[0] and not self.chosen[0]:
+            raise TaskwiseError(self.divergence())
+        if self.diverged[0]:
+            warn(self.divergence())
+
 
 class Stopped(KeyboardInterrupt):
-    """Training was asked to stop, and has saved its checkpoint."""
+    """Raised when training was asked to stop, after it has saved its checkpoint."""
 
 
 def train(job: Job, plan: Plan) -> Outcome:
@@ -134,8 +149,8 @@ def train(job: Job, plan: Plan) -> Outcome:
     state = _State(job, plan.checkpoint)
     outcome, saved = state.outcome, time.monotonic()
     pace = plan.allowance and Pace(plan.allowance, plan.steps, outcome.seconds)
-    checks = max(plan.checks, 2) if pace else plan.checks  # a pace must know how long the last one will take
-    marks = [round(plan.steps * (check + 1) / checks) for check in range(checks)]
+    checks = max(plan.checks, 2) if pace else plan.checks  # an earlier check times the last one
+    check_positions = [round(plan.steps * (check + 1) / checks) for check in range(checks)]
     with progress(plan.label, plan.steps, outcome.position) as advance, _stop_requests(plan) as requests:
         while outcome.position < plan.steps and not all(outcome.diverged):
             started, before = time.monotonic(), outcome.position
@@ -148,14 +163,14 @@ def train(job: Job, plan: Plan) -> Outcome:
                 outcome.position, can_check = job.ranks.first(paced)
             advance(outcome.position - before)
             is_last = outcome.position >= plan.steps
-            if is_last or (can_check and any(before < mark <= outcome.position for mark in marks)):
+            if is_last or (can_check and any(before < mark <= outcome.position for mark in check_positions)):
                 advance(0, _check(job, plan, state))
                 if pace:
                     pace.after_check(time.monotonic() - stepped)
             now = time.monotonic()
             outcome.seconds += now - started
-            stop, due = job.ranks.any(bool(requests), now - saved >= plan.checkpoint_seconds)
-            if stop or due or is_last:
+            stop, save_is_due = job.ranks.any(bool(requests), now - saved >= plan.checkpoint_seconds)
+            if stop or save_is_due or is_last:
                 state.read_losses()
                 state.save()
                 saved = time.monotonic()
@@ -179,7 +194,10 @@ def _check(job: Job, plan: Plan, state: "_State") -> str | None:
 
 
 class _State:
-    """All that a checkpoint holds."""
+    """The state of a training that a checkpoint holds: the job's tensors, the best weights and the outcome.
+
+    It is restored from the checkpoint at `path`, if that exists.
+    """
 
     def __init__(self, job: Job, path: Path | None) -> None:
         self._job, self._path, runs = job, path, job.runs or 1
@@ -199,38 +217,35 @@ class _State:
             outcome = json.loads(stored["outcome"].numpy().tobytes())
             self.outcome = Outcome(**upgrade_checkpoint(outcome))
 
-    def _parts(self) -> dict[str, Any]:
-        return {"model": self._job.model, **self._job.parts}
-
     def save(self) -> None:
+        """Write the checkpoint, if there is a path for it and this rank is the one that writes."""
         if self._path is not None and self._job.ranks.writes:
             text = bytearray(json.dumps(asdict(self.outcome)).encode())
             tensors = {"outcome": torch.frombuffer(text, dtype=torch.uint8), "losses": self._losses}
-            for name, part in self._parts().items():
+            for name, part in {"model": self._job.model, **self._job.parts}.items():
                 tensors |= prefixed(name, part.state_dict())
             write_tensors(self._path, tensors | prefixed("best", self.best))
 
     def add(self, losses: Tensor) -> None:
-        """Count a step. Off the CPU its losses are read later, so the next inputs are prepared meanwhile."""
+        """Count a step. On a GPU its losses are read later, so the next inputs can be prepared meanwhile."""
         self._unread.append(losses.detach().view(-1))
         self.outcome.step += 1
         if losses.is_cpu or len(self._unread) == _STEPS_AHEAD:
             self.read_losses()
 
     def read_losses(self) -> None:
-        """Wait for the steps taken so far, add up their losses, and note the first that was not finite."""
+        """Wait for the unread losses, add them up, and record each run's first that is not finite."""
         if not self._unread:
             return
         losses, self._unread = torch.stack(self._unread).cpu().double(), []
         self._job.ranks.sum([losses])
         self._losses += losses.sum(0)
+        diverged, first_step = self.outcome.diverged, self.outcome.step - len(losses) + 1
         for row, run in np.argwhere(~np.isfinite(losses.numpy())).tolist():
-            self.outcome.diverged[run] = (
-                self.outcome.diverged[run] or self.outcome.step - len(losses) + row + 1
-            )
+            diverged[run] = diverged[run] or first_step + row
 
     def check(self, figures: Mapping[str, Any], select: str) -> str:
-        """Record a check, keep the weights of the runs that it favours, and return a status line."""
+        """Record a check, keep the weights of each run that `select` prefers, and return a status line."""
         outcome = self.outcome
         since = outcome.step - (outcome.history[-1]["step"] if outcome.history else 0)
         row = {name: np.ravel(v).tolist() for name, v in {"loss": self._losses / since, **figures}.items()}
@@ -238,9 +253,8 @@ class _State:
         self._losses.zero_()
         errors = np.array(row.get("validation_error", row["loss"]))
         by_error = select == "best" and "validation_error" in row
-        better = (errors <= outcome.lowest if by_error else np.isfinite(errors)) & np.equal(
-            outcome.diverged, 0
-        )
+        better = errors <= outcome.lowest if by_error else np.isfinite(errors)
+        better &= np.equal(outcome.diverged, 0)
         outcome.chosen = np.where(better, outcome.step, outcome.chosen).tolist()
         outcome.lowest = np.where(better, errors, outcome.lowest).tolist()
         for name, value in self._job.model.state_dict().items():
@@ -253,7 +267,10 @@ class _State:
 
 @contextmanager
 def _stop_requests(plan: Plan) -> Iterator[list[int]]:
-    """Hold Ctrl-C and SIGTERM until the step is whole and saved. A second Ctrl-C stops at once."""
+    """Collect Ctrl-C and SIGTERM in a list, so that the loop can finish its step and save before it stops.
+
+    A second Ctrl-C stops at once. Without a checkpoint, or outside the main thread, signals are left alone.
+    """
     requests: list[int] = []
 
     def request(number: int, frame: object) -> None:

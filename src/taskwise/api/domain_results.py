@@ -1,4 +1,4 @@
-"""What domain training found, for one held-out domain or for each in turn."""
+"""The scores and the runs that `fit_domains` returns."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +12,11 @@ from taskwise.evaluation.result import shown
 
 @dataclass(frozen=True)
 class DomainResults:
-    """What `fit_domains` returns. Printing it gives a table of the scores.
+    """The results of `fit_domains`. Printing it gives a table of the scores.
 
     Attributes:
-        runs: A run for each held-out domain. Each adapts, and one with a shared head also predicts.
+        runs: The run for each held-out domain (target). Every run can adapt, and one whose domains share
+            their classes can also predict as it is.
         writes: Whether this process is the one that writes and prints, under torchrun.
     """
 
@@ -33,7 +34,7 @@ class DomainResults:
         return float(np.mean([score["mean"] for score in self.targets.values()]))
 
     def to_dict(self) -> dict[str, Any]:
-        """All of the results as plain JSON values."""
+        """Return all of the results as plain JSON values."""
         targets = list(self.targets.values())
         names = [
             name for name in targets[0]["baselines"] if all(name in score["baselines"] for score in targets)
@@ -58,13 +59,10 @@ class DomainResults:
         lines = ["".join(f"{cell:<18}" for cell in row).rstrip() for row in rows]
         for name, score in self.targets.items():
             if score["few_shot"]:
-                lines.append(
-                    f"{name}: " + ", ".join(f"{n} shots {_shown(s)}" for n, s in score["few_shot"].items())
-                )
+                by_shots = ", ".join(f"{n} shots {_shown(s)}" for n, s in score["few_shot"].items())
+                lines.append(f"{name}: {by_shots}")
         for name, score in summary["runs"].items():
-            pairs = ", ".join(
-                f"{first}/{second} {value:.2f}" for first, second, value in score["discrepancy"]
-            )
+            pairs = ", ".join(f"{one}/{other} {value:.2f}" for one, other, value in score["discrepancy"])
             bound = "infinite" if score["bound"] is None else f"{score['bound']:.3g}"
             vacuous = ", which is vacuous" if score["bound"] is None or score["bound"] >= 1 else ""
             lines.append(
@@ -74,7 +72,7 @@ class DomainResults:
 
 
 def findings_of(run: Run) -> DomainFindings:
-    """The settings and scores of a run that `fit_domains` made."""
+    """Return the settings and scores of a run that `fit_domains` made."""
     assert isinstance(run._record, DomainRecord)
     return run._record.findings
 
@@ -84,9 +82,6 @@ def _shown(score: dict[str, Any]) -> str:
 
 
 def _averaged(scores: list[dict[str, Any]]) -> dict[str, float]:
-    """The interval is for more images of these same domains."""
-    halves = [score["ci95"] or 0 for score in scores]
-    return {
-        "mean": float(np.mean([score["mean"] for score in scores])),
-        "ci95": float(np.linalg.norm(halves)) / len(scores),
-    }
+    """Average the domains' scores. The interval is for more examples of these domains, not for new ones."""
+    means, half_widths = [score["mean"] for score in scores], [score["ci95"] or 0 for score in scores]
+    return {"mean": float(np.mean(means)), "ci95": float(np.linalg.norm(half_widths)) / len(scores)}

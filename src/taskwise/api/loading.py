@@ -1,4 +1,4 @@
-"""Opening a run or a model, and the functions that take either a run or its folder."""
+"""`load`, and the functions `evaluate`, `adapt` and `explain`, which take an object or its folder."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -41,7 +41,7 @@ def load(
         return Pretrained(str(path), device)
     kind = Run if (folder / "run.json").exists() else Model if (folder / "model.json").exists() else None
     if kind is None:
-        raise TaskwiseError(_why_not(folder))
+        raise TaskwiseError(_why_not_loadable(folder))
     try:
         return kind.load(folder, Loading(pick_device(device), encoder, allow_import))
     except (KeyError, TypeError, ValidationError, RuntimeError) as error:
@@ -50,7 +50,8 @@ def load(
         raise TaskwiseError(f"{folder} is damaged, or does not fit its parts ({cause}). {remedy}.") from error
 
 
-def _why_not(folder: Path) -> str:
+def _why_not_loadable(folder: Path) -> str:
+    """Return the error message for a path that holds neither a run nor a model."""
     if not folder.exists():
         return f"{folder} does not exist. Give a folder that fit or adapt wrote, or timm:NAME or hf:NAME."
     if (folder / "checkpoints").exists():
@@ -82,11 +83,9 @@ def evaluate(
         options: The other arguments of `Run.evaluate`.
     """
     opened = as_run(run, device, set, allow_import)
-    return (
-        opened.evaluate(data, set=set, **options)
-        if isinstance(opened, Run)
-        else opened.evaluate(data, **options)
-    )
+    if isinstance(opened, Run):
+        return opened.evaluate(data, set=set, **options)
+    return opened.evaluate(data, **options)
 
 
 def adapt(
@@ -149,7 +148,10 @@ def explain(
 def as_run(
     run: Any, device: str = "auto", set: Overrides = (), allow_import: bool = False
 ) -> Run | Pretrained:
-    """Whatever was given as a run, opened. `set` is applied to a pretrained encoder."""
+    """Open `run` if it is a folder or an encoder's name, and refuse a model.
+
+    `set` is applied only to a pretrained encoder. A run's own methods take it as an argument.
+    """
     opened = load(run, device=device, allow_import=allow_import) if isinstance(run, str | Path) else run
     if isinstance(opened, Model):
         raise TaskwiseError(
@@ -159,7 +161,7 @@ def as_run(
 
 
 def as_model(path: str | Path, device: str = "auto", allow_import: bool = False) -> Model:
-    """The model in a folder, or a run that can predict as it is."""
+    """Open the model in a folder. A run's folder gives the model that predicts without any support."""
     opened = load(path, device=device, allow_import=allow_import)
     if isinstance(opened, Pretrained):
         raise TaskwiseError(f"{path} knows no classes yet. First: taskwise adapt {path} SUPPORT --out MODEL")

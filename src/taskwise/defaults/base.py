@@ -1,4 +1,4 @@
-"""What the defaults for one kind of input are."""
+"""The interface through which each kind of input supplies its default settings."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -9,11 +9,12 @@ from taskwise.data.collection import Collection
 
 @dataclass(frozen=True)
 class Defaults(ABC):
-    """The settings that some data calls for.
+    """Chooses the default settings for a data set. There is a subclass for each kind of input.
 
     Attributes:
         data: The examples to train on.
-        given: The settings that the user gave. They win in the end, but also steer the rest.
+        given: The settings that the user gave. They override the defaults, and other defaults may depend on
+            them.
     """
 
     data: Collection
@@ -21,16 +22,16 @@ class Defaults(ABC):
 
     @abstractmethod
     def inputs(self) -> Settings:
-        """How the inputs are preprocessed. These settings hold under a paper's recipe too."""
+        """Return the settings that preprocess the inputs. They apply under a paper's recipe too."""
 
     @abstractmethod
     def methods(self) -> dict[str, Settings]:
-        """The ways to meta-train that `fit` chooses among, by name."""
+        """Return the settings of each candidate method that `fit` chooses among, by name."""
 
     @abstractmethod
     def domains(self) -> Settings:
-        """The settings for domain training, those of the inputs included."""
+        """Return the settings for domain training, including those of the inputs."""
 
     @abstractmethod
     def advise(self, has_recipe: bool) -> None:
-        """Before training, warn of what looks like a mistake, and refuse data that is not worth it."""
+        """Before training, point out likely mistakes, and refuse data that is too small to train on."""

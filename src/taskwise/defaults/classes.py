@@ -1,8 +1,9 @@
-"""Defaults for tasks that each bring classes of their own."""
+"""Defaults for few-shot classification, in which every task has new classes."""
 
 from taskwise.config import Part, Settings
 from taskwise.encoders.pretrained import is_pretrained
 
+# Each learner's initial hyperparameters for features of length 1.
 _ON_UNIT_LENGTH: dict[str, Settings] = {
     "prototype": {"learner.temperature": 10.0},
     "gaussian": {"learner.temperature": 10.0, "learner.cosine": True},
@@ -20,43 +21,43 @@ HEADS = [
         {"name": "logistic", "penalty": 0.02, "tolerance": 1e-3},
     )
 ]
-"""What `adapt` chooses among on a bare encoder's unit-length features. The first is the usual one."""
+"""The learners that `adapt` chooses among on a pretrained encoder's features. The first is the default."""
 
 
 def bare_settings(name: str, given: Settings) -> Settings:
-    """A pretrained encoder with no run. It chooses its head, unless the user has set something of it."""
+    """Return the settings for using a pretrained encoder directly, without `fit`.
+
+    `adapt` then chooses among `HEADS`, unless the user has set anything of the learner, the policy or the
+    regularizers.
+    """
     chooses = not any(key.startswith(("learner.", "policy.", "regularizers.")) for key in given)
     learner = "gaussian" if chooses else given.get("learner.name", "prototype")
     return frozen_settings(name, learner) | {"adapting.heads": chooses, "training.mixed_precision": True}
 
 
 def frozen_settings(name: str, learner: str = "prototype") -> Settings:
-    """A pretrained encoder as it is."""
+    """Return the settings for a frozen pretrained encoder with unit-length features, under `learner`."""
     encoder = {"encoder.name": name, "encoder.tune": "none", "encoder.unit_length": True}
     return encoder | {"learner.name": learner} | _ON_UNIT_LENGTH.get(learner, {})
 
 
 def for_classes(given: Settings, usual_encoder: str, from_scratch: Settings) -> Settings:
-    """The settings for the encoder and the learner that the user named, or else for the usual ones.
+    """Return the settings for meta-training the encoder and learner that the user named, or the defaults.
+
+    A frozen encoder gets a *neck*, a trainable linear layer after it. A pretrained encoder that the user
+    tunes gets a low learning rate.
 
     Args:
         given: The user's settings.
-        usual_encoder: The encoder that suits the inputs.
-        from_scratch: How to train an encoder that is not pretrained.
+        usual_encoder: The default encoder for this kind of input.
+        from_scratch: The settings for training an encoder that is not pretrained.
     """
     learner, encoder = given.get("learner.name", "prototype"), given.get("encoder.name", usual_encoder)
     if learner == "maml":
-        slow = (
-            {"validation.episodes": 30, "validation.calibration_episodes": 20}
-            if usual_encoder == "conv4"
-            else {}
-        )
-        return {
-            "encoder.name": encoder,
-            "learner.name": learner,
-            "episodes.queries": 5,
-            "training.batch": 4,
-        } | slow
+        maml = {"encoder.name": encoder, "learner.name": learner, "episodes.queries": 5, "training.batch": 4}
+        if usual_encoder == "conv4":  # adapting to images is slow, so fewer episodes are scored
+            maml |= {"validation.episodes": 30, "validation.calibration_episodes": 20}
+        return maml
     settings = frozen_settings(encoder, learner) | {"training.schedule": "linear"}
     if encoder == "identity" or (is_pretrained(encoder) and given.get("encoder.tune", "none") == "none"):
         settings |= {"encoder.neck": True, "training.steps": 500, "training.batch": 8, "training.rate": 3e-4}

@@ -1,4 +1,4 @@
-"""Defaults for domain training. They are measured on source domains only."""
+"""Defaults for domain training. They were chosen by accuracy on source domains, never on a target."""
 
 from taskwise.config import Settings
 from taskwise.encoders.catalogue import is_resnet, pretrained_settings
@@ -11,9 +11,14 @@ FROM_SCRATCH: Settings = {"training.steps": 500, "training.rate": 3e-3}
 
 
 def for_pretrained(name: str, side: int, given: Settings) -> Settings:
-    """A ResNet trains from its third stage, AlexNet its last layer, and any other encoder a neck."""
+    """Return the settings for training a pretrained encoder on images of this `side` in pixels.
+
+    A ResNet is trained from its third stage on, and AlexNet in its last layer. Any other encoder stays
+    frozen, and a linear layer after it (a neck) is trained.
+    """
     resnet = name.startswith("timm:resnet") and is_resnet(name)
-    # A ResNet gains from images nearer its own size, and a transformer needs about ten patches a side.
+    # Small images are enlarged: a ResNet does better near its pretraining size, and a transformer needs
+    # about ten patches a side.
     smallest = min(max(2 * side, 64), 160) if resnet else 140
     settings = pretrained_settings(name, side, given.get("encoder.weights"), smallest) | _HEAD
     stage = given.get("encoder.tune", "layer3" if resnet else "fc7" if name == "alexnet" else "none")

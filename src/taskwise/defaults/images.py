@@ -1,4 +1,4 @@
-"""Defaults for images, from a survey of what they are like."""
+"""Defaults for images. They follow a `Survey` of the images: size, colour, and drawings or photos."""
 
 from functools import cached_property
 from typing import final
@@ -36,37 +36,33 @@ _DRAWINGS: Settings = {
     "validation.within_group": True,
     "validation.checks": 2,
 }
-_FINE_AND_NARROW: Settings = {"data.image_size": 48, "encoder.width": 40}  # strokes need pixels, not channels
+_CONV4_ON_DRAWINGS: Settings = {"data.image_size": 48, "encoder.width": 40}  # more pixels, fewer channels
 
 
 @final
 class ImageDefaults(Defaults):
-    """A small network from scratch for few-shot learning, and a pretrained ResNet-18 for domains."""
+    """Trains a small network from scratch for few-shot learning, and a pretrained ResNet-18 for domains."""
 
     @cached_property
-    def _seen(self) -> Survey:
+    def _survey(self) -> Survey:
         return survey(self.data.inputs)
 
     def inputs(self) -> Settings:
-        return image_settings(self._seen, self.given)
+        return image_settings(self._survey, self.given)
 
     @property
     def _precision(self) -> Settings:
-        """The built-in and the pretrained encoders do well in bfloat16. Users' own modules may not."""
+        """The mixed-precision setting. It is off for a user's own module, which may not suit bfloat16."""
         name = self.given.get("encoder.name", "conv4")
         return {"training.mixed_precision": name in ("conv4", "resnet6", "resnet12") or is_pretrained(name)}
 
     def methods(self) -> dict[str, Settings]:
         data, given = self.data, self.given
         if data.tasks is not None:
-            return {
-                "only": task_settings(Decisions.of(data, given), given, "conv4")
-                | sparing_pretrained(given)
-                | self._precision
-            }
-        return {
-            "only": for_classes(given, "conv4", _MUON | _from_scratch(self._seen, given)) | self._precision
-        }
+            settings = task_settings(Decisions.of(data, given), given, "conv4") | sparing_pretrained(given)
+        else:
+            settings = for_classes(given, "conv4", _MUON | _from_scratch(self._survey, given))
+        return {"only": settings | self._precision}
 
     def advise(self, has_recipe: bool) -> None:
         data, given = self.data, self.given
@@ -81,53 +77,56 @@ class ImageDefaults(Defaults):
     def domains(self) -> Settings:
         name = self.given.get("encoder.name", "timm:resnet18.a1_in1k")
         if is_pretrained(name):
-            return for_pretrained(name, self._seen.side, self.given) | self._precision
+            return for_pretrained(name, self._survey.side, self.given) | self._precision
         return {"encoder.name": name, "training.batch": 16} | self.inputs() | FROM_SCRATCH | self._precision
 
 
-def image_settings(seen: Survey, given: Settings) -> Settings:
-    """The size and the normalisation that the encoder, or else the images themselves, call for."""
+def image_settings(images: Survey, given: Settings) -> Settings:
+    """Return the image size and normalisation: a pretrained encoder's own, or ones that suit the images."""
     name = given.get("encoder.name", "")
-    if reads_text(
-        f"hf:{given['encoder.weights']}" if name.startswith("hf:") and given.get("encoder.weights") else name
-    ):
+    weights = given.get("encoder.weights")
+    if reads_text(f"hf:{weights}" if name.startswith("hf:") and weights else name):
         raise TaskwiseError(
             f"{name} reads text, and these are images. Name an image encoder such as timm:resnet18.a1_in1k, "
             "or pass a table with --text and --target."
         )
     if is_pretrained(name):
-        return pretrained_settings(name, seen.side, given.get("encoder.weights"))
-    channels = given.get("data.channels", 1 if seen.grey else 3)
-    size = 32 if seen.drawings else min(max(seen.side, 16), 84)
-    pixels = {
-        "image_size": size,
-        "channels": channels,
-        "mean": seen.mean[:channels],
-        "std": seen.std[:channels],
+        return pretrained_settings(name, images.side, weights)
+    channels = given.get("data.channels", 1 if images.grey else 3)
+    return {
+        "data.image_size": 32 if images.drawings else min(max(images.side, 16), 84),
+        "data.channels": channels,
+        "data.mean": images.mean[:channels],
+        "data.std": images.std[:channels],
+        "data.trim": images.drawings,
     }
-    return {f"data.{key}": value for key, value in pixels.items()} | {"data.trim": seen.drawings}
 
 
 def _drawings_network(given: Settings) -> Settings:
-    """ResNet-6 learns drawings best, though it overfits photos. A width without a name is Conv-4's."""
+    """Return the encoder for drawings: ResNet-6, which learns them best, though it overfits photos.
+
+    If the user gives a width but no name, the encoder is Conv-4.
+    """
     if not {"encoder.name", "encoder.width"} & set(given):
         return {"encoder.name": "resnet6", "encoder.width": 24}
-    return _FINE_AND_NARROW if given.get("encoder.name", "conv4") == "conv4" else {}
+    return _CONV4_ON_DRAWINGS if given.get("encoder.name", "conv4") == "conv4" else {}
 
 
-def _from_scratch(seen: Survey, given: Settings) -> Settings:
-    """Wide episodes in which every image is both support and query, unless the user shaped them."""
+def _from_scratch(images: Survey, given: Settings) -> Settings:
+    """Return the augmentation and the episodes for training an encoder from scratch.
+
+    Unless the user set the episodes' shape, they have many ways and are scored by leave-one-out, so that
+    every image serves as both support and query. On photos, most steps first train a plain classifier of all
+    classes.
+    """
     learner = given.get("learner.name", "prototype")
     settings: Settings = {"validation.checks": 5}
     if learner == "prototype" and given.get("policy.name", "constant") == "constant":
         settings["policy.learn"] = ["temperature"]
-    settings |= (_DRAWINGS | _drawings_network(given)) if seen.drawings else _PHOTOS
-    shaped = {"strategy", "episodes.shots", "episodes.queries", "episodes.ways", "training.tasks"} & set(
-        given
-    )
-    if shaped:
+    settings |= (_DRAWINGS | _drawings_network(given)) if images.drawings else _PHOTOS
+    if {"strategy", "episodes.shots", "episodes.queries", "episodes.ways", "training.tasks"} & set(given):
         return settings
     if learner in ("prototype", "ridge") and given.get("policy.name", "constant") == "constant":
-        ways, shots = (40, 2) if seen.drawings else (32, 4)
+        ways, shots = (40, 2) if images.drawings else (32, 4)
         settings |= {"strategy": "loo", "episodes.ways": ways, "episodes.shots": shots, "episodes.queries": 0}
-    return settings | ({} if seen.drawings else {"training.pretrain": 0.95, "training.pretrain_batch": 128})
+    return settings | ({} if images.drawings else {"training.pretrain": 0.95, "training.pretrain_batch": 128})

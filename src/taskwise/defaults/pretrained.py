@@ -1,14 +1,14 @@
-"""How much of a pretrained encoder is trained where tasks share their outputs."""
+"""Defaults for a pretrained encoder on tasks that share their classes or predict numbers."""
 
 from taskwise.config import Settings
 from taskwise.encoders.pretrained import is_pretrained
 
 
 def sparing_pretrained(given: Settings) -> Settings:
-    """A pretrained encoder stays frozen unless the user tunes it, and then moves in small steps.
+    """Return settings that keep a pretrained encoder frozen or, if the user tunes it, lower its rate.
 
-    The rates that suit a new network would undo its pretraining. MAML has nothing else to adapt, so there
-    all of it is tuned by default.
+    The learning rates that suit a new network would undo the pretraining. MAML has only the encoder to adapt,
+    so under MAML all of it is tuned. For any other encoder the result is empty.
     """
     if not is_pretrained(given.get("encoder.name", "")):
         return {}

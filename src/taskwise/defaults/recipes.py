@@ -1,4 +1,4 @@
-"""The papers' settings. A recipe replaces the defaults; flags and `--set` still win over it."""
+"""Recipes, the settings of published methods. A recipe replaces the defaults, but not the user's settings."""
 
 from taskwise.config import Settings
 from taskwise.errors import choose
@@ -55,7 +55,10 @@ _MAML_ON_IMAGES: Settings = {
 
 
 def recipe_settings(name: str, image_size: int | None = None, ways: int = 5) -> Settings:
-    """MetaOptNet trains on 5 shots at CIFAR-FS's 32 px and on 15 at miniImageNet's 84."""
+    """Return a recipe's settings for inputs of this image size, which is None if they are not images.
+
+    Following MetaOptNet, Conv-4 trains on 5 shots at CIFAR-FS's 32 px, and on 15 at miniImageNet's 84 px.
+    """
     settings = {"encoder.name": "mlp", **choose("recipe", name, RECIPES)}
     if name == "maml":
         return settings | (_MAML_ON_IMAGES | {"learner.ways": ways} if image_size else _MAML_ON_NUMBERS)

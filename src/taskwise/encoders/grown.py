@@ -1,4 +1,4 @@
-"""Encoders with a part that is fitted to the training rows at once, before any gradient step."""
+"""The base of encoders whose first part is fitted to the training rows before meta-training begins."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -18,10 +18,12 @@ class TrainingRows:
 
     Attributes:
         inputs: (n, d) standardised columns.
-        targets: (n,) numbers, or class positions.
+        targets: (n,) numbers, or class indices.
         tasks: (n,) each row's task, as a number from 0.
-        folds: (n,) from 0 to `FOLDS - 1`. Each fold is as new to the others as queries will be to all.
-        clock: In a forecast, the column that holds the time itself. Nothing may learn its values by heart.
+        folds: (n,) each row's fold, from 0 to `FOLDS - 1`. The scenario draws the folds so that a fold
+            differs from the rest as future queries will differ from the training rows.
+        clock: In a forecast, the index of the column that holds the time. Future times are all new, so
+            nothing may memorise its values.
         likelihood: What kind of value the targets are.
     """
 
@@ -37,21 +39,25 @@ class Grown(nn.Module, ABC):
     """An encoder whose first part is "grown": fitted by its own algorithm, such as boosting, and then fixed.
 
     Attributes:
-        rest: The layers after that part, which meta-training moves.
+        rest: The layers after that part, which meta-training trains.
     """
 
     rest: nn.Module
 
     @abstractmethod
     def grow(self, rows: TrainingRows) -> np.ndarray:
-        """Fit the first part, and return its output for each row by a fit that did not see the row's fold.
+        """Fit the first part to all rows, and return its out-of-fold output for each row.
 
-        Meta-training on those teaches the learner how far the part can be trusted on new tasks.
+        Each row's output comes from a fit without the row's fold. Meta-training on those outputs teaches the
+        learner how accurate the part is on new tasks.
         """
 
 
 def take_stored_sizes(module: nn.Module, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
-    """A hook before `load_state_dict`, for a module whose buffers are as large as its data called for."""
+    """Resize a module's buffers to those in `state`, as a hook that runs before `load_state_dict`.
+
+    It serves modules whose buffers' sizes depend on the data that they were fitted to.
+    """
     for name, buffer in module.named_buffers(recurse=False):
         if prefix + name in state:
             setattr(module, name, buffer.new_empty(state[prefix + name].shape))

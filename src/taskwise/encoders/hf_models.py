@@ -1,4 +1,4 @@
-"""`hf:NAME`: a vision model of the transformers library."""
+"""The encoders called `hf:NAME`, which are vision models of Hugging Face's transformers library."""
 
 import inspect
 import json
@@ -18,10 +18,10 @@ _COLOURS = [(0, 0, 0), (255, 0, 0), (0, 255, 0), (0, 0, 255)]
 
 
 def describe(name: str, weights: str | None = None) -> tuple[Expects, Settings]:
-    """What the model expects, and the options that build it, offline too.
+    """Return the preprocessing that the model expects, and the options that rebuild it without a download.
 
-    Processors rescale, shift and reorder channels in ways of their own. What the model's processor does to
-    black and to each pure colour tells all of that, so that taskwise can do the same on the device.
+    Each model's image processor rescales, shifts and reorders channels in its own way. Passing it a black, a
+    red, a green and a blue image reveals all three, so that taskwise can do the same on the device.
 
     Args:
         name: The name after `hf:`.
@@ -36,12 +36,13 @@ def describe(name: str, weights: str | None = None) -> tuple[Expects, Settings]:
         raise TaskwiseError(f"hf:{name} does not take whole RGB images. Try hf:facebook/dinov2-small.")
     size = min(pixels.shape[2:])
     black, *colours = pixels[:, :, size // 2, size // 2]
-    gains = np.array(colours) - black  # from each colour to each of the model's channels
+    gains = np.array(colours) - black  # gains[i, j]: how input colour i changes the model's channel j
     channels = np.abs(gains).argmax(1)
     std = 1 / gains[np.arange(3), channels]
     mean = -black[channels] * std
     vision = getattr(config, "vision_config", config)
     patch = getattr(vision, "patch_size", None)
+    # The image's side must be a multiple of `step`. Of the transformers, only DINOv2 may change its size.
     step = patch if patch and config.model_type.startswith("dinov2") else size if patch else 32
     interpolation = Image.Resampling(getattr(processor, "resample", None) or Image.Resampling.BICUBIC)
     options: Settings = {"architecture": config.to_json_string(use_diff=False), "pooling": "model"}
@@ -53,7 +54,7 @@ def describe(name: str, weights: str | None = None) -> tuple[Expects, Settings]:
 
 @final
 class _FirstToken(nn.Module):
-    """The first token of a transformer, whatever it stands for, or the mean of a convolutional map."""
+    """Pools by taking a transformer's first token, class token or not, or the mean of a feature map."""
 
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
@@ -66,12 +67,12 @@ class _FirstToken(nn.Module):
 
 @final
 class _Pooled(nn.Module):
-    """What the model's own classifier would read: its pooled output, else its class token, else its mean.
+    """Pools as the model's own classifier does: by its pooled output, else its class token, else the mean.
 
     Args:
         model: A vision model with no head.
         side: The side of the images that it will get.
-        bgr: Whether it wants the blue channel first.
+        bgr: Whether the model expects the blue channel first.
     """
 
     def __init__(self, model: Any, side: int, bgr: bool) -> None:
@@ -102,19 +103,23 @@ class _Pooled(nn.Module):
 
 @final
 class _ClassToken(nn.Module):
+    """Selects the class token, which is the first."""
+
     def forward(self, tokens: Tensor) -> Tensor:
         return tokens[:, 0]
 
 
 @final
 class _Layer(nn.Module):
+    """Wraps a transformer layer so that it returns only its tokens."""
+
     def __init__(self, layer: nn.Module) -> None:
         super().__init__()
         self.layer = layer
 
     def forward(self, tokens: Tensor) -> Tensor:
         result = self.layer(tokens)
-        return result[0] if isinstance(result, tuple) else result  # a tuple in older releases
+        return result[0] if isinstance(result, tuple) else result  # older transformers return a tuple
 
 
 def hf_model(
@@ -126,7 +131,10 @@ def hf_model(
     pooling: Literal["model", "first"] = "model",
     bgr: bool = False,
 ) -> nn.Module:
-    """DINOv2 comes as the stages embeddings, layer1 onwards, and pool; any other model as one stage.
+    """Build a vision model that maps images to features.
+
+    DINOv2 is split into the stages `embeddings`, `layer1`, `layer2`, ... and `pool`, so that `encoder.tune`
+    can name one. Any other model is a single stage.
 
     Args:
         name: The name after `hf:`.
@@ -135,7 +143,7 @@ def hf_model(
         architecture: The model's configuration as JSON.
         weights: A local folder that holds the model.
         pooling: `model` pools as the model itself does, and `first` takes the first token.
-        bgr: Whether the model wants the blue channel first.
+        bgr: Whether the model expects the blue channel first.
     """
     with quiet_transformers() as library, fetching(f"hf:{name}", weights):
         if load:

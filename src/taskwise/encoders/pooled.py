@@ -1,4 +1,7 @@
-"""A table's columns, beside what all the training tasks together say about each row."""
+"""The pooled encoder: a table's columns, extended by a prediction fitted to all training tasks together.
+
+A *factor* is a column whose values, its *levels*, recur across tasks, such as a product or a weekday.
+"""
 
 from dataclasses import replace
 from typing import final
@@ -19,23 +22,24 @@ _MOST_FACTORS = 4
 
 @final
 class Pooled(Grown):
-    """The inputs, the effects of their recurring values, a boosted prediction, and a perceptron's features.
+    """Maps a row x to the features [x, effects, prediction], followed by a perceptron's features of those.
 
-    The effects are a mixed model's, with an intercept for each task and crossed ones for the levels. The
-    prediction adds that model's linear part and boosted trees to them.
+    A linear mixed model is fitted with a random intercept for each task, and a crossed random effect for each
+    level of each factor. `effects` is the sum of the effects of the row's levels, and prediction = effects +
+    x · slopes + boosted trees(x).
 
     Args:
         shape: The shape of one input, which is a row.
         outputs: 1 for a number or for two classes; otherwise the number of classes.
-        rounds: The most rounds of boosting. Fewer are kept if held-out tasks stop gaining.
-        depth: The levels of a tree.
+        rounds: The most rounds of boosting. Fewer are kept if the held-out error stops falling.
+        depth: The depth of each tree.
         width: The width of the perceptron's two hidden layers. At 0 there is no perceptron.
         features: How many features the perceptron adds.
-        caution: The columns that describe a task, and hardly vary within it, are passed on only if there
-            are this many tasks for each. Otherwise they count through the prediction alone, since
-            meta-training would tell the tasks apart by them and learn each by heart.
-        trend: If false, a forecast's clock has no slope, and moves from its place to the front of the
-            features. The gp learner's `local` then keeps it from every other trend.
+        caution: Columns that hardly vary within a task are kept in x only if there are this many tasks for
+            each such column. Otherwise they act through the prediction alone, because meta-training would use
+            them to identify and memorise the tasks.
+        trend: If false, a forecast's time column gets no slope, and becomes the first feature. The gp
+            learner's `local` option then keeps it out of the learner's trends too.
     """
 
     slopes: Tensor
@@ -63,60 +67,61 @@ class Pooled(Grown):
         self.register_buffer("clock", torch.zeros(shape[0], 0 if trend else 1))
         self._trend = trend
         self.levels, self.forest, self._caution = Levels(outputs), Forest(outputs, rounds, depth), caution
-        self.rest = _Bend((not trend) + shape[0] + 2 * outputs, width, features) if width else nn.Identity()
+        size = (not trend) + shape[0] + 2 * outputs
+        self.rest = _WithPerceptron(size, width, features) if width else nn.Identity()
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """The features of (n, d) inputs."""
+        """Return the features of (n, d) inputs."""
         effects = self.levels(inputs)
         predicted = effects + inputs @ self.slopes + self.forest(inputs)
-        front = [] if self._trend else [inputs @ self.clock]
-        return self.rest(torch.cat([*front, inputs * self.passed_on, effects, predicted], 1))
+        time_feature = [] if self._trend else [inputs @ self.clock]
+        return self.rest(torch.cat([*time_feature, inputs * self.passed_on, effects, predicted], 1))
 
     def grow(self, rows: TrainingRows) -> np.ndarray:
-        """Fit the effects and the trees, and return the inputs beside their out-of-fold predictions."""
-        timeless = rows.inputs.copy()
+        """Fit the mixed model and the trees, and return [x, effects, prediction] computed out of fold."""
+        no_time = rows.inputs.copy()
         if rows.clock is not None:
-            timeless[:, rows.clock], self.clock[rows.clock] = 0, 1
-            if isinstance(self.rest, _Bend):
+            no_time[:, rows.clock], self.clock[rows.clock] = 0, 1
+            if isinstance(self.rest, _WithPerceptron):
                 self.rest.seen[rows.clock if self._trend else 0] = 0
-        front = rows.inputs @ self.clock.cpu().numpy()
-        rows = rows if self._trend else replace(rows, inputs=timeless)
-        model = _MixedModel(rows, timeless, _standardised(rows, self.slopes.shape[1]))
-        whole = model.fit(np.ones(len(timeless), bool))
-        self.slopes.copy_(torch.from_numpy(whole.slopes))
-        self.levels.hold(list(model.levels), [values for values, _ in model.levels.values()], whole.levels)
+        time_feature = rows.inputs @ self.clock.cpu().numpy()
+        rows = rows if self._trend else replace(rows, inputs=no_time)
+        model = _MixedModel(rows, no_time, _standardised(rows, self.slopes.shape[1]))
+        full = model.fit(np.ones(len(no_time), bool))
+        self.slopes.copy_(torch.from_numpy(full.slopes))
+        self.levels.hold(list(model.levels), [values for values, _ in model.levels.values()], full.levels)
 
         effects, predicted, residuals = np.zeros_like(model.targets), np.zeros_like(model.targets), []
         for fold in range(rows.folds.max() + 1) if rows.folds.any() else ():
             held = rows.folds == fold
-            without = model.fit(~held)
-            crossed = sum(model.effects(without), np.zeros_like(effects))
-            both = crossed + rows.inputs @ without.slopes
-            effects[held], predicted[held] = crossed[held], both[held]
-            residuals.append(model.targets - both)
+            on_other_folds = model.fit(~held)
+            crossed = sum(model.effects(on_other_folds), np.zeros_like(effects))
+            linear = crossed + rows.inputs @ on_other_folds.slopes
+            effects[held], predicted[held] = crossed[held], linear[held]
+            residuals.append(model.targets - linear)
         if residuals:
-            predicted += self.forest.grow(replace(rows, inputs=timeless), residuals, whole.task_shrinkage)
+            predicted += self.forest.grow(replace(rows, inputs=no_time), residuals, full.task_shrinkage)
 
         varies = _varies_within_tasks(rows.inputs, rows.tasks)
-        describes = ~varies & rows.inputs.any(0)
-        passed_on = varies | (describes & (rows.tasks.max() + 1 >= self._caution * describes.sum()))
+        is_task_level = ~varies & rows.inputs.any(0)
+        passed_on = varies | (is_task_level & (rows.tasks.max() + 1 >= self._caution * is_task_level.sum()))
         self.passed_on.copy_(torch.from_numpy(passed_on))
-        return np.hstack([front, rows.inputs * passed_on, effects, predicted], dtype=np.float32)
+        return np.hstack([time_feature, rows.inputs * passed_on, effects, predicted], dtype=np.float32)
 
 
 class _MixedModel:
-    """A mixed model of the training rows, whose factors are the few recurring columns that explain most.
+    """The mixed model of the training rows. Its factors are the recurring columns with the largest effects.
 
     Attributes:
-        targets: (n, outputs) standardised.
-        levels: For each factor's column, its distinct values and each row's place among them.
+        targets: The (n, outputs) standardised targets.
+        levels: For each factor's column, its distinct values and each row's index among them.
     """
 
-    def __init__(self, rows: TrainingRows, candidates: np.ndarray, targets: np.ndarray) -> None:
+    def __init__(self, rows: TrainingRows, columns: np.ndarray, targets: np.ndarray) -> None:
         self._inputs, self._tasks, self.targets = rows.inputs.astype(np.float64), rows.tasks, targets
         self.levels = {
             column: np.unique_inverse(values)
-            for column, values in enumerate(candidates.T)
+            for column, values in enumerate(columns.T)
             if recurring(values, rows.tasks)
         }
         if len(self.levels) > _MOST_FACTORS:
@@ -125,19 +130,19 @@ class _MixedModel:
             self.levels = {column: self.levels[column] for column in strongest.tolist()}
 
     def fit(self, kept: np.ndarray) -> Effects:
-        """Fit to the rows that this (n,) mask keeps."""
+        """Fit the model to the rows where the (n,) mask `kept` is true."""
         factors = [codes[kept] for _, codes in self.levels.values()]
         sizes = [len(values) for values, _ in self.levels.values()]
         return fit_effects(self._inputs[kept], self.targets[kept], self._tasks[kept], factors, sizes)
 
     def effects(self, fitted: Effects) -> list[np.ndarray]:
-        """For each factor, the (n, outputs) effect of every row's level."""
+        """Return, for each factor, the (n, outputs) effect of every row's level."""
         return [effect[codes] for effect, (_, codes) in zip(fitted.levels, self.levels.values(), strict=True)]
 
 
 @final
-class _Bend(nn.Module):
-    """Its inputs, beside a perceptron's features of those that are marked as `seen`."""
+class _WithPerceptron(nn.Module):
+    """Appends a perceptron's features to its inputs. The perceptron reads only those where `seen` is 1."""
 
     seen: Tensor
 
@@ -161,7 +166,7 @@ def _standardised(rows: TrainingRows, outputs: int) -> np.ndarray:
 
 
 def _varies_within_tasks(inputs: np.ndarray, tasks: np.ndarray) -> np.ndarray:
-    """(d,) whether a twentieth or more of each column's variance lies within tasks."""
+    """Return, for each of d columns, whether more than 5% of its variance lies within tasks."""
     counts = np.bincount(tasks)
     means = group_sums(tasks, inputs, len(counts)) / counts[:, None]
     return (inputs - means[tasks]).var(0) > 0.05 * inputs.var(0)

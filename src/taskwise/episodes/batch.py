@@ -10,17 +10,20 @@ from torch import Tensor
 
 from taskwise.compute.devices import upload
 
+Side = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The (inputs, targets, mask) of a batch's support, or of its queries."""
+
 
 @dataclass(frozen=True)
 class Examples:
     """Labelled examples for each of B tasks, padded to N a task.
 
     Attributes:
-        inputs: (B, N, ...) raw inputs, features, or row numbers that are yet to be looked up.
-        targets: (B, N) numbers, or class positions from 0 to K - 1.
+        inputs: (B, N, ...) raw inputs, features, or the numbers of rows in a pool that are yet to be loaded.
+        targets: (B, N) numbers, or class indices from 0 to K - 1.
         mask: (B, N), true where there is an example.
         classes: (B, K), true where the task has that class; None in regression.
-        keys: (B,) seeds for whatever a learner draws at random for a task.
+        keys: (B,) a seed for each task, for any random draws that a learner makes.
         times: (B, N) each example's time, for a method that reads a history; None if there is no order.
     """
 
@@ -53,15 +56,15 @@ class Examples:
 
     def __getitem__(self, tasks: Tensor | slice) -> "Examples":
         keys = self.keys[tasks.cpu() if isinstance(tasks, Tensor) else tasks]
-        return replace(self._each(lambda tensor: tensor[tasks]), keys=keys)
+        return replace(self._apply(lambda tensor: tensor[tasks]), keys=keys)
 
     @property
     def outputs(self) -> int:
-        """How many numbers a prediction has: K for classes, 1 for regression."""
+        """The width of a prediction: K for classes, and 1 for regression."""
         return 1 if self.classes is None else self.classes.shape[1]
 
     def dense_targets(self) -> Tensor:
-        """(B, N, outputs): the targets one-hot, or as a column, in the inputs' type."""
+        """Return the targets as (B, N, outputs) floats: one-hot classes, or a column of numbers."""
         if self.classes is None:
             return self.targets[..., None].to(self.inputs.dtype)
         positions = torch.arange(self.outputs, device=self.targets.device)
@@ -69,45 +72,46 @@ class Examples:
 
     def class_centres(self) -> Tensor:
         """Return each class's (B, K, d) mean input, which is NaN for a class without examples."""
-        shares = self.dense_targets() * self.mask[..., None]
-        return shares.mT @ self.inputs.flatten(2) / shares.sum(1)[..., None]
+        one_hot = self.dense_targets() * self.mask[..., None]
+        return one_hot.mT @ self.inputs.flatten(2) / one_hot.sum(1)[..., None]
 
     def mean(self, values: Tensor) -> Tensor:
-        """(B,) means of (B, N) values over each task's examples; 0 where it has none."""
+        """Return the (B,) means of (B, N) values over each task's examples, or 0 for an empty task."""
         return values.where(self.mask, 0).sum(1) / self.mask.sum(1).clamp_min(1)
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "Examples":
-        """Pass the inputs through a function of rows. It never sees padding, which comes back as zeros.
+        """Apply a function of (n, ...) rows to the inputs. Padding is not passed to it, and becomes zeros.
 
-        The mask may be on the CPU while the inputs are not. Nothing then waits for the device.
+        The mask may stay on the CPU while the inputs are on a GPU, which avoids waiting for the device.
         """
         if bool(self.mask.all()):
             return replace(self, inputs=function(self.inputs.flatten(0, 1)).unflatten(0, self.mask.shape))
-        places = self.mask.flatten().nonzero()[:, 0]
-        rows = function(self.inputs.flatten(0, 1)[upload(places, self.inputs.device)])
+        valid = self.mask.flatten().nonzero()[:, 0]
+        rows = function(self.inputs.flatten(0, 1)[upload(valid, self.inputs.device)])
         padded = rows.new_zeros(self.mask.numel(), *rows.shape[1:])
-        padded = padded.index_put((upload(places, rows.device),), rows)
+        padded = padded.index_put((upload(valid, rows.device),), rows)
         return replace(self, inputs=padded.unflatten(0, self.mask.shape))
 
     def to(self, device: torch.device) -> "Examples":
-        """These examples on that device. The keys stay on the CPU, where random numbers are drawn."""
-        return self._each(lambda tensor: upload(tensor, device))
+        """Return these examples on `device`. The keys stay on the CPU, where random numbers are drawn."""
+        return self._apply(lambda tensor: upload(tensor, device))
 
-    def _each(self, change: Callable[[Tensor], Tensor]) -> "Examples":
-        """Change every tensor but the keys. It goes by the fields, so that none can be forgotten."""
+    def _apply(self, change: Callable[[Tensor], Tensor]) -> "Examples":
+        """Return a copy in which `change` has been applied to every tensor but the keys."""
         tensors = {name: value for name, value in vars(self).items() if name != "keys" and value is not None}
         return replace(self, **{name: change(tensor) for name, tensor in tensors.items()})
 
 
 @dataclass(frozen=True)
 class Episodes:
-    """B episodes: what a learner learns from, and what it is then asked.
+    """A batch of B episodes, each with a support set to learn from and queries to predict.
 
     Attributes:
         support: The examples to learn from.
         query: The examples to predict.
-        units: (B, U) which distinct tasks, classes or groups each episode was drawn from, padded with -1.
-            Intervals count these. None where every episode is a task of its own.
+        units: (B, U) the numbers of the tasks, classes or groups that each episode was drawn from, padded
+            with -1. Confidence intervals treat these as the independent samples. It is None if every episode
+            is an independent task.
     """
 
     support: Examples
@@ -117,8 +121,8 @@ class Episodes:
     @classmethod
     def from_arrays(
         cls,
-        support: tuple[np.ndarray, np.ndarray, np.ndarray],
-        query: tuple[np.ndarray, np.ndarray, np.ndarray],
+        support: Side,
+        query: Side,
         keys: np.ndarray,
         classes: np.ndarray | None = None,
         units: np.ndarray | None = None,
@@ -130,7 +134,7 @@ class Episodes:
             query: The same for the queries.
             keys: One unsigned 64-bit seed for each episode.
             classes: (B, K), true where the task has that class; None in regression.
-            units: As the attribute of that name.
+            units: The tasks, classes or groups that each episode was drawn from, as in `Episodes`.
         """
         present = None if classes is None else torch.from_numpy(classes)
         seeds = torch.from_numpy(keys.view(np.int64))
@@ -148,30 +152,26 @@ class Episodes:
         return replace(self, support=self.support[tasks], query=self.query[tasks], units=units)
 
     def joined(self) -> Examples:
-        """Support and then query, as one set of examples for each task."""
-        support, query = self.support, self.query
-        return replace(
-            support,
-            inputs=torch.cat([support.inputs, query.inputs], 1),
-            targets=torch.cat([support.targets, query.targets], 1),
-            mask=torch.cat([support.mask, query.mask], 1),
-        )
+        """Return each episode's support followed by its queries, as one set of examples."""
+        pairs = ((side.inputs, side.targets, side.mask) for side in (self.support, self.query))
+        inputs, targets, mask = (torch.cat(pair, 1) for pair in zip(*pairs, strict=True))
+        return replace(self.support, inputs=inputs, targets=targets, mask=mask)
 
     def with_inputs(self, inputs: Tensor) -> "Episodes":
-        """These episodes with new inputs, laid out as in `joined`."""
+        """Return these episodes with other inputs, which are given support first, as in `joined`."""
         support, query = inputs.split([self.support.mask.shape[1], self.query.mask.shape[1]], 1)
         return replace(
             self, support=replace(self.support, inputs=support), query=replace(self.query, inputs=query)
         )
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "Episodes":
-        """Pass all inputs through a function of rows, in one call and without padding."""
+        """Apply a function of rows to the support's and the queries' inputs in one call, without padding."""
         return self.with_inputs(self.joined().map(function).inputs)
 
     def map_apart(self, function: Callable[[Tensor], Tensor]) -> "Episodes":
-        """As `map`, with one call for the support and another for the queries."""
+        """Apply a function of rows as `map` does, but to the support and the queries in separate calls."""
         return replace(self, support=self.support.map(function), query=self.query.map(function))
 
     def to(self, device: torch.device) -> "Episodes":
-        """These episodes on that device."""
+        """Return these episodes on `device`."""
         return replace(self, support=self.support.to(device), query=self.query.to(device))

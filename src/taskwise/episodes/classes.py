@@ -1,24 +1,24 @@
-"""Episodes of a few classes with a few examples each."""
+"""The sampler of N-way, K-shot classification episodes."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from taskwise.compute.randomness import Keys, derive, distinct, integers
-from taskwise.episodes.batch import Episodes
+from taskwise.episodes.batch import Episodes, Side
 from taskwise.episodes.members import Count, Members, bounds, group_rows
 
 
 class ClassSampler:
     """Draws `ways` classes, then `shots` support and `queries` query rows of each, all without replacement.
 
-    The episodes' inputs are row numbers. A class with too few rows gives what it has, keeping one for
-    the queries; a group with too few classes gives all of them.
+    The episodes' inputs are row numbers. A class with too few rows gives all that it has, and keeps at least
+    one for the queries. A group with too few classes gives all of them.
 
     Args:
-        members: The rows of each class.
-        groups: A group number for each class. An episode then stays within one group, and larger groups
-            come up more often, so that every class is as likely as any other.
+        members: The row numbers of each class.
+        groups: Each class's group, such as its alphabet. An episode's classes then come from one group, which
+            is drawn in proportion to its number of classes.
     """
 
     def __init__(
@@ -42,14 +42,14 @@ class ClassSampler:
         classes = self._groups.rows(group, picks)
 
         sizes = self._members.sizes[classes] * present
-        most = min(self._shots[1], int(self._members.sizes.max()))
+        max_shots = min(self._shots[1], int(self._members.sizes.max()))
         queries = min(self._queries, int(self._members.sizes.max()) - 1)
         shots = np.minimum(integers(keys, "shots", *self._shots)[:, None], sizes - (queries > 0)).clip(0)
-        order = distinct(derive(keys[:, None], np.arange(ways)), "rows", sizes, most + queries)
-        support = np.where(np.arange(most) < shots[..., None], order[..., :most], -1)
+        order = distinct(derive(keys[:, None], np.arange(ways)), "rows", sizes, max_shots + queries)
+        support = np.where(np.arange(max_shots) < shots[..., None], order[..., :max_shots], -1)
         query = np.take_along_axis(order, shots[..., None] + np.arange(queries), -1)
 
-        def side(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        def side(positions: np.ndarray) -> Side:
             targets = np.tile(np.repeat(np.arange(ways), positions.shape[-1]), (len(keys), 1))
             rows = self._members.rows(classes, positions)
             return rows.reshape(targets.shape), targets, positions.reshape(targets.shape) >= 0

@@ -7,12 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from taskwise.compute.randomness import Keys, integers, normal, uniform
-from taskwise.episodes.batch import Episodes
+from taskwise.episodes.batch import Episodes, Side
 
 
 @dataclass(frozen=True)
 class Family:
-    """`curve(u, x)` is the task that four uniform numbers u pick. Support labels get one of `noises`."""
+    """A distribution over regression tasks.
+
+    Attributes:
+        curve: `curve(u, x)` is the task's function at x, where u holds the four numbers, uniform on [0, 1],
+            that define the task.
+        noises: Each episode draws one of these as the standard deviation of the noise on its support.
+    """
 
     curve: Callable[[np.ndarray, np.ndarray], np.ndarray]
     noises: tuple[float, ...] = ()
@@ -23,22 +29,22 @@ def _between(low: float, high: float, u: np.ndarray) -> np.ndarray:
 
 
 def _sine(u: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """The family of Chen's code, which the papers' figures appear to come from."""
+    """Return A sin(x + φ), with A in [-5, 5]. Chen's code uses this, and the papers' figures appear to."""
     return _between(-5, 5, u[0]) * np.sin(x + np.pi * u[1])
 
 
 def _sine_finn(u: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """The MAML paper's: positive amplitudes only."""
+    """Return A sin(x + φ), with A in [0.1, 5], as in the MAML paper."""
     return _between(0.1, 5, u[0]) * np.sin(x + np.pi * u[1])
 
 
 def _sine_frequency(u: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """α sin(βx), as both papers print it."""
+    """Return α sin(βx), which is the family as both Chen's and Shu's papers print it."""
     return _between(0.1, 5, u[0]) * np.sin(np.pi * u[1] * x)
 
 
 def _mixture(u: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """Slow sines, fast sines, lines and parabolas: no one set of hyperparameters suits them all."""
+    """Return a slow sine, a fast sine, a line or a parabola, so that no fixed hyperparameters suit all."""
     offset = _between(-3, 3, u[2])
     line = _between(-1, 1, u[0]) * x + offset
     parabola = _between(-0.2, 0.2, u[0]) * (x - _between(-2, 2, u[1])) ** 2 + offset
@@ -55,10 +61,12 @@ FAMILIES = {
 
 @dataclass(frozen=True)
 class FamilySampler:
-    """Draws a task and its points. Queries are free of noise.
+    """Draws a task from a family, and then its support and query points. The queries have no noise.
 
-    `shots` and `queries` may hold one count for each of R stacked runs. With `fewest`, each episode draws
-    its shots between that and `shots`.
+    Attributes:
+        shots: The number of support points, or one such number for each of R stacked runs.
+        queries: The number of query points, likewise.
+        fewest: If given, each episode draws its number of support points between this and `shots`.
     """
 
     family: Family
@@ -72,7 +80,7 @@ class FamilySampler:
             shots = integers(keys, "shots", self.fewest, shots)
         task = uniform(keys, "task", 4).T[..., None]
 
-        def side(purpose: str, counts: np.ndarray, noises: tuple[float, ...]) -> tuple[np.ndarray, ...]:
+        def side(purpose: str, counts: np.ndarray, noises: tuple[float, ...] = ()) -> Side:
             length = max(1, int(counts.max()))
             x = _between(-5, 5, uniform(keys, purpose, length))
             y = self.family.curve(task, x)
@@ -81,6 +89,4 @@ class FamilySampler:
                 y = y + level[:, None] * normal(keys, "noise", length)
             return x[..., None].astype(np.float32), y.astype(np.float32), np.arange(length) < counts[:, None]
 
-        xs, ys, kept = side("support", shots, self.family.noises)
-        xq, yq, asked = side("query", queries, ())
-        return Episodes.from_arrays((xs, ys, kept), (xq, yq, asked), keys)
+        return Episodes.from_arrays(side("support", shots, self.family.noises), side("query", queries), keys)

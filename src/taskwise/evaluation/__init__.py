@@ -1,4 +1,4 @@
-"""Scoring on held-out episodes: scores with their intervals, beside baselines."""
+"""Scoring a model and its baselines on held-out episodes, with confidence intervals."""
 
 from taskwise.evaluation.intervals import Estimate, estimate
 from taskwise.evaluation.result import Evaluation

@@ -1,4 +1,4 @@
-"""Whether intervals and sets hold as often as they say, in each kind of case and not only on average."""
+"""Conditional coverage: how often intervals and sets hold the truth within each group of queries."""
 
 from dataclasses import dataclass
 
@@ -8,21 +8,20 @@ import pandas as pd
 from taskwise.evaluation.intervals import estimate
 from taskwise.likelihoods.distribution import LEVEL
 
-_TOLERATED = 0.03  # a smaller shortfall is not worth a sentence, however sure it is
-_MOST_GROUPS = 3
-_LABELS = ("class",)  # the groupings that are names, and not amounts to be cut into thirds
+_TOLERATED = 0.03  # a smaller shortfall in coverage is not reported, even if it is significant
+_BINS = 3  # a numeric grouping is cut at its quantiles into at most this many groups
 
 
 @dataclass(frozen=True)
 class Coverage:
-    """How the intervals or sets did on one group of queries.
+    """The coverage and the size of the intervals or sets of one group of queries.
 
     Attributes:
         by: What the queries are grouped by, such as `task size`.
-        group: Which group this is.
-        coverage: The share of its truths that were inside, and `ci95` the half-width for new tasks.
+        group: The group's name: a class, or a range of values.
+        coverage: The share of true values that lay inside. `ci95` is its 95% half-width over new tasks.
         size: The mean width of its intervals, or the mean number of classes in its sets.
-        rmse: The error of its predictions; None for classes.
+        rmse: The root mean squared error of its predictions; None for classes.
     """
 
     by: str
@@ -39,7 +38,7 @@ class Coverage:
 
 
 def coverage_by_group(queries: pd.DataFrame) -> list[Coverage]:
-    """Group the queries in each of the ways that they have a column for.
+    """Return the coverage of every group, under each grouping for which `queries` has a column.
 
     Args:
         queries: A row for each query, with `covered`, `size`, `task` and perhaps `squared error`. Every
@@ -55,13 +54,14 @@ def coverage_by_group(queries: pd.DataFrame) -> list[Coverage]:
 
 
 def _groups(queries: pd.DataFrame, by: str) -> list[tuple[str, pd.DataFrame]]:
+    """Split the queries by class, or into bins of a numeric column, and name each group."""
     values = queries[by]
-    if by in _LABELS:
+    if by == "class":
         return [(str(label), group) for label, group in queries.groupby(values)]
-    edges = np.quantile(values, np.arange(1, _MOST_GROUPS) / _MOST_GROUPS)
-    thirds = queries.groupby(np.searchsorted(edges, values, "right" if edges[0] == values.max() else "left"))
+    edges = np.quantile(values, np.arange(1, _BINS) / _BINS)
+    bins = queries.groupby(np.searchsorted(edges, values, "right" if edges[0] == values.max() else "left"))
     ranges = [
-        (dict.fromkeys(f"{end:.4g}" for end in group[by].agg(["min", "max"])), group) for _, group in thirds
+        (dict.fromkeys(f"{end:.4g}" for end in group[by].agg(["min", "max"])), group) for _, group in bins
     ]
     return [(" to ".join(ends), group) for ends, group in ranges]
 
@@ -74,7 +74,7 @@ def _coverage(by: str, name: str, group: pd.DataFrame) -> Coverage:
 
 
 def coverage_lines(groups: list[Coverage]) -> list[str]:
-    """A line for each grouping, and a sentence on where the promise is not kept."""
+    """Return a line of text for each grouping, followed by the sentence of `shortfalls`."""
     lines = []
     for by in dict.fromkeys(group.by for group in groups):
         cells = [f"{g.group}: {g.coverage:.0%} ± {100 * g.ci95:.0f}" for g in groups if g.by == by]
@@ -85,7 +85,7 @@ def coverage_lines(groups: list[Coverage]) -> list[str]:
 
 
 def shortfalls(groups: list[Coverage]) -> str:
-    """One sentence that names the groups whose coverage falls short, or says that none does."""
+    """Return a sentence that names the groups whose coverage falls short, or says that none does."""
     short = [f"{g.by} {g.group} ({g.coverage:.0%})" for g in groups if g.falls_short]
     if short:
         return f"Coverage falls short of {LEVEL:.0%} at {', '.join(short)}."

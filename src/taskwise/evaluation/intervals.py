@@ -1,4 +1,4 @@
-"""95% intervals that count distinct tasks or classes, and not only the episodes drawn from them."""
+"""95% confidence intervals that allow for episodes being drawn from the same tasks or classes."""
 
 from dataclasses import dataclass
 
@@ -7,11 +7,12 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean and two half-widths.
+    """A mean, with the half-widths of two 95% confidence intervals.
 
     Attributes:
-        ci95: For new tasks or classes of the same kind.
-        ci95_episodes: For more episodes of these same ones. Papers report this.
+        ci95: The half-width for new tasks or classes of the same kind.
+        ci95_episodes: The half-width for more episodes of the same tasks or classes, which is what papers
+            report.
     """
 
     mean: float
@@ -20,48 +21,54 @@ class Estimate:
 
     @property
     def sign(self) -> int:
-        """1 or -1 if the whole interval is on that side of zero, and else 0."""
+        """1 if the whole interval is above zero, -1 if it is below, and otherwise 0."""
         return int(self.mean > self.ci95) - int(self.mean < -self.ci95)
 
 
 def estimate(values: np.ndarray, units: np.ndarray | None = None) -> Estimate:
-    """The mean of one value for each episode. `units` (E, U) names what each was drawn from; -1 pads.
+    """Estimate the mean of `values`, which has one entry for each of E episodes.
 
-    The variance is the jackknife's, leaving out all episodes of one unit at a time. Where an episode
-    has several units, the jackknife counts its sampling noise once for each, so that noise is taken
-    out and put back once.
+    `units` (E, U) numbers the tasks or classes that each episode was drawn from, padded with -1. Without it
+    the episodes are taken to be independent.
+
+    The variance is a cluster jackknife's, which leaves out all episodes of one unit at a time. An episode
+    with several units has its sampling noise counted once for each, so that noise is subtracted from the
+    jackknife's variance and then added once.
     """
     count, mean = len(values), float(values.mean())
-    spread = float(values.var(ddof=1)) if count > 1 else np.nan
-    simple = half_width(spread / count, count)
+    variance = float(values.var(ddof=1)) if count > 1 else np.nan
+    independent = half_width(variance / count, count)
     if units is None:
-        return Estimate(mean, simple, simple)
+        return Estimate(mean, independent, independent)
     episode, slot = np.nonzero(units >= 0)
     sizes, sums = np.bincount(units[episode, slot]), np.bincount(units[episode, slot], values[episode])
     kept = (sizes > 0) & (sizes < count)
     if (distinct := int(kept.sum())) < 2:
-        return Estimate(mean, simple, simple)
-    left = count - sizes[kept]
-    without = (values.sum() - sums[kept]) / left
-    between = (distinct - 1) * (without.var() - spread * (1 / left - 1 / count).mean())
-    return Estimate(mean, half_width(max(between, 0) + spread / count, min(distinct, count)), simple)
+        return Estimate(mean, independent, independent)
+    remaining = count - sizes[kept]
+    jackknife_means = (values.sum() - sums[kept]) / remaining
+    between = (distinct - 1) * (jackknife_means.var() - variance * (1 / remaining - 1 / count).mean())
+    return Estimate(mean, half_width(max(between, 0) + variance / count, min(distinct, count)), independent)
 
 
 def half_width(variance: float, count: int) -> float:
-    """Student's, for a mean with this variance that was estimated from `count` things."""
-    from scipy.special import stdtrit  # slow to import, and predicting needs none of it
+    """Return Student's 95% half-width for a mean with this variance, estimated from `count` samples."""
+    from scipy.special import stdtrit  # slow to import, and prediction does not need it
 
     return float(stdtrit(count - 1, 0.975) * np.sqrt(variance)) if count > 1 else float("nan")
 
 
 def rooted(squares: np.ndarray) -> np.ndarray:
-    """Values whose mean is the root of the mean square, and whose spread is that root's (delta method)."""
+    """Linearise squared errors s, so that `estimate` of the result gives the RMSE r and its interval.
+
+    By the delta method each becomes (s / r + r) / 2, where r = √mean(s).
+    """
     root = np.sqrt(squares.mean())
     return (squares / root + root) / 2 if root else squares
 
 
 def wilson(correct: int, count: int) -> tuple[float, float]:
-    """The 95% interval of a share. It stays wide when all of a few are right."""
+    """Return Wilson's 95% interval of a proportion, which stays wide when all of a few answers are right."""
     z = 1.96
     centre = (correct + z**2 / 2) / (count + z**2)
     half = z * np.sqrt(correct * (count - correct) / count + z**2 / 4) / (count + z**2)

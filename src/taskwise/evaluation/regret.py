@@ -1,4 +1,7 @@
-"""How far a search is from each task's best row, trial by trial."""
+"""Scoring a search by its regret after each trial.
+
+A row's *regret* is its distance from its task's best score, divided by the range of that task's scores.
+"""
 
 from bisect import bisect_left
 from collections.abc import Mapping
@@ -17,11 +20,13 @@ _SHOWN_TRIALS = (1, 3, 5, 10, 20, 30, 50, 100, 200, 500)
 
 @dataclass(frozen=True)
 class Replay(Evaluation):
-    """An evaluation whose metric is the normalised regret after the last trial. An episode is a task.
+    """An evaluation of searches that were replayed on past trials. Each task is one episode.
+
+    The metric is the lowest regret that a search had reached after its last trial.
 
     Attributes:
         regret: Each method's mean regret after 1, 2, ... trials.
-        trials_to_match: How many trials random search takes, on average, to get as near as taskwise did.
+        trials_to_match: How many trials random search needs, on average, to reach taskwise's final regret.
     """
 
     regret: dict[str, list[float]] = field(default_factory=dict, repr=False)
@@ -30,27 +35,27 @@ class Replay(Evaluation):
     @classmethod
     def of_searches(
         cls,
-        every: Mapping[str, np.ndarray],
+        row_regrets: Mapping[str, np.ndarray],
         searches: Mapping[str, Mapping[str, np.ndarray]],
         trials: int,
         adjective: str,
     ) -> Self:
-        """Compare some searches with each other and with random search.
+        """Compare taskwise's searches with the other methods', and with random search.
 
         Args:
-            every: For each task, the regret of each of its rows.
+            row_regrets: For each task, the regret of each of its rows.
             searches: For each task and method, the regrets of the rows that were tried, in order.
             trials: How many trials a search was allowed.
-            adjective: What the tasks are, as in "new tasks".
+            adjective: The word that describes the tasks in the summary, such as "new".
         """
         by_task = [
-            {RANDOM: random_regret(every[task], np.arange(1, trials + 1))}
+            {RANDOM: random_regret(row_regrets[task], np.arange(1, trials + 1))}
             | {method: best_so_far(tried, trials) for method, tried in searches[task].items()}
-            for task in every
+            for task in row_regrets
         ]
         curves = {method: np.stack([task[method] for task in by_task]) for method in by_task[0]}
         ours = curves.pop(OURS)
-        score, needed = estimate(ours[:, -1]), _random_trials_to_reach(float(ours[:, -1].mean()), every)
+        score, needed = estimate(ours[:, -1]), _random_trials_to_reach(float(ours[:, -1].mean()), row_regrets)
         baselines = {name: BaselineScore.of(curve[:, -1], ours[:, -1]) for name, curve in curves.items()}
         return cls(
             metric="regret",
@@ -61,7 +66,7 @@ class Replay(Evaluation):
             setting=f"{len(ours)} {adjective} tasks after {trials} trials",
             baselines=baselines,
             verdict=_verdict(trials, needed, baselines[RANDOM]),
-            by_unit=dict(zip(every, ours[:, -1].tolist(), strict=True)),
+            by_unit=dict(zip(row_regrets, ours[:, -1].tolist(), strict=True)),
             regret={name: curve.mean(0).tolist() for name, curve in ({OURS: ours} | curves).items()},
             trials_to_match=needed,
             _scores=(ours[:, -1], None),
@@ -77,7 +82,7 @@ class Replay(Evaluation):
         return "\n".join(
             [
                 f"regret {shown(self.metric, self.mean, self.ci95)} on {self.setting}",
-                *self._table(),
+                *self._baseline_lines(),
                 "Regret is the distance from a task's best score, over the range of its scores.",
                 f"  {'after trials':<{width}}" + "".join(f"{trials:>10}" for trials in steps),
                 *curves,
@@ -87,20 +92,22 @@ class Replay(Evaluation):
 
 
 def regrets(scores: np.ndarray) -> np.ndarray:
-    """A task's scores, of which larger is better, from 0 for the best to 1 for the worst or a failure."""
-    real = scores[np.isfinite(scores)]
-    if not len(real):
+    """Convert a task's scores (larger is better) to regrets: 0 for the best, 1 for the worst or a failure."""
+    finite = scores[np.isfinite(scores)]
+    if not len(finite):
         return np.zeros(len(scores))
-    return ((real.max() - scores) / (np.ptp(real) or 1)).clip(0, 1)
+    return ((finite.max() - scores) / (np.ptp(finite) or 1)).clip(0, 1)
 
 
 def best_so_far(tried: np.ndarray, trials: int) -> np.ndarray:
-    """The least regret after each trial. A search that ran out of rows stays where it ended."""
+    """Return the lowest regret after each trial. A search that ran out of rows keeps its last value."""
     return np.minimum.accumulate(tried)[np.minimum(np.arange(trials), len(tried) - 1)]
 
 
 def random_regret(regret: np.ndarray, trials: np.ndarray) -> np.ndarray:
-    """The exact expectation of the least regret among so many rows, drawn without replacement.
+    """Return the exact expected lowest regret among `trials` rows that are drawn without replacement.
+
+    With the regrets sorted, it is r₁ + Σₖ (rₖ₊₁ − rₖ) · P(none of the best k rows is drawn).
 
     >>> random_regret(np.array([0.0, 0.5, 1.0]), np.array([1, 2, 3])).round(3).tolist()
     [0.5, 0.167, 0.0]
@@ -110,11 +117,13 @@ def random_regret(regret: np.ndarray, trials: np.ndarray) -> np.ndarray:
     return ordered[0] + best_rows_missed @ np.diff(ordered)
 
 
-def _random_trials_to_reach(regret: float, every: Mapping[str, np.ndarray]) -> int:
-    def suffices(trials: int) -> bool:
-        return np.mean([random_regret(rows, np.array([trials])) for rows in every.values()]) <= regret
+def _random_trials_to_reach(regret: float, row_regrets: Mapping[str, np.ndarray]) -> int:
+    """Return the fewest trials after which random search's mean expected regret is at most `regret`."""
 
-    return 1 + bisect_left(range(1, max(map(len, every.values()))), True, key=suffices)
+    def suffices(trials: int) -> bool:
+        return np.mean([random_regret(rows, np.array([trials])) for rows in row_regrets.values()]) <= regret
+
+    return 1 + bisect_left(range(1, max(map(len, row_regrets.values()))), True, key=suffices)
 
 
 def _verdict(trials: int, needed: int, random: BaselineScore) -> str:

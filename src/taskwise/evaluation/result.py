@@ -1,4 +1,4 @@
-"""What an evaluation found."""
+"""The result of an evaluation, and how it is printed."""
 
 import math
 from collections.abc import Mapping
@@ -16,7 +16,10 @@ from taskwise.evaluation.verdict import META_LEARNING, TRAINING, Claims
 
 @dataclass(frozen=True)
 class BaselineScore:
-    """A baseline's score, and taskwise's minus it on the same episodes. Intervals are half-widths."""
+    """A baseline's score, and the paired `difference`: taskwise's score minus the baseline's.
+
+    Both `ci95` fields are half-widths of 95% confidence intervals.
+    """
 
     mean: float
     ci95: float
@@ -37,7 +40,8 @@ class Evaluation:
     Attributes:
         metric: `accuracy`, `rmse`, `mse` or `log_loss`.
         mean: The score.
-        ci95: The half-width for new tasks or classes; `ci95_episodes` is that for these ones.
+        ci95: The 95% half-width for new tasks or classes. `ci95_episodes` is the narrower one for more
+            episodes of the same tasks or classes.
         episodes: How many episodes were scored.
         setting: What was scored, in words.
         baselines: Each baseline's score, by name.
@@ -46,7 +50,7 @@ class Evaluation:
         uncertainty: The measured `coverage` at 90%. Numbers also have `width` and `interval_score`, and
             classes `set_size`, `abstained` and `calibration_error`; for new classes `strangers_caught`.
         by_unit: The score of each task or class.
-        reliability: (confidence, accuracy, queries) in each bin of confidence.
+        reliability: (mean confidence, accuracy, number of queries) in each bin of confidence.
         confusions: (true, predicted, count), from leave-one-out on a small folder.
         diagnosis: With `diagnose`, the generalisation gap, the bounds and their ingredients.
         uncertainty_ci95: The half-width of each figure in `uncertainty` that is a mean over episodes.
@@ -80,7 +84,10 @@ class Evaluation:
         shared_classes: bool = False,
         claims: Claims = META_LEARNING,
     ) -> Self:
-        """Summarise a tally in this metric, and in log-loss too where all tasks share their classes."""
+        """Summarise a tally's per-episode scores in `metric`, and in log-loss too if classes are shared.
+
+        `claims` gives the wording of the verdict.
+        """
 
         def values(method: str) -> np.ndarray:
             by_episode = tally.values(method, "accuracy" if metric == "accuracy" else "loss")
@@ -93,11 +100,22 @@ class Evaluation:
         by_unit = {name: float(total / n) ** power for name, (total, n) in tally.members.items() if n}
         score = estimate(ours, units)
         ci95 = score.ci95
-        if units is not None and metric == "accuracy" and len(by_unit) > 1 and _all_in_each(units):
-            # No class or group can be left out of these episodes, so the classes' own spread stands in.
+        if (
+            units is not None
+            and metric == "accuracy"
+            and len(by_unit) > 1
+            and _every_unit_in_every_episode(units)
+        ):
+            # Every episode has every class or group, so the jackknife cannot leave one out. The variance
+            # between the classes' scores is used instead.
             spread = np.var(list(by_unit.values()), ddof=1) / len(by_unit)
             ci95 = max(ci95, half_width(float(spread), len(by_unit)))
         log_loss = cls.of(tally, "log_loss", setting, claims=claims) if shared_classes else None
+        measured = {} if metric == "log_loss" else _uncertainty_estimates(tally)
+        uncertainty = {name: figure.mean for name, figure in measured.items()}
+        if metric != "log_loss" and tally.bins.any():
+            count, confidence, right = tally.bins
+            uncertainty["calibration_error"] = float(np.abs(confidence - right).sum() / count.sum())
         return cls(
             metric=metric,
             mean=score.mean,
@@ -108,17 +126,17 @@ class Evaluation:
             baselines=baselines,
             verdict=log_loss.verdict if log_loss else _verdict(metric, score.mean, baselines, claims),
             log_loss=log_loss,
-            uncertainty={} if metric == "log_loss" else _uncertainty(tally),
+            uncertainty=uncertainty,
             by_unit={} if metric == "log_loss" else by_unit,
             reliability=[(c / n, right / n, int(n)) for n, c, right in tally.bins.T.tolist() if n],
             _scores=(ours, units),
-            uncertainty_ci95={} if metric == "log_loss" else {n: e.ci95 for n, e in _measured(tally).items()},
+            uncertainty_ci95={name: figure.ci95 for name, figure in measured.items()},
             coverage=[] if metric == "log_loss" else coverage_by_group(tally.queries),
         )
 
     @classmethod
     def of_examples(cls, right: Mapping[str, np.ndarray], labels: np.ndarray, setting: str) -> Self:
-        """From whether each method got each of some independent examples right."""
+        """Summarise accuracy on independent examples, given which of them each method got `right`."""
         ours = right[OURS].astype(float)
         baselines = {
             name: BaselineScore.of(right[name].astype(float), ours) for name in right if name != OURS
@@ -138,7 +156,7 @@ class Evaluation:
         )
 
     def by_episode(self) -> tuple[np.ndarray, np.ndarray | None]:
-        """Each episode's score, and the tasks or classes that it was drawn from."""
+        """Return each episode's score, and the tasks or classes that it was drawn from."""
         if self._scores is None:
             raise TaskwiseError(
                 "This score does not come from episodes. Evaluate on more examples of each class."
@@ -146,13 +164,9 @@ class Evaluation:
         return self._scores
 
     def minus(self, other: "Evaluation") -> Estimate:
-        """This score minus another run's on the same episodes, with the paired interval."""
-        same = (self.metric, self.episodes, list(self.by_unit)) == (
-            other.metric,
-            other.episodes,
-            list(other.by_unit),
-        )
-        if not same or self.setting != other.setting:
+        """Return this score minus another run's on the same episodes, with the paired interval."""
+        ours, theirs = ((e.metric, e.episodes, e.setting, list(e.by_unit)) for e in (self, other))
+        if ours != theirs:
             raise TaskwiseError(
                 "These scores are not of the same episodes. Evaluate both runs on the same data."
             )
@@ -160,20 +174,18 @@ class Evaluation:
         return estimate(values - other.by_episode()[0], units)
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain JSON values. An interval that cannot be estimated is None."""
-        return _plain(asdict(self))
+        """Return the evaluation as plain JSON values. An interval that cannot be estimated is None."""
+        return _as_json(asdict(self))
 
     def __str__(self) -> str:
         lines = [f"{self.metric} {shown(self.metric, self.mean, self.ci95)} on {self.setting}"]
         if self.ci95 > 1.1 * self.ci95_episodes:
             narrow = shown(self.metric, self.ci95_episodes)
             lines.append(f"  The interval is for new ones like them; for these alone it is ± {narrow}.")
-        lines += self._table()
+        lines += self._baseline_lines()
         if self.log_loss:
-            lines += [
-                f"log-loss {shown('', self.log_loss.mean, self.log_loss.ci95)}",
-                *self.log_loss._table(),
-            ]
+            lines.append(f"log-loss {shown('', self.log_loss.mean, self.log_loss.ci95)}")
+            lines += self.log_loss._baseline_lines()
         if self.uncertainty:
             halves = {name: f" ± {half:.2g}" for name, half in self.uncertainty_ci95.items() if half > 1e-12}
             figures = (
@@ -181,10 +193,12 @@ class Evaluation:
             )
             lines.append(f"At a nominal {LEVEL:.0%}: {', '.join(figures)}")
         lines += coverage_lines(self.coverage)
-        lines += [f"  {true} taken for {said}: {count}" for true, said, count in self.confusions[:20]]
+        lines += [
+            f"  {true} taken for {predicted}: {count}" for true, predicted, count in self.confusions[:20]
+        ]
         return "\n".join([*lines, *self.diagnosis.get("lines", []), self.verdict]).strip()
 
-    def _table(self) -> list[str]:
+    def _baseline_lines(self) -> list[str]:
         width = max(map(len, self.baselines), default=0)
         return [
             f"  {name:<{width}}  {shown(self.metric, score.mean, score.ci95):<17} taskwise minus it: "
@@ -194,19 +208,20 @@ class Evaluation:
 
 
 def shown(metric: str, mean: float, ci95: float | None = None) -> str:
-    """A score, and perhaps its half-width, as text."""
+    """Format a score, and its half-width if one is given. Accuracy is shown as a percentage."""
     if metric == "accuracy":
         return f"{mean:.1%}" + ("" if ci95 is None else f" ± {100 * ci95:.1f}")
-    return f"{mean:.4g}" + (
-        "" if ci95 is None else f" ± {float(f'{ci95:.2g}') * (ci95 > 1e-12 * abs(mean)):g}"
-    )
+    if ci95 is None:
+        return f"{mean:.4g}"
+    return f"{mean:.4g} ± {float(f'{ci95:.2g}') * (ci95 > 1e-12 * abs(mean)):g}"  # rounding error shows as 0
 
 
-def _all_in_each(units: np.ndarray) -> bool:
+def _every_unit_in_every_episode(units: np.ndarray) -> bool:
     return bool((units >= 0).sum(1).min() == len(np.unique(units[units >= 0])))
 
 
 def _verdict(metric: str, mean: float, baselines: dict[str, BaselineScore], claims: Claims) -> str:
+    """Return the sentence that compares the score with the best baseline's."""
     if not baselines:
         return ""
     sign = 1 if metric == "accuracy" else -1
@@ -216,26 +231,16 @@ def _verdict(metric: str, mean: float, baselines: dict[str, BaselineScore], clai
     return f"{claim} on this data: {figures} for the best baseline, {name}."
 
 
-def _measured(tally: Tally) -> dict[str, Estimate]:
-    measured = {
-        name: tally.values(OURS, name)
-        for name in ("coverage", "width", "interval_score", "set_size", "abstained")
-    }
+def _uncertainty_estimates(tally: Tally) -> dict[str, Estimate]:
+    """Estimate the mean of each measure of intervals or sets that the tally recorded."""
+    names = ("coverage", "width", "interval_score", "set_size", "abstained")
+    measured = {name: tally.values(OURS, name) for name in names}
     return {name: estimate(values, tally.units) for name, values in measured.items() if values is not None}
 
 
-def _uncertainty(tally: Tally) -> dict[str, float]:
-    figures = {name: figure.mean for name, figure in _measured(tally).items()}
-    if tally.bins.any():
-        figures["calibration_error"] = float(
-            np.abs(tally.bins[1] - tally.bins[2]).sum() / tally.bins[0].sum()
-        )
-    return figures
-
-
-def _plain(value: Any) -> Any:
+def _as_json(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _plain(inner) for name, inner in value.items() if name != "_scores"}
+        return {name: _as_json(inner) for name, inner in value.items() if name != "_scores"}
     if isinstance(value, list | tuple):
-        return [_plain(inner) for inner in value]
+        return [_as_json(inner) for inner in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

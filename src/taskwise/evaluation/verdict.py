@@ -1,4 +1,4 @@
-"""The last sentence of an evaluation, in words that fit what was compared."""
+"""The wording of an evaluation's verdict, which depends on what was trained and compared."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,7 +6,7 @@ from typing import Self
 
 @dataclass(frozen=True)
 class Claims:
-    """What may be said if the score is clearly better than the best baseline's, worse, or neither."""
+    """How the verdict begins if the score is clearly better than the best baseline's, worse, or neither."""
 
     better: str
     worse: str
@@ -14,11 +14,11 @@ class Claims:
 
     @classmethod
     def about(cls, method: str) -> Self:
-        """The claims for a method that was compared with all that one might do in its place."""
+        """Return the usual claims: that `method` helped, did not help, or made no clear difference."""
         return cls(f"{method} helped", f"{method} did not help", f"{method} made no clear difference")
 
     def of(self, gain: float, ci95: float) -> str:
-        """The claim for this paired gain over the best baseline, with this half-width."""
+        """Return the claim for this paired gain over the best baseline, whose 95% half-width is `ci95`."""
         return self.better if gain > ci95 else self.worse if gain < -ci95 else self.unclear
 
 

@@ -1,4 +1,4 @@
-"""The fitted tensors of a model's tasks, and predicting with them."""
+"""The tensors that `adapt` fitted for each of a model's tasks, and prediction from them."""
 
 from dataclasses import dataclass, replace
 
@@ -22,14 +22,15 @@ from taskwise.uncertainty.novelty import strangeness
 
 @dataclass(frozen=True)
 class Adapted:
-    """What adapting found for each task.
+    """The fitted state of every task of a model.
 
     Attributes:
         tasks: The tasks' keys.
-        tensors: Each task's `shots`, its class `centres`, and under `fit.` its predictor's tensors. All lead
-            with the task. Where there is one more than there are keys, that one is the prior.
-        support: The examples that they were fitted to, unless the model was stored without them.
-        choice: How a task with classes of its own was fitted, if there was a choice. It is not stored.
+        tensors: Each task's `shots`, its class `centres`, and its predictor's tensors under the prefix
+            `fit.`. The first dimension is the task. If it has one more entry than `tasks`, that entry is the
+            prior, which answers for a task without examples.
+        support: The examples that the tasks were fitted to, or None if the model was stored without them.
+        choice: How a task of new classes was fitted, if there were several ways to. It is not stored.
     """
 
     tasks: list[str]
@@ -39,15 +40,16 @@ class Adapted:
 
     @torch.no_grad()
     def predictor(self, trained: Trained) -> Predictor:
-        """Rebuild the tasks' predictor. Its code is not stored, so it is taken from a fit of nothing."""
+        """Rebuild the tasks' predictor.
+
+        Only its tensors are stored, so an empty task is fitted to get a predictor of the right type, and the
+        stored tensors replace that one's.
+        """
         method, classes = trained.method, trained.likelihood.classes
         targets = torch.zeros(1, 1, dtype=torch.long if classes else torch.float32)
-        nothing = Examples.of(
-            torch.zeros(1, 1, *trained.feature_shape), targets, targets > 0, len(classes or ())
-        )
-        return replace(
-            method.fit(nothing.to(method.device)), tensors=under("fit", self.tensors), converged=None
-        )
+        inputs = torch.zeros(1, 1, *trained.feature_shape)
+        empty = Examples.of(inputs, targets, mask=targets > 0, ways=len(classes or ())).to(method.device)
+        return replace(method.fit(empty), tensors=under("fit", self.tensors), converged=None)
 
     @torch.no_grad()
     def predict(
@@ -58,42 +60,37 @@ class Adapted:
         tasks: np.ndarray,
         times: Tensor | None,
     ) -> tuple[Prediction, Tensor]:
-        """Predict each of the (n, ...) `features`, at its time, with the task at its position in `tasks`.
+        """Predict n queries from their (n, ...) `features`, the indices of their `tasks`, and any `times`.
 
         Returns:
             The prediction in float64, and each query's strangeness, which is 0 for numbers.
         """
         count, device, classes = len(features), trained.method.device, trained.likelihood.classes
-        means, distances = (
-            torch.zeros(count, trained.likelihood.ways, dtype=torch.float64),
-            torch.zeros(count),
-        )
-        spreads = torch.zeros(count, dtype=torch.float64)
-        most = max(1, BATCH_NUMBERS // max(trained.method.memory(1, features[0].numel()), 32))
+        means = torch.zeros(count, trained.likelihood.ways, dtype=torch.float64)
+        spreads, distances = torch.zeros(count, dtype=torch.float64), torch.zeros(count)
+        max_rows = max(1, BATCH_NUMBERS // max(trained.method.memory(1, features[0].numel()), 32))
         present, codes = np.unique_inverse(tasks)
-        pieces = [
-            rows[n : n + most] for rows in group_rows(codes, len(present)) for n in range(0, len(rows), most)
-        ]
-        for _, rows, mask in padded(pieces, lambda length: most // length):
-            which, inputs = torch.from_numpy(tasks[rows[:, 0]]).to(device), features[rows]
+        by_task = group_rows(codes, len(present))
+        pieces = [rows[n : n + max_rows] for rows in by_task for n in range(0, len(rows), max_rows)]
+        for _, rows, mask in padded(pieces, lambda length: max_rows // length):
+            batch_tasks, inputs = torch.from_numpy(tasks[rows[:, 0]]).to(device), features[rows]
             inputs[~mask] = 0
             inputs = inputs.to(device)
-            prediction = _precisely(
-                predictor[which], inputs, None if times is None else times[rows].to(device)
-            )
+            batch_times = None if times is None else times[rows].to(device)
+            prediction = _predict_batch(predictor[batch_tasks], inputs, batch_times)
             means[rows[mask]] = prediction.mean.cpu()[mask].double()
             if prediction.spread is not None:
                 spreads[rows[mask]] = prediction.spread.cpu()[mask].double()
             if classes and trained.calibration is not None:
-                centres, contrast = self.tensors["centres"][which], trained.calibration.contrast
+                centres, contrast = self.tensors["centres"][batch_tasks], trained.calibration.contrast
                 distances[rows[mask]] = strangeness(centres, inputs, contrast).cpu()[mask]
         if not (means.isfinite().all() and spreads.isfinite().all()):
             raise TaskwiseError("Some predictions are not finite. Check the inputs for huge values.")
         return Prediction(means, spreads if prediction.spread is not None else None), distances
 
 
-def _precisely(predictor: Predictor, features: Tensor, times: Tensor | None) -> Prediction:
-    """A linear head costs little in double precision, where the size of the batch leaves no trace."""
+def _predict_batch(predictor: Predictor, features: Tensor, times: Tensor | None) -> Prediction:
+    """Predict a batch. A linear head runs in float64, so its result does not vary with the batch's size."""
     if predictor.head is None:
         return predictor.distribution(features, times)
     tensors = {name: precise(tensor) for name, tensor in predictor.tensors.items()}

@@ -1,4 +1,4 @@
-"""Many tasks of uneven sizes as a few padded batches."""
+"""Packing many tasks of uneven sizes into a few padded batches, and joining the batches' results."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -11,9 +11,10 @@ from taskwise.episodes.members import Members
 def padded(
     members: Sequence[np.ndarray], most_tasks: Callable[[int], int]
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Yield which tasks (B,), their rows (B, N) and the mask, with B at most `most_tasks(N)` unless it is 1.
+    """Yield batches of tasks, each as (B,) task indices, their (B, N) row numbers, and the (B, N) mask.
 
-    Tasks of like sizes go together, so that little is padding. An empty task gets one padded row.
+    `members` lists each task's rows. Tasks of similar sizes are batched together, to keep padding small. B is
+    at most `most_tasks(N)`, but at least 1. An empty task gets one row of padding.
     """
     lists = Members([*members, np.zeros(1, int)])
     order = np.argsort(-lists.sizes[:-1], kind="stable")
@@ -25,7 +26,10 @@ def padded(
 
 
 def joined(batches: Sequence[Tensor]) -> Tensor:
-    """Batches of tasks as one. A learner that keeps a row for each example has them padded with zeros."""
+    """Concatenate tensors along the task dimension, padding every other dimension with zeros.
+
+    Their shapes differ where a learner keeps a row for each support example.
+    """
     shape = np.max([batch.shape[1:] for batch in batches], 0).astype(int)
     whole, start = batches[0].new_zeros(sum(map(len, batches)), *shape), 0
     for batch in batches:

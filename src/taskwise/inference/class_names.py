@@ -1,4 +1,4 @@
-"""A class's name as one more example of it."""
+"""Using the name of a class of texts as one more example of that class."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,16 +9,16 @@ from torch import Tensor
 from taskwise.inference.support import Support, features_of
 from taskwise.models.trained import Trained
 
-_LEAST_AGREEMENT = 0.7  # names that mean nothing score 0.5, and those of intents and topics over 0.9
+_MIN_AGREEMENT = 0.7  # meaningless names score 0.5, and the names of intents and topics over 0.9
 
 
 @dataclass(frozen=True)
 class ClassNames:
-    """The names that the encoder can read.
+    """The encoded names of those classes whose names are words that the encoder can read.
 
     Attributes:
         features: Each name's features.
-        codes: Each name's class.
+        codes: The index of each name's class.
     """
 
     features: Tensor
@@ -33,13 +33,14 @@ class ClassNames:
         codes = torch.from_numpy(encoded.readable)
         return cls(features_of(trained, encoded.rows)[codes], codes)
 
-    def fit_examples(self, support: Support) -> bool:
-        """Whether examples are mostly nearer to their own class's name than to another's.
+    def match_examples(self, support: Support) -> bool:
+        """Return whether the examples are mostly more similar to their own class's name than to others.
 
-        This needs no second example of a class, as leaving one out would.
+        An example's agreement is the share of the other names that are less similar to it than its own.
+        Unlike cross-validation, this test works with one example of each class.
         """
         is_own = support.codes[:, None] == self.codes
         features, is_own = support.features[is_own.any(1)], is_own[is_own.any(1)]
         similarities = (features - features.mean(0)) @ self.features.T
-        beaten = (similarities < similarities[is_own][:, None]).sum(1) / (len(self.codes) - 1)
-        return bool(beaten.mean() >= _LEAST_AGREEMENT)
+        agreement = (similarities < similarities[is_own][:, None]).sum(1) / (len(self.codes) - 1)
+        return bool(agreement.mean() >= _MIN_AGREEMENT)

@@ -1,4 +1,8 @@
-"""Choosing how to fit one task of new classes: its head, and whether names and unlabelled examples help."""
+"""Choosing how to fit one task of new classes, by cross-validation on its support.
+
+There are three choices: the *head*, which is the learner on top of the encoder's features; whether the
+classes' names count as examples; and whether unlabelled examples are used.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,22 +25,22 @@ from taskwise.models.trained import Trained
 from taskwise.uncertainty.calibration import Errors, Scale
 from taskwise.uncertainty.novelty import held_out_strangeness
 
-_FOLDS = (5, 20)  # the fewest and the most rounds, where the classes have that many examples
-_REFITTED = 2000  # examples that all rounds together may refit on, beyond the fewest rounds
-_FEWEST_UNLABELLED = 3  # for each class
-_NAMES_DOUBT = 1.0  # standard errors by which leaving out the names must win
-_UNLABELLED_DOUBT = 0.5  # the same for leaving out the unlabelled examples
+_MIN_FOLDS, _MAX_FOLDS = 5, 20
+_REFIT_BUDGET = 2000  # between those limits, a support of n examples gets this / n folds
+_FEWEST_UNLABELLED = 3  # per class; with fewer, unlabelled examples are not used
+_NAMES_MARGIN = 1.0  # names are used unless the fit without them is better by this many standard errors
+_UNLABELLED_MARGIN = 0.5  # the same margin for unlabelled examples
 
 
 @dataclass(frozen=True, eq=False)
 class Variant:
-    """One way to fit the task.
+    """One combination of the three choices.
 
     Attributes:
-        trained: The metalearner, with this variant's head.
+        trained: The trained model, with this variant's head as its learner.
         support: The labelled examples.
         names: The classes' names as further examples, if they are used.
-        neighbourhood: The examples, the names and the unlabelled examples, if those are used.
+        neighbourhood: The graph of labelled and unlabelled examples, if the unlabelled ones are used.
     """
 
     trained: Trained
@@ -54,7 +58,7 @@ class Variant:
 
     @property
     def centres(self) -> Tensor:
-        """The (1, K, d) class centres that "none of these" measures from."""
+        """The (1, K, d) class centres from which a query's strangeness is measured."""
         return self.examples.class_centres().to(self.trained.method.device)
 
     def fit(self, left_out: Tensor | None = None) -> Predictor:
@@ -72,76 +76,72 @@ class Variant:
 
     @cached_property
     def errors(self) -> Errors:
-        """The predictions of examples that were left out, one of each class at a time.
+        """The cross-validated predictions of the labelled examples.
 
-        Leaving out a single example would weaken its own class alone, and take a fit for each. Classes with
-        more examples than there are rounds lose several at a time. A class keeps an example or its name.
+        Each fold leaves out one example of every class, or several if the class has more examples than there
+        are folds. Leaving out single examples would take more fits, and would handicap only the true class. A
+        class always keeps an example or its name.
         """
         features, codes, examples = self.support.features, self.support.codes, self.examples
         ways, device = examples.outputs, self.trained.method.device
         sizes = codes.bincount(minlength=ways)
         if not self.can_compare:  # a name may then stand in for a class's only example
             sizes = examples.targets[0].bincount()
-        asked = sizes[codes] > 1
-        places = one_hot(codes, ways).cumsum(0).gather(1, codes[:, None])[:, 0]
-        rounds = places % min(max(_FOLDS[0], _REFITTED // len(codes)), _FOLDS[1])
+        can_leave_out = sizes[codes] > 1
+        rank_in_class = one_hot(codes, ways).cumsum(0).gather(1, codes[:, None])[:, 0]
+        folds = rank_in_class % min(max(_MIN_FOLDS, _REFIT_BUDGET // len(codes)), _MAX_FOLDS)
         logits = features.new_zeros(len(codes), ways)
-        for number in rounds[asked].unique():
-            rows = (asked & (rounds == number)).nonzero()[:, 0]
+        for fold in folds[can_leave_out].unique():
+            rows = (can_leave_out & (folds == fold)).nonzero()[:, 0]
             logits[rows] = self.fit(rows)(features[rows][None].to(device))[0].cpu()
         distances = held_out_strangeness(examples)[0, : len(codes)]
-        return Errors.of(Prediction(logits), codes, distances)[asked]
+        return Errors.of(Prediction(logits), codes, distances)[can_leave_out]
 
     @cached_property
     def losses(self) -> Tensor:
-        """Each left-out example's cross-entropy, at the temperature that suits this variant."""
+        """Each left-out example's cross-entropy, after fitting a temperature to this variant."""
         errors = self.errors
         temperature = Scale.of(1, errors.outputs.shape[1], errors).temperature
         return cross_entropy(temperature * errors.outputs, errors.targets, reduction="none")
 
     @property
     def can_compare(self) -> bool:
-        """Whether half of the classes or more have a second labelled example."""
+        """Whether cross-validation can compare variants: at least half of the classes have two examples."""
         return float((self.support.codes.bincount() > 1).float().mean()) >= 0.5
 
-    def beats(self, other: "Variant", doubt: float) -> bool:
-        """Whether its loss is known to be lower than the other's by more than `doubt` standard errors."""
+    def beats(self, other: "Variant", margin: float) -> bool:
+        """Return whether the mean loss is lower than the other's by more than `margin` standard errors."""
         if not self.can_compare:
             return False
         gains = other.losses - self.losses
-        return bool(gains.mean() > doubt * gains.std() / len(gains) ** 0.5)
+        return bool(gains.mean() > margin * gains.std() / len(gains) ** 0.5)
 
 
 @dataclass(frozen=True)
 class Choice:
-    """The variant that a task is fitted with.
-
-    Attributes:
-        variant: That variant.
-        remarks: What was chosen and why, in sentences.
-    """
+    """The `variant` that was chosen for a task, with `remarks` that tell the user what was chosen and why."""
 
     variant: Variant
     remarks: list[str]
 
     def noting(self, remark: str) -> "Choice":
-        """The same choice with one more remark."""
+        """Return this choice with one more remark."""
         return replace(self, remarks=[*self.remarks, remark])
 
 
 def has_choices(trained: Trained, support: Support) -> bool:
-    """Whether there is more than one way to fit this support."""
+    """Return whether there is more than one way to fit this support."""
     settings, meta = trained.config.adapting, trained.method
-    is_open = settings.heads or settings.names or support.unlabelled is not None
-    return (
-        is_open and not support.likelihood.is_shared and isinstance(meta, MetaLearner) and meta.shares_encoder
-    )
+    has_options = settings.heads or settings.names or support.unlabelled is not None
+    on_features = isinstance(meta, MetaLearner) and meta.shares_encoder
+    return has_options and on_features and not support.likelihood.is_shared
 
 
 def choose(trained: Trained, support: Support) -> Choice:
-    """Decide on the names, then the head, then the unlabelled examples, each by the left-out examples' loss.
+    """Decide on the names, then the head, then the unlabelled examples, each by cross-validated loss.
 
-    With one example a class nothing can be compared, so the first head is used, with all that is at hand.
+    With one example of each class nothing can be compared. The first head is then used, with any names that
+    match the examples and any unlabelled examples.
     """
     settings = trained.config.adapting
     heads = [_with_head(trained, head) for head in HEADS] if settings.heads else [trained]
@@ -149,22 +149,20 @@ def choose(trained: Trained, support: Support) -> Choice:
     if settings.names:
         usual = _with_names(usual)
     rivals = [replace(usual.variant, trained=head) for head in heads[1:] if usual.variant.can_compare]
-    best = (
-        min([usual.variant, *rivals], key=lambda variant: variant.losses.mean()) if rivals else usual.variant
-    )
-    choice = replace(usual, variant=best)
+    choice = usual
+    if rivals:
+        choice = replace(usual, variant=min([usual.variant, *rivals], key=lambda v: v.losses.mean()))
     if support.unlabelled is not None:
         choice = _with_unlabelled(choice, usual.variant, new_rows(support.unlabelled, support.features))
     if not settings.heads:
         return choice
     why = "chosen on left-out examples" if rivals else "the usual one where few examples can be left out"
-    return Choice(
-        choice.variant, [f"The head is {choice.variant.trained.config.learner.name}, {why}.", *choice.remarks]
-    )
+    head = choice.variant.trained.config.learner.name
+    return Choice(choice.variant, [f"The head is {head}, {why}.", *choice.remarks])
 
 
 def _with_head(trained: Trained, head: Part) -> Trained:
-    """The same encoder under another learner, with that learner's starting hyperparameters."""
+    """Return the model with `head` as its learner, at that learner's initial hyperparameters."""
     config = trained.config.model_copy(update={"learner": head})
     on_features = config.model_copy(update={"encoder": EncoderConfig(name="identity")})
     meta = assemble(on_features, (trained.method.problem.features,), None).to(trained.method.device)
@@ -172,28 +170,26 @@ def _with_head(trained: Trained, head: Part) -> Trained:
 
 
 def _with_names(choice: Choice) -> Choice:
+    """Add the classes' names as examples, unless they do not match the examples or clearly do harm."""
     plain = choice.variant
     names = ClassNames.of(plain.trained, plain.support)
     if names is None:
         return choice
     named = replace(plain, names=names)
-    if not names.fit_examples(plain.support) or plain.beats(named, _NAMES_DOUBT):
+    if not names.match_examples(plain.support) or plain.beats(named, _NAMES_MARGIN):
         return choice.noting("The classes' names are not used, as they do not help to predict the examples.")
-    return replace(choice, variant=named).noting(
-        f"The names of {len(names.codes):,} classes count as examples."
-    )
+    return Choice(named, [*choice.remarks, f"The names of {len(names.codes):,} classes count as examples."])
 
 
 def _with_unlabelled(choice: Choice, usual: Variant, unlabelled: Tensor) -> Choice:
+    """Switch to the `usual` head with unlabelled examples, unless they are too few or clearly do harm."""
     if len(unlabelled) < _FEWEST_UNLABELLED * usual.examples.outputs:
         return choice.noting(
             f"The unlabelled examples are not used, as it takes {_FEWEST_UNLABELLED} new ones for each class."
         )
-    helped = replace(usual, neighbourhood=Neighbourhood.of(usual.examples.inputs[0], unlabelled))
-    if choice.variant.beats(helped, _UNLABELLED_DOUBT):
+    assisted = replace(usual, neighbourhood=Neighbourhood.of(usual.examples.inputs[0], unlabelled))
+    if choice.variant.beats(assisted, _UNLABELLED_MARGIN):
         return choice.noting(
             "The unlabelled examples are not used: left-out ones are predicted better without."
         )
-    return replace(choice, variant=helped).noting(
-        f"{len(unlabelled):,} unlabelled examples place the classes."
-    )
+    return Choice(assisted, [*choice.remarks, f"{len(unlabelled):,} unlabelled examples place the classes."])

@@ -1,4 +1,4 @@
-"""What `adapt` noticed about the support."""
+"""The summary that `adapt` gives of a support: its hyperparameters, doubtful examples and estimated score."""
 
 from typing import Self
 
@@ -18,17 +18,19 @@ from taskwise.uncertainty.calibration import Errors
 
 
 class Notes(BaseModel, frozen=True):
-    """What `adapt` prints.
+    """What `adapt` prints about a support.
 
     Attributes:
-        chosen: Each hyperparameter's value for each task; for a vector, its root mean square.
-        by_task: Whether those values depend on the task. If not, they are not worth printing.
-        distrusted: The examples that the policy gave under half the weight of their task's median one.
+        chosen: The value that the policy gave each hyperparameter, for each task. A vector is summarised by
+            its root mean square.
+        by_task: Whether those values depend on the task. They are printed only if they do.
+        distrusted: The examples to which the policy gave under half of their task's median weight, each with
+            its weight relative to that median.
         metric: What `leave_one_out` measures: `accuracy` or `rmse`.
         leave_one_out: The score of support examples that were each predicted from the others.
         interval: That score's 95% interval, which takes the examples to be independent.
-        left_out: How many examples that score is of.
-        remarks: What was decided of the head, the classes' names and any unlabelled examples.
+        left_out: The number of examples behind that score.
+        remarks: What was decided about the head, the classes' names and any unlabelled examples.
     """
 
     chosen: dict[str, list[float]] = {}
@@ -43,16 +45,16 @@ class Notes(BaseModel, frozen=True):
     @classmethod
     @torch.no_grad()
     def of(cls, trained: Trained, support: Support, choice: Choice | None = None) -> Self:
-        """Ask the policy about each task, and predict the examples from each other."""
-        summaries, trust = [], torch.ones(len(support.codes))
+        """Collect each task's hyperparameters, and score the support by leave-one-out."""
+        summaries, relative_weights = [], torch.ones(len(support.codes))
         for batch in support.batches(trained):
             psi, mask = trained.method.hyperparameters(batch.examples), batch.examples.mask
             summaries.append(summarised(psi, len(mask)).set_axis(batch.tasks))
             if "weights" in psi:
-                typical = psi["weights"].masked_fill(~mask, torch.nan).nanmedian(1, keepdim=True).values
-                trust[batch.rows[mask.cpu()]] = (psi["weights"] / typical)[mask].cpu()
+                median = psi["weights"].masked_fill(~mask, torch.nan).nanmedian(1, keepdim=True).values
+                relative_weights[batch.rows[mask.cpu()]] = (psi["weights"] / median)[mask].cpu()
         chosen = pd.concat(summaries).sort_index().iloc[: len(support.names) or 1]
-        doubtful = trust.argsort(stable=True)[: int((trust < 0.5).sum())].tolist()
+        doubtful = relative_weights.argsort(stable=True)[: int((relative_weights < 0.5).sum())].tolist()
         errors = left_out_errors(trained, support) if choice is None else choice.variant.errors
         if errors.targets.is_floating_point():
             metric, score = "rmse", (errors.outputs[:, 0] - errors.targets).double().square().mean().sqrt()
@@ -60,7 +62,7 @@ class Notes(BaseModel, frozen=True):
             metric, score = "accuracy", (errors.outputs.argmax(1) == errors.targets).double().mean()
         return cls(
             chosen={str(name): [float(f"{v:.4g}") for v in values] for name, values in chosen.items()},
-            distrusted={support.sources[row]: float(trust[row]) for row in doubtful},
+            distrusted={support.sources[row]: float(relative_weights[row]) for row in doubtful},
             by_task=trained.method.chooses_by_task,
             metric=metric,
             leave_one_out=float(score) if len(errors) else None,
@@ -82,19 +84,19 @@ class Notes(BaseModel, frozen=True):
         score = shown(self.metric, self.leave_one_out)
         if self.interval is not None:
             score += f" (95% interval {' to '.join(shown(self.metric, end) for end in self.interval)})"
-        return "\n".join(
-            [*lines, f"Leave-one-out {self.metric}: {score} on {self.left_out:,} support examples."]
-        )
+        lines.append(f"Leave-one-out {self.metric}: {score} on {self.left_out:,} support examples.")
+        return "\n".join(lines)
 
 
 def summarised(psi: Psi, tasks: int) -> pd.DataFrame:
-    """Return a row of each task's hyperparameters. A vector is shown as its root mean square."""
-    shown = {name: values for name, values in psi.items() if name != "weights"}
-    sizes = {n: v if v.ndim == 1 else v.flatten(1).square().mean(1).sqrt() for n, v in shown.items()}
+    """Return a table with a row of hyperparameters for each task. A vector becomes its root mean square."""
+    per_task = {name: values for name, values in psi.items() if name != "weights"}
+    sizes = {n: v if v.ndim == 1 else v.flatten(1).square().mean(1).sqrt() for n, v in per_task.items()}
     return pd.DataFrame({name: size.cpu().numpy() for name, size in sizes.items()}, range(tasks))
 
 
 def _interval(errors: Errors) -> tuple[float, float]:
+    """Return the 95% interval of the leave-one-out accuracy or RMSE."""
     if not errors.targets.is_floating_point():
         return wilson(int((errors.outputs.argmax(1) == errors.targets).sum()), len(errors))
     rmse = estimate(rooted((errors.outputs[:, 0] - errors.targets).double().square().numpy()))

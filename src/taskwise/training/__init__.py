@@ -1,4 +1,4 @@
-"""The one training loop, and the steps that it runs."""
+"""The training loop, and the jobs that it runs."""
 
 from taskwise.training.episodic import Episodic
 from taskwise.training.loop import Job, Outcome, Plan, train

@@ -1,4 +1,8 @@
-"""The episodic step: Shu's Algorithm 1, under any of Chen's three strategies."""
+"""Episodic meta-training: Shu's Algorithm 1, under any of Chen's three strategies.
+
+The strategy says what a fitted task is scored on: its queries (`sq`), each support example left out in turn
+(`loo`), or the support itself (`traditional`).
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -27,18 +31,19 @@ from taskwise.training.ranks import ALONE, Ranks
 from taskwise.training.views import augmented
 from taskwise.training.whole_set import WholeSet
 
-_AHEAD = 20_000  # about this many examples are drawn at a time
+_EXAMPLES_PER_DRAW = 20_000  # the episodes of several steps are drawn together, up to about this size
 
 
 @final
 class Episodic(Job):
-    """Step i minimises the strategy's mean loss on episodes i · batch to (i + 1) · batch − 1.
+    """The job whose step i minimises the mean loss on episodes i · batch to (i + 1) · batch − 1.
 
     Args:
-        meta: One metalearner, or a stack of them.
-        source: The training episodes; for a stack, R blocks of them.
-        validation: Gives the figures of a check.
-        without: For each run, the frozen task whose loss is left out, or -1. This measures stability.
+        meta: One metalearner, or a stack of R that train side by side.
+        source: The training episodes. For a stack it gives R blocks of them.
+        validation: Returns the figures of a validation check.
+        without: For each run, the number of a frozen task whose loss is left out, or -1. Comparing runs with
+            and without a task measures stability.
     """
 
     def __init__(
@@ -54,7 +59,7 @@ class Episodic(Job):
         self.model = self._meta = meta
         self.runs, self.ranks = meta.runs, ranks
         self._config, self._pool, self._source, self._validation = config, pool, source, validation
-        self._without, self._device = without, meta.device
+        self._left_out_task, self._device = without, meta.device
         self._drawn: tuple[int, Episodes] | None = None
         self._aids = nn.ModuleDict(_aids(meta, config, pool)).to(self._device)
         body = list(meta.encoder.parameters())
@@ -70,7 +75,7 @@ class Episodic(Job):
             if "whole_set" in self._aids and self.position(index) < training.pretrain * training.steps:
                 loss = _backward(self._aids["whole_set"](self._meta.encoder, index, self.ranks))
             else:
-                loss = self._on_episodes(index)
+                loss = self._backward_on_episodes(index)
         if "l2sp" in self._aids:
             _backward(self._aids["l2sp"](self._meta.network_weights()) / self.ranks.count)
         self._optimiser.step(self.position(index))
@@ -81,19 +86,20 @@ class Episodic(Job):
         self._meta.eval()
         return self._validation()
 
-    def _on_episodes(self, index: int) -> Tensor:
+    def _backward_on_episodes(self, index: int) -> Tensor:
+        """Accumulate the gradients of this rank's episodes of a step, and return its share of the loss."""
         training, runs = self._config.training, self.runs or 1
-        episodes, ours = self._episodes(index), self.ranks.share(np.arange(training.batch))
+        episodes, own = self._episodes(index), self.ranks.share(np.arange(training.batch))
         total, heads = torch.zeros(runs, device=self._device), []
-        for part in np.array_split(ours, min(training.accumulate, len(ours))) if len(ours) else ():
+        for part in np.array_split(own, min(training.accumulate, len(own))) if len(own) else ():
             chunk = episodes if len(part) == training.batch else episodes[part[0] : part[-1] + 1]
-            each, fitted = self._losses(self._encoded(chunk, index * training.batch + part))
-            each = each.view(runs, -1)
-            if self._without is not None:
+            episode_losses, fitted = self._losses(self._encoded(chunk, index * training.batch + part))
+            episode_losses = episode_losses.view(runs, -1)
+            if self._left_out_task is not None:
                 frozen = np.inf if self._source.tasks is None else np.reshape(self._source.tasks, (-1, 1))
-                kept = (index * training.batch + part) % frozen != self._without[:, None]
-                each = each * torch.from_numpy(kept).to(self._device)
-            total += _backward(each.sum(1) / training.batch)
+                kept = (index * training.batch + part) % frozen != self._left_out_task[:, None]
+                episode_losses = episode_losses * torch.from_numpy(kept).to(self._device)
+            total += _backward(episode_losses.sum(1) / training.batch)
             heads += fitted
         if "diverse" in self._aids:
             every = [head.to(self._device) for share in self.ranks.gather(heads) for head in share]
@@ -101,17 +107,18 @@ class Episodic(Job):
         return total
 
     def _episodes(self, index: int) -> Episodes:
-        """Many steps' episodes are drawn at once, as drawing few costs nearly as much."""
+        """Return a step's episodes. Many steps' are drawn at once, since a draw's cost is mostly fixed."""
         batch, runs, shape = self._config.training.batch, self.runs or 1, self._config.episodes
-        steps = min(max(_AHEAD // (batch * runs * (shape.shots + shape.queries)), 1), 64)
-        block, place = divmod(index, steps)
+        steps = min(max(_EXAMPLES_PER_DRAW // (batch * runs * (shape.shots + shape.queries)), 1), 64)
+        block, offset = divmod(index, steps)
         if self._drawn is None or self._drawn[0] != block:
             drawn = self._source(np.arange(steps * batch) + block * steps * batch)
             by_step = torch.arange(len(drawn)).view(runs, steps, batch).transpose(0, 1).flatten()
             self._drawn = block, drawn[by_step]
-        return self._drawn[1][place * runs * batch : (place + 1) * runs * batch]
+        return self._drawn[1][offset * runs * batch : (offset + 1) * runs * batch]
 
     def _encoded(self, episodes: Episodes, indices: np.ndarray) -> Episodes:
+        """Load, augment and encode episodes, whose `indices` seed the augmentation."""
         training = self._config.training
         if self._config.strategy != "sq":
             query = episodes.query
@@ -127,34 +134,36 @@ class Episodic(Job):
             )
         elif self._device.type != "cpu":
             episodes = episodes.with_inputs(upload(episodes.joined().inputs, self._device))
-        # The masks follow only afterwards: finding the padding on a device would mean waiting for it.
+        # The masks move to the device only after encoding, as finding the padding there would block.
         with in_precision(training.mixed_precision, episodes.support.inputs.shape[2:], self._device):
             if training.joint or self._config.strategy != "sq":
                 return self._meta.encode(episodes).to(self._device)
             return episodes.map_apart(self._meta.encoder).to(self._device)
 
     def _losses(self, episodes: Episodes) -> tuple[Tensor, list[Tensor]]:
-        """Each episode's loss, and the heads for Diverse to remember."""
+        """Return each episode's loss, and the fitted linear heads if the Diverse regularizer needs them."""
         strategy = self._config.strategy
         if strategy == "loo":
-            outputs, asked = self._meta.predict(episodes, strategy)
-            return self._mean_loss(Prediction(outputs), asked), []
+            outputs, scored = self._meta.predict(episodes, strategy)
+            return self._mean_loss(Prediction(outputs), scored), []
         if "nested" in self._aids:
             return self._aids["nested"](self._meta, episodes), []
-        asked = episodes.query if strategy == "sq" else episodes.support
+        scored = episodes.query if strategy == "sq" else episodes.support
         if "diverse" not in self._aids:
-            return self._mean_loss(self._meta.fit(episodes.support).distribution(asked.inputs), asked), []
-        # A closed form has no inner objective to add the reward to, so there it joins the outer loss.
+            return self._mean_loss(self._meta.fit(episodes.support).distribution(scored.inputs), scored), []
+        # Diverse rewards heads that differ from earlier ones. An iterative learner adds the reward to its
+        # inner objective. A closed-form learner has none, so the reward is taken off the outer loss.
         setting = self._diverse.setting(len(episodes))
         inner = "diverse" in self._meta.learner.hyperparameters
         predictor = self._meta.fit(episodes.support, {"diverse": setting} if inner else None)
         heads = predictor.tensors["weight"]
-        each = self._mean_loss(predictor.distribution(asked.inputs), asked)
-        return each if inner else each - reward(heads, setting), [heads.detach()]
+        episode_losses = self._mean_loss(predictor.distribution(scored.inputs), scored)
+        return episode_losses if inner else episode_losses - reward(heads, setting), [heads.detach()]
 
-    def _mean_loss(self, prediction: Prediction, asked: Examples) -> Tensor:
-        each = losses(masked(prediction.mean, asked.classes), asked, self._config.training.smoothing)
-        return asked.mean(each if prediction.spread is None else spread_score(each, prediction.spread))
+    def _mean_loss(self, prediction: Prediction, scored: Examples) -> Tensor:
+        """Return each episode's mean loss. If the learner gives spreads, the loss scores those too."""
+        each = losses(masked(prediction.mean, scored.classes), scored, self._config.training.smoothing)
+        return scored.mean(each if prediction.spread is None else spread_score(each, prediction.spread))
 
     @property
     def _diverse(self) -> Diverse:
@@ -162,13 +171,18 @@ class Episodic(Job):
 
 
 def _backward(loss: Tensor) -> Tensor:
+    """Backpropagate the sum of `loss`, if it depends on any weight, and return `loss` detached."""
     if loss.requires_grad:
         loss.sum().backward()
     return loss.detach()
 
 
 def _aids(meta: MetaLearner, config: Config, pool: AnyPool) -> dict[str, nn.Module]:
-    """What only training needs: a loss's units, the whole-set classifier, an anchor, a memory of heads."""
+    """Build the *aids*, the modules that training needs but the trained model does not.
+
+    They are the nested loss, the classifier that pretrains the encoder on all classes at once, L2-SP's copy
+    of the initial weights, and Diverse's memory of heads.
+    """
     aids: dict[str, nn.Module] = {}
     options = config.regularizers
     if config.training.nested:

@@ -1,4 +1,4 @@
-"""The folder of unfinished work: who may write it, what it was started with, and its checkpoints."""
+"""A run's folder while it is being trained: its lock, the request that started it, and its checkpoints."""
 
 import json
 import shutil
@@ -19,47 +19,59 @@ _REQUEST, _CHECKPOINTS = "request.json", "checkpoints"
 
 @dataclass(frozen=True)
 class Workspace:
-    """Without a folder nothing is kept."""
+    """The folder in which a training keeps what it needs to resume. If `folder` is None, nothing is kept.
+
+    Only the first rank touches the folder, and it shares what it reads with the others.
+    """
 
     folder: Path | None = None
     ranks: Ranks = ALONE
 
     def checkpoint(self, name: str) -> Path | None:
-        """Where the training of this name is saved."""
+        """Return the path of the checkpoint of the training with this name."""
         return None if self.folder is None else self.folder / _CHECKPOINTS / f"{name}.safetensors"
 
     def within(self, name: str) -> "Workspace":
-        """The workspace in a folder of this one."""
+        """Return the workspace of a subfolder."""
         return Workspace(None if self.folder is None else self.folder / name, self.ranks)
 
     def as_out(self) -> dict[str, Any]:
-        """The arguments that make `fit` work in this folder, and go on if it has begun."""
+        """Return the arguments that make `fit` write to this folder, and resume what it finds there."""
         return {"out": self.folder, "resume": self.folder is not None}
 
     def holds(self, name: str) -> bool:
-        """Whether the first rank finds this file in the folder."""
+        """Return whether the folder has this file."""
         return self.ranks.first(self.folder is not None and (self.folder / name).exists())
 
     def decided(self, name: str, decide: Callable[[], Any]) -> Any:
-        """A value that resuming must find again, such as the candidates that the defaults gave."""
-        if (value := self._recalled(name)) is None:
+        """Return the value stored under `name`, or else call `decide` and store its result.
+
+        A resumed run so keeps its earlier decisions, such as the candidates that the defaults gave.
+        """
+        if (value := self._stored_decision(name)) is None:
             value = self.ranks.first(decide())
             if self.folder is not None and self.ranks.writes:
                 write_json(self.folder / _CHECKPOINTS / f"{name}.json", {"value": value})
         return value
 
     def fixed_steps(self) -> Any:
-        """Return the steps that the folder's `--minutes` were turned into, if they were."""
-        return self._recalled("steps")
+        """Return the number of steps that the folder fixed for a timed run, or None.
 
-    def _recalled(self, name: str) -> Any:
-        """What was `decided` under this name, or None if nothing was."""
+        Only the checkpoints of an earlier release have one, since a timed run now follows the clock.
+        """
+        return self._stored_decision("steps")
+
+    def _stored_decision(self, name: str) -> Any:
+        """Return the value that `decided` stored under this name, or None."""
         if self.folder is None or not self.holds(path := f"{_CHECKPOINTS}/{name}.json"):
             return None
         return self.ranks.first(read_json(self.folder / path)["value"] if self.ranks.writes else None)
 
     def watcher(self, tensorboard: bool, after: Outcome | None = None) -> Callable[[Outcome], None] | None:
-        """Streams one run's history to `metrics.csv`, and perhaps to TensorBoard."""
+        """Return a `Plan.watch` function that writes a run's history to `metrics.csv`.
+
+        With `tensorboard` it writes events too. `after` is the outcome of any earlier phases.
+        """
         folder = self.folder
         if folder is None:
             return None
@@ -78,7 +90,7 @@ class Workspace:
         return watch
 
     def finish(self, write: Callable[[Path], None]) -> None:
-        """Write the result, and only then let go of the checkpoints."""
+        """Call `write` to store the result in the folder, and only then delete the checkpoints."""
         if self.folder is not None and self.ranks.writes:
             write(self.folder)
             shutil.rmtree(self.folder / _CHECKPOINTS, ignore_errors=True)
@@ -96,7 +108,12 @@ def _summary_writer() -> Any:
 def workspace(
     out: str | Path | None, request: Mapping[str, Any], resume: bool, ranks: Ranks = ALONE
 ) -> Iterator[Workspace]:
-    """Claim `out` for this request: the data's fingerprint, and every setting that the user gave."""
+    """Lock the folder `out`, and yield its workspace.
+
+    `request` holds the data's fingerprint and every setting that the user gave. It is stored, and a run may
+    only be resumed with the same one. If input is refused before any training, the folder is removed again,
+    so that it does not block the corrected command.
+    """
     if out is None:
         if resume:
             raise TaskwiseError("There is nothing to resume without the folder of the run. Pass --out.")
@@ -128,14 +145,13 @@ def workspace(
 
 
 def _require_same(folder: Path, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-    changed = [
-        "the data"
-        if key == "data"
-        else f"{key} (was {before.get(key, 'not set')}, is {now.get(key, 'not set')})"
-        for key in sorted({*before, *now})
-        if before.get(key) != now.get(key)
-    ]
-    if changed:
+    """Raise an error that names every difference between the stored request and the new one."""
+
+    def change(key: str) -> str:
+        return f"{key} (was {before.get(key, 'not set')}, is {now.get(key, 'not set')})"
+
+    keys = [key for key in sorted({*before, *now}) if before.get(key) != now.get(key)]
+    if changed := ["the data" if key == "data" else change(key) for key in keys]:
         raise TaskwiseError(
             f"Cannot resume {folder}, because this changed: {listing(changed, 8)}. Restore it, or start anew "
             "with another --out."
@@ -143,5 +159,5 @@ def _require_same(folder: Path, before: Mapping[str, Any], now: Mapping[str, Any
 
 
 def _is_unused(folder: Path) -> bool:
-    """Input that was refused before any training must not block the corrected command."""
+    """Return whether no training has written weights or metrics to the folder."""
     return not any(folder.rglob("*.safetensors")) and not any(folder.rglob("*.csv"))

@@ -1,1 +1,1 @@
-"""How sure a prediction is: calibration, intervals, sets and novelty."""
+"""Measuring how sure a prediction is: calibration, a forecast's widening, and the novelty of an input."""

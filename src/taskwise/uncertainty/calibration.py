@@ -1,4 +1,8 @@
-"""Split-conformal calibration: percentiles of the errors on held-out tasks, for each size of task."""
+"""Split-conformal calibration, which stores the percentiles of held-out errors for each size of task.
+
+A task's *size* is its (shots, ways). A prediction's *spread* is the standard deviation that the learner gives
+it. `novelty.py` defines *strangeness*.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -23,13 +27,14 @@ from taskwise.uncertainty.widening import Widening
 
 @dataclass(frozen=True)
 class Errors:
-    """Predictions of n held-out examples, on the CPU.
+    """The predictions of n held-out examples, beside their true targets. All tensors are on the CPU.
 
     Attributes:
-        outputs: (n, outputs) logits, or numbers times the targets' scale, which makes folds comparable.
+        outputs: (n, outputs) logits, or predicted numbers. Numbers are multiplied by the targets' standard
+            deviation, so that folds which standardised differently can be pooled.
         targets: The true classes, or the true numbers on the same scale.
         distances: Each example's strangeness; 0 for numbers.
-        spreads: Each prediction's spread on that scale too; 1 where there is none.
+        spreads: Each prediction's spread on the same scale, or 1 if the learner gives none.
         ahead: In a forecast, each example's horizon in steps; otherwise 0.
     """
 
@@ -69,7 +74,7 @@ class Errors:
 
     @property
     def relative(self) -> Tensor:
-        """Each number's absolute error over its spread."""
+        """Each predicted number's |prediction − target| / spread."""
         return (self.outputs[:, 0].double() - self.targets).abs() / self.spreads
 
 
@@ -77,10 +82,12 @@ class Scale(BaseModel, frozen=True):
     """The calibration for one size of task.
 
     Attributes:
-        temperature: The factor on the logits.
-        errors: Percentiles of the absolute error over the spread, or of 1 − the true class's probability.
-        distances: Percentiles of the strangeness of queries that do belong to a class.
-        class_errors: Where all tasks share their classes, the same as `errors` for each true class alone.
+        temperature: The factor by which the logits are multiplied.
+        errors: Percentiles of the conformal score: |error| / spread for a number, and 1 − p(true class) for a
+            class.
+        distances: Percentiles of the strangeness of queries that belong to one of the support's classes.
+        class_errors: If all tasks share their classes, the percentiles of `errors` among the examples of each
+            true class.
     """
 
     shots: int
@@ -94,12 +101,12 @@ class Scale(BaseModel, frozen=True):
     def of(
         cls, shots: int, ways: int, held_out: Errors, widening: Widening | None = None, by_class: bool = False
     ) -> Self:
-        """Calibrate on the errors of held-out tasks of this size, less what `widening` explains."""
+        """Calibrate on the errors of held-out tasks of this size, after dividing out any `widening`."""
         outputs, targets, temperature = held_out.outputs.double(), held_out.targets, 1.0
         if targets.is_floating_point():
             errors = held_out.relative / (1 if widening is None else widening.factor(held_out.ahead))
         else:
-            temperature = _temperature(outputs, targets)
+            temperature = _fit_temperature(outputs, targets)
             errors = 1 - (temperature * outputs).softmax(1).gather(1, targets[:, None])[:, 0]
         return cls(
             shots=shots,
@@ -112,13 +119,13 @@ class Scale(BaseModel, frozen=True):
 
 
 class Calibration(BaseModel, frozen=True):
-    """How far predictions were off, by size of task.
+    """The distribution of held-out errors, for each size of task that was measured.
 
     Attributes:
-        scales: The calibration for each size that was measured.
-        rough: Whether it comes from one support set's leave-one-out errors, and not from held-out tasks.
+        scales: The calibration for each of those sizes.
+        rough: Whether the errors are one support set's leave-one-out errors, and not those of held-out tasks.
         widening: In a forecast of numbers, how the errors grow with the horizon.
-        contrast: The form of `strangeness` that the distances are of.
+        contrast: The `contrast` with which strangeness was measured. Predictions must use the same.
     """
 
     scales: list[Scale]
@@ -134,21 +141,25 @@ class Calibration(BaseModel, frozen=True):
 
         Args:
             parts: The errors for each size of task, from each fold.
-            rough: As the attribute.
-            by_class: Make sets hold each class as often as they say. All tasks must share their classes.
+            rough: Whether they are one support set's leave-one-out errors.
+            by_class: Calibrate each class apart, so that prediction sets cover every class at their level.
+                All tasks must share their classes.
         """
         sizes = sorted({size for part in parts for size in part})
         if not sizes:
             return None
         errors = {size: Errors.joined([part[size] for part in parts if size in part]) for size in sizes}
-        widening = _widening(list(errors.values()))
+        widening = _fit_widening(list(errors.values()))
         scales = [Scale.of(*size, held_out, widening, by_class) for size, held_out in errors.items()]
         if widening is not None:
-            scales = [_at_every_origin(scale, parts, widening) for scale in scales]
+            scales = [_at_worst_origin(scale, parts, widening) for scale in scales]
         return cls(scales=scales, rough=rough, widening=widening)
 
     def nearest(self, shots: Tensor, ways: Tensor | int) -> Tensor:
-        """Find, for tasks of these (B,) shots and ways, the position of the nearest of the `scales`."""
+        """Return, for tasks of these (B,) shots and ways, the index of the nearest of the `scales`.
+
+        Nearness is by ratio, and the ways decide before the shots.
+        """
         pairs = torch.stack(torch.broadcast_tensors(shots.cpu().double(), torch.as_tensor(ways).double()), 1)
         sizes, which = np.unique(pairs.numpy(), axis=0, return_inverse=True)
 
@@ -162,7 +173,10 @@ class Calibration(BaseModel, frozen=True):
         return torch.tensor([position(*size) for size in sizes.tolist()], dtype=torch.long)[which.ravel()]
 
     def doubt(self, sizes: Tensor, ahead: Tensor | None = None) -> Doubt:
-        """Return what was measured, for queries of these `nearest` sizes that lie so many steps `ahead`."""
+        """Return the calibration as tensors, for a `Distribution` to use.
+
+        `sizes` are the queries' indices from `nearest`, and `ahead` their horizons in a forecast.
+        """
         table = partial(torch.tensor, dtype=torch.float64)
         return Doubt(
             sizes=sizes,
@@ -175,53 +189,63 @@ class Calibration(BaseModel, frozen=True):
 
 
 def require_level(level: float) -> None:
-    """Refuse a level that is no probability."""
+    """Raise unless the coverage level lies strictly between 0 and 1."""
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise TaskwiseError(f"The level is a probability between 0 and 1, such as 0.9, and not {level}.")
 
 
-def _temperature(logits: Tensor, targets: Tensor) -> float:
-    """Find the factor on the logits that minimises the cross-entropy.
+def _fit_temperature(logits: Tensor, targets: Tensor) -> float:
+    """Return the factor on the logits that minimises the cross-entropy.
 
-    Platt's smoothing keeps it finite when every answer is right.
+    The labels are smoothed by 1 / (n + 2), as in Platt scaling, so the factor is finite even if every
+    prediction is right. Examples whose class was absent from their support are ignored.
     """
-    from scipy.optimize import minimize_scalar  # slow to import, and predicting needs none of it
+    from scipy.optimize import minimize_scalar  # slow to import, and prediction does not need it
 
     possible = logits > ABSENT / 2
     kept = possible.gather(1, targets[:, None])[:, 0]
     if not kept.any():
         return 1.0
     logits, targets, possible = logits[kept], targets[kept], possible[kept]
-    doubt = 1 / (len(targets) + 2)
-    wanted = (1 - doubt) * torch.nn.functional.one_hot(targets, logits.shape[1])
-    wanted = wanted + doubt * possible / possible.sum(1, keepdim=True)
+    smoothing = 1 / (len(targets) + 2)
+    smoothed = (1 - smoothing) * torch.nn.functional.one_hot(targets, logits.shape[1])
+    smoothed = smoothed + smoothing * possible / possible.sum(1, keepdim=True)
 
     def loss(log_factor: float) -> float:
-        return -float((wanted * (math.exp(log_factor) * logits).log_softmax(1)).sum())
+        return -float((smoothed * (math.exp(log_factor) * logits).log_softmax(1)).sum())
 
     return math.exp(minimize_scalar(loss, bounds=(-7, 7), options={"xatol": 0.01}).x)
 
 
 def _percentiles(values: Tensor) -> list[float]:
-    """Take each percentile at the rank (n + 1) · level, which is what makes a conformal interval cover."""
+    """Return the percentiles at the ranks (n + 1) · level, which give a conformal interval its coverage."""
     return [float(f"{value:.7g}") for value in np.quantile(values.numpy(), LEVELS, method="weibull")]
 
 
 def _class_percentiles(errors: Tensor) -> list[float]:
-    """As `_percentiles`. Past the last rank the limit is 1, so a rarely seen class is in every set."""
+    """Return one class's percentiles at the ranks ⌈(n + 1) · level⌉.
+
+    A rank beyond n gives 1, the largest possible score, so a class with too few examples is in every set.
+    """
     ranks = np.ceil(LEVELS * (len(errors) + 1) - 1e-9).astype(int).clip(1) - 1
     return np.append(np.sort(errors.numpy()), 1.0)[ranks].tolist()
 
 
-def _at_every_origin(scale: Scale, parts: Sequence[Mapping[Size, Errors]], widening: Widening) -> Scale:
-    """Errors at one forecast origin are correlated across tasks, so calibration uses the worst origin."""
+def _at_worst_origin(scale: Scale, parts: Sequence[Mapping[Size, Errors]], widening: Widening) -> Scale:
+    """Replace each percentile by its largest value over the forecast origins, which are the `parts`.
+
+    Errors at one origin are correlated across tasks, so pooling the origins would understate the risk.
+    """
     size = scale.shots, scale.ways
     by_origin = [Scale.of(*size, part[size], widening).errors for part in parts if size in part]
     return scale.model_copy(update={"errors": np.max(by_origin, 0).tolist()})
 
 
-def _widening(by_size: list[Errors]) -> Widening | None:
-    """Fit one power of the horizon for all sizes of task, whose errors are first put on one scale."""
+def _fit_widening(by_size: list[Errors]) -> Widening | None:
+    """Fit one widening to all sizes of task, or return None if these are no forecasts of numbers.
+
+    Each size's errors are first divided by their mean, so that they can be pooled.
+    """
     if not (by_size[0].targets.is_floating_point() and by_size[0].ahead.any()):
         return None
     relative = [errors.relative / errors.relative.mean().clamp_min(1e-12) for errors in by_size]

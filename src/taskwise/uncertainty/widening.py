@@ -1,4 +1,4 @@
-"""How much wider a forecast's intervals must be, the further ahead it looks."""
+"""How a forecast's intervals widen with the horizon, the number of steps that it looks ahead."""
 
 from typing import Self
 
@@ -7,16 +7,16 @@ from pydantic import BaseModel
 from torch import Tensor
 
 _BINS = 4
-_RANDOM_WALK = 0.5  # its deviation grows as this power of the horizon
+_RANDOM_WALK = 0.5  # a random walk's standard deviation grows as this power of the horizon
 
 
 class Widening(BaseModel, frozen=True):
-    """A power of the horizon, on top of whatever the learner's own spreads do.
+    """Multiplies an interval's width at horizon h by h^growth, on top of the learner's own spread.
 
     Attributes:
-        growth: The power, from 0 to 1.
-        reach: The longest horizon that was tested, in steps. Past it, nothing is known, and intervals grow
-            at least as a random walk's do.
+        growth: The exponent, from 0 to 1.
+        reach: The longest horizon that calibration tested. Beyond it the exponent is at least 1/2, as for a
+            random walk.
     """
 
     growth: float
@@ -24,7 +24,7 @@ class Widening(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, errors: np.ndarray, ahead: np.ndarray) -> Self:
-        """Fit a line, on logarithmic axes, to the 90th percentile of the errors in a few bins of horizon."""
+        """Fit the exponent as the log-log slope of the errors' 90th percentile over a few bins of horizon."""
         ahead = ahead.clip(1)
         bins = np.searchsorted(np.quantile(ahead, np.arange(1, _BINS) / _BINS), ahead)
         points = [(np.median(ahead[bins == b]), np.quantile(errors[bins == b], 0.9)) for b in np.unique(bins)]
@@ -33,6 +33,6 @@ class Widening(BaseModel, frozen=True):
         return cls(growth=float(np.clip(growth, 0, 1)), reach=float(ahead.max()))
 
     def factor(self, ahead: Tensor) -> Tensor:
-        """What multiplies the width of an interval that many steps ahead."""
+        """Return the factor on an interval's width at each of these horizons."""
         untested = (ahead / self.reach).clamp_min(1) ** max(_RANDOM_WALK - self.growth, 0.0)
         return ahead.clamp_min(1) ** self.growth * untested

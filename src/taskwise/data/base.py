@@ -1,4 +1,4 @@
-"""What an input format is: the one class that knows a kind of input."""
+"""The base class of input formats. Each subclass holds all the code for one kind of input."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,12 +20,12 @@ from taskwise.errors import TaskwiseError
 
 @dataclass(frozen=True)
 class Queries:
-    """Inputs without labels.
+    """Inputs to predict for, as they were read.
 
     Attributes:
         inputs: What `Format.encode` takes.
         tasks: Each input's task id, or None where the inputs name none.
-        shown: The columns that stand for each input in a table of answers.
+        shown: The columns that a table of answers shows to identify each input.
         times: Each input's place in the order column, in the units of `Collection.times`, or NaN where its
             cell is empty. It is filled even if that column is no input, and is None if the column is absent.
         problems: By position, why an input's time cannot be used, as when it lies off the calendar.
@@ -43,11 +43,11 @@ class Queries:
 
 @dataclass(frozen=True)
 class Encoded:
-    """Inputs as numbers.
+    """Inputs that have been turned into numbers.
 
     Attributes:
         rows: One entry for each input, perhaps memory-mapped.
-        unreadable: By position, why each input that could not be read is so. Its entry is all zeros.
+        unreadable: By position, why an input could not be read. Its entry in `rows` is all zeros.
         distances: For each column of numbers, how far each input lies outside its training range.
     """
 
@@ -68,9 +68,9 @@ class GraphInput:
     Attributes:
         name: Its name in the graph.
         example: A batch of the right type and shape, to trace with.
-        metadata: What the file says of it, as JSON values.
+        metadata: Its description in the file's metadata, as JSON values.
         free_width: Whether its second axis, like its first, may have any size.
-        beside: The texts of files to write beside the graph, by the end of their names.
+        beside: The contents of further files to write next to the graph, by the suffix of their names.
     """
 
     name: str
@@ -91,10 +91,10 @@ class Format(BaseModel, ABC, frozen=True):
         kind: The format's name in `FORMATS`.
         shape: The shape of one input, as the encoder gets it. Every subclass has this.
         noun: What messages call the examples.
-        wanted: What messages say that a run of this kind takes.
+        wanted: How messages describe the inputs that a run of this kind takes.
         also_takes: The other kinds whose inputs `encode` can use.
         ready_encoder: A pretrained encoder to recommend where there is too little data to train on.
-        adapt_flags: What else `adapt` needs to be told with that encoder.
+        adapt_flags: The flags that `adapt` needs with that encoder.
         ignores: The `data` settings that mean nothing for this kind, and get a warning if they are given.
         inputs_can_coincide: Whether separate observations can have equal inputs, as rows of a table can.
     """
@@ -121,7 +121,7 @@ class Format(BaseModel, ABC, frozen=True):
 
     @classmethod
     def read_unlabelled(cls, given: Any, config: DataConfig) -> Any:
-        """For a kind with a `ready_encoder`: inputs without labels, or None if they are not of this kind."""
+        """Read unlabelled inputs for the `ready_encoder`, or return None if they are not of this kind."""
         return None
 
     @classmethod
@@ -157,14 +157,20 @@ class Format(BaseModel, ABC, frozen=True):
         return {}
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
-        """Take those tensors back, after the fields."""
+        """Load the stored result of `tensors`. The fields have been restored already."""
 
     def class_names(self, labels: Sequence[Any]) -> Encoded | None:
-        """These labels as inputs, those that are no words being unreadable; None if none can be an input."""
+        """Encode class names as if they were inputs, or return None if this kind cannot.
+
+        A label that is not made of words is marked as unreadable.
+        """
         return None
 
     def plain_features(self, rows: np.ndarray, used: np.ndarray) -> tuple[str, np.ndarray] | None:
-        """A name, and features of the `used` rows, for the baseline with no encoder. None takes the rows."""
+        """A name and the features of the `used` rows for the baseline without an encoder.
+
+        None means that the baseline uses the encoded rows themselves.
+        """
         return None
 
     def tensor(self, rows: Tensor) -> Tensor:
@@ -208,11 +214,11 @@ class Format(BaseModel, ABC, frozen=True):
         return self
 
     def variables(self) -> list[Variable]:
-        """The columns that an explanation can speak of. Pixels and words are none."""
+        """The columns that an explanation can name. Images and texts have none."""
         return []
 
     def picture(self, rows: np.ndarray) -> np.ndarray | None:
-        """Some encoded rows side by side as uint8 pixels, or None if they are nothing to look at."""
+        """Some encoded rows side by side as uint8 pixels, or None if they are not images."""
         return None
 
     def graph_inputs(self) -> list[GraphInput]:
@@ -220,7 +226,7 @@ class Format(BaseModel, ABC, frozen=True):
         raise TaskwiseError(f"A model of {self.noun} cannot be exported. Use the model folder.")
 
     def in_graph(self, inputs: list[Tensor]) -> Tensor:
-        """Make the graph's inputs, of which any task index comes last, into the encoder's input."""
+        """Turn the graph's inputs into the encoder's input. The task index, if any, comes last."""
         return self.tensor(inputs[0])
 
     def distances(self, inputs: list[Tensor]) -> dict[str, Tensor]:

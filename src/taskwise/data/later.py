@@ -1,4 +1,4 @@
-"""How data is read once there is a run."""
+"""The settings for reading later data: any support, queries or test data that come after `fit`."""
 
 from taskwise.config import DataConfig
 from taskwise.data.base import Format
@@ -11,7 +11,7 @@ READING_SETTINGS = tuple(
 
 
 class LaterConfig(DataConfig):
-    """The settings for reading, beside what training learned. That settles what a few rows leave open.
+    """The settings for reading, together with what training learned, which a few rows could not show.
 
     Attributes:
         inputs: The run's format, which knows how the training data was spelled.

@@ -1,4 +1,4 @@
-"""Names that are kept apart, although a reader would take them for one."""
+"""Names that differ only in ways that a reader would overlook."""
 
 import pandas as pd
 
@@ -6,13 +6,18 @@ from taskwise.data.tables.cells import TEXT
 from taskwise.errors import listing, warn
 
 
-def warn_of_lookalikes(what: str, names: pd.Series) -> None:
-    """Name those that differ only in letter case, spacing, typography or a last full stop."""
+def plain_forms(names: pd.Series) -> pd.Series:
+    """The names without their letter case, extra spaces, typography and last full stop."""
+    plain = names.astype(TEXT).str.normalize("NFKC").str.lower().str.replace(r"\s+", " ", regex=True)
+    return plain.str.rstrip(".").str.replace("[‘’]", "'", regex=True).str.replace("[–—]", "-", regex=True)
+
+
+def warn_of_lookalikes(what: str, names: pd.Series, outcome: str = "but count as different") -> None:
+    """Name the distinct values that have the same plain form, and say what becomes of them."""
     distinct = pd.Series(names.dropna().unique()).astype(TEXT)
     if len(distinct) < 2:
         return
-    plain = distinct.str.normalize("NFKC").str.lower().str.replace(r"\s+", " ", regex=True).str.rstrip(".")
-    plain = plain.str.replace("[‘’]", "'", regex=True).str.replace("[–—]", "-", regex=True)
+    plain = plain_forms(distinct)
     groups = distinct[plain.duplicated(keep=False)].groupby(plain)
     if alike := [" and ".join(map(repr, spellings)) for _, spellings in groups]:
-        warn(f"{what} has values that look alike but count as different: {listing(alike, 3)}.")
+        warn(f"{what} has values that look alike {outcome}: {listing(alike, 3)}.")

@@ -1,4 +1,4 @@
-"""Queries that are rows: a table or an array, in memory or in one or more files."""
+"""Reading queries from a table or an array, which may be in memory or in one or more files."""
 
 import os
 from collections.abc import Callable, Collection, Sequence, Sized
@@ -24,7 +24,7 @@ def from_files(
     expected: Collection[str] = (),
     parse: Callable[[Queries], Queries] = lambda queries: queries,
 ) -> Queries:
-    """Read a file or a list of them. A data frame or an array stands for itself.
+    """Read queries from a file, a list of files, a data frame or an array.
 
     Args:
         given: What the user gave to `predict`.

@@ -1,4 +1,4 @@
-"""Task ids as keys, made in one way for fitting, adapting and predicting."""
+"""Turning task ids into keys, in the same way for fitting, adapting and predicting."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,12 +14,12 @@ ONE_TASK = ""
 
 
 class TaskKeys:
-    """Some known tasks, among which any spelling of an id finds its task.
+    """A list of known tasks, in which an id can be looked up however it is spelled or typed.
 
     A key is text, so 007 is not 7. But 7, 7.0 and "7" are one task, whatever their type. An id of
     several columns is their keys joined, as in `north / 3`.
 
-    An empty id is missing, and so is a word for that, such as `nan` or `null`. `NA` is a task only among
+    An empty id is missing, and so is one such as `nan` or `null`. `NA` is a task only among
     ids that are all short codes in capitals, as Namibia's is, and `none` only among other words.
 
     >>> TaskKeys(["7", "north"]).positions([7.0, " north", "007", None]).tolist()
@@ -64,7 +64,7 @@ class TaskKeys:
 
 
 def _distinct(ids: Any) -> tuple[np.ndarray, pd.Series]:
-    """Each id's position among the distinct ones, or -1 if it is null, and those as text."""
+    """Each id's position among the distinct ids (-1 if it is null), and the distinct ids as text."""
     if not isinstance(ids, pd.Series) and np.asarray(ids, object).ndim == 2:
         ids = _joined(pd.DataFrame(ids))
     codes, distinct = pd.factorize(
@@ -81,6 +81,7 @@ def _joined(columns: pd.DataFrame) -> pd.Series:
 
 
 def _stand_for_missing(spelled: pd.Series, known: Sequence[str]) -> pd.Series:
+    """Which ids mean "missing". The known tasks, or else the other ids, show if such a word is a name."""
     is_word = spelled.isna() | spelled.str.lower().isin(MISSING)
     if not is_word.any():
         return is_word
@@ -91,7 +92,7 @@ def _stand_for_missing(spelled: pd.Series, known: Sequence[str]) -> pd.Series:
 
 
 def _plainest(spelled: pd.Series) -> pd.Series:
-    """Without what a type adds: the decimal zeros and exponents of floats, and the midnight of dates."""
+    """The ids without what a type adds: the zeros and exponents of floats, and the midnight of dates."""
     is_power = matches(spelled, r"\d(?:\.\d+)?[eE]\+(?:0?\d|1[0-4])")
     if is_power.any():
         spelled = spelled.mask(is_power, spelled[is_power].map(lambda cell: f"{float(cell):.15g}"))

@@ -1,4 +1,4 @@
-"""The inputs as a user knows them, each with the encoded features that stand for it."""
+"""The user's columns, each with the encoded features that represent it."""
 
 from dataclasses import dataclass, field
 
@@ -13,7 +13,7 @@ class Variable:
         name: The user's name for it.
         span: Where its features lie among a row's.
         usual: The features of an average or unknown cell.
-        unit: For a quantity, how much of it one unit of its first feature is.
+        unit: For a number or a date, the change in its value that raises its first feature by 1.
         levels: For a category, the features of each of its commonest values.
         dated: Whether the quantity is a date, in days since 1970.
     """

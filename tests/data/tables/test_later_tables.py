@@ -112,7 +112,9 @@ def test_many_tasks_under_another_name_are_refused(name, ids, order):
 def test_one_task_needs_no_task_column():
     config = later(TABLE.assign(shop=np.repeat(np.arange(6), 12)))
     rows = TABLE[:12].drop(columns="shop")
-    rows = rows.assign(shop_id=7, row_id=range(12), weather=["sun", "rain"] * 6, stars=[1, 2, 3] * 4)
+    rows = rows.assign(
+        shop_id=7, row_id=range(12), weather=["sun", "rain"] * 6, stars=[1, 2, 3] * 4, tags=[["a"]] * 12
+    )
     assert len(read(rows, config, training=False).units) == 1
 
 
@@ -146,6 +148,14 @@ def test_a_category_s_key_depends_on_its_own_cell_in_every_reader(values, tmp_pa
         alone.to_excel(tmp_path / "c.xlsx", index=False)
         for given in (alone, *tmp_path.iterdir()):
             np.testing.assert_array_equal(features(config, given)[0], together[row], str(given))
+
+
+@pytest.mark.parametrize("slip", ["radio.", "ｒａｄｉｏ", " RADIO"])
+def test_a_slip_in_a_category_s_spelling_changes_nothing(slip):
+    clean = TABLE.assign(advert=["radio", "radio", "flyer"] * 24)
+    slipped = clean.assign(advert=[slip, *clean["advert"][1:]])
+    for table in (clean, slipped):
+        np.testing.assert_array_equal(features(later(table), slipped), features(later(clean), clean))
 
 
 def test_a_category_has_no_say_in_the_decimal_mark():
@@ -185,6 +195,8 @@ def test_the_keys_of_an_earlier_format_are_rewritten():
 def test_a_run_of_an_earlier_format_knows_its_own_dated_table():
     folder = Path(__file__).parents[2] / "stored" / "2"
     stored = json.loads((folder / "forecast-run" / "run.json").read_text())
-    table = make_table(12, 12).assign(date=np.tile(pd.date_range("2024-01-01", periods=12, freq="W"), 12))
+    table = make_table(12, 12).assign(
+        date=np.tile(pd.date_range("2024-01-01", periods=12, freq="W", unit="us"), 12)
+    )
     config = taskwise.load(folder / "forecast-run")._record.trained.reading()
     assert fingerprint(read(table[:120], config)) == stored["data"]["fingerprint"]

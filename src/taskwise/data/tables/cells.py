@@ -1,4 +1,4 @@
-"""Reading cells as text, numbers or dates. What is ambiguous is an error, never a guess."""
+"""Reading cells as text, numbers or dates. An ambiguous cell raises an error and is never guessed."""
 
 import unicodedata
 from dataclasses import dataclass, field, replace
@@ -30,6 +30,7 @@ MISSING = ["", "na", "n/a", "n.a.", "nan", "null", "nil", "none", "missing", "<n
 MISSING += ["-", "--", "–", "—", "?", ".", "#n/a", "#na", "#div/0!", "#value!", "#num!", "#ref!", "#null!"]
 
 _DAY_AND_MONTH = r"^(?P<first>\d\d?)(?P<mark>[./-])(?P<second>\d\d?)[./-](?:\d{4}|\d\d)(?:[ T,].*)?$"
+_POINTED_MONTH = r"(?:0?[1-9]|1[0-2])\.(?:19|20)\d\d|(?:19|20)\d\d\.(?:0[1-9]|1[0-2])"
 _HOURS_IN = {CLOCK: 1, "day": 24}
 
 
@@ -43,11 +44,11 @@ def as_strings(column: pd.Series) -> pd.Series:
 
 
 def as_text(column: pd.Series, keep_words: bool = False) -> pd.Series:
-    """Stripped text, with missing cells as NaN. A whole number reads the same whatever its type.
+    """The cells as stripped text, with NaN for missing ones. Floats that are all whole lose their `.0`.
 
     Args:
         column: Cells of any type.
-        keep_words: Take only empty cells for missing, and not words such as `NA` or `none`.
+        keep_words: Count only empty cells as missing, and keep words such as `NA` and `none`.
     """
     column = _with_own_type(column)
     if pd.api.types.is_float_dtype(column) and (column.dropna().abs() < 2**53).all():
@@ -129,9 +130,7 @@ class Dialect:
             text = _stacked(frame)
             amounts = Amounts(text)
             point, comma = amounts.fit("."), amounts.fit(",")
-            numeric = pd.Series(point | comma, text.index).groupby(level=0).transform("mean").to_numpy() > 0.8
-            with_commas = text.index[numeric & matches(text, ".*,.*")].unique()
-            numeric &= ~text.index.isin([key for key in with_commas if are_lists(text.loc[[key]])])
+            numeric = _in_columns_of_numbers(text, point | comma)
             votes = {".": (numeric & point & ~comma).sum(), ",": (numeric & comma & ~point).sum()}
             if any(votes.values()):
                 decimal = max(votes, key=votes.__getitem__)
@@ -162,8 +161,13 @@ class Dialect:
         return replace(self, calendars=calendars)
 
     def _is_time(self, order: pd.Series) -> bool:
-        """An order column must hold numbers or dates, so words in it are left to a calendar to refuse."""
+        """Whether an order column is for a calendar to read or refuse: it holds codes, or no numbers."""
         if self.numeric_share(order) < 0.5 and not matches(sample(order), "(?i)true|false").all():
+            if not matches(sample(order), r".*\d.*").any():
+                raise TaskwiseError(
+                    f"{where(order, as_text(order).notna())}, and --order needs numbers or dates. Number the "
+                    "steps, or write them as 2024-01-31, 2024-01 or 2024 Q1."
+                )
             return True
         return not self.unit(order.name) and Calendar.are_codes(self._as_numbers(order), self.hints)
 
@@ -186,7 +190,7 @@ class Dialect:
         return float(((amounts.fit(".") | amounts.fit(",")) & self._in_unit(column.name, amounts)).mean())
 
     def warn_if_mostly_numbers(self, column: pd.Series, reading: str) -> None:
-        """Name the cell that has a column of numbers read as something else, which `reading` says."""
+        """If a few words keep a column from being numbers, name the first. `reading` is what it became."""
         if not is_typed(column) and 0.5 < self.numeric_share(column) < 1:
             text = as_text(column)
             amounts = Amounts(text)
@@ -243,7 +247,7 @@ class Dialect:
         return values
 
     def _in_unit(self, name: object, amounts: Amounts) -> np.ndarray:
-        """A cell may leave out the column's unit. A column without one may have a single currency sign."""
+        """Which cells have the column's unit or none. A column with no unit may use one currency sign."""
         unit, present = self.unit(name), pd.unique(amounts.units)
         if self.units is None:
             accepted = ["", "%", *CURRENCIES]
@@ -279,7 +283,11 @@ class Dialect:
         return self._as_numbers(column) if 2 * is_number.sum() > text.count() else text
 
     def _as_numbers(self, column: pd.Series) -> pd.Series:
-        return pd.Series(self.numbers(column), column.index, name=column.name)
+        are_months = not is_typed(column) and matches(sample(column), _POINTED_MONTH).all()
+        dialect = (
+            replace(self, decimal=".") if are_months else self
+        )  # the point of 10.2023 is no decimal mark
+        return pd.Series(dialect.numbers(column), column.index, name=column.name)
 
 
 def _with_own_type(column: pd.Series) -> pd.Series:
@@ -288,6 +296,15 @@ def _with_own_type(column: pd.Series) -> pd.Series:
         return column
     objects = column.astype(object)
     return objects if pd.api.types.infer_dtype(objects) == "string" else objects.infer_objects()
+
+
+def _in_columns_of_numbers(text: pd.Series, is_number: np.ndarray) -> np.ndarray:
+    """Which of the `_stacked` cells are in columns of numbers. Months such as 10.2023 and lists are not."""
+    by_column = pd.DataFrame({"number": is_number, "month": matches(text, _POINTED_MONTH)}, text.index)
+    shares = by_column.groupby(level=0).transform("mean")
+    numeric = ((shares["number"] > 0.8) & (shares["month"] < 1)).to_numpy()
+    with_commas = text.index[numeric & matches(text, ".*,.*")].unique()
+    return numeric & ~text.index.isin([key for key in with_commas if are_lists(text.loc[[key]])])
 
 
 def _order_of_dates(text: pd.Series) -> tuple[bool | None, str | None]:
@@ -309,7 +326,7 @@ def _stacked(frame: pd.DataFrame) -> pd.Series:
 
 
 def _likely_decimal(marks: set[str], separator: str | None, trained: Dialect) -> str | None:
-    """The decimal mark of a table whose only marks are those in cells such as 1,250."""
+    """The decimal mark of a table in which every cell with a mark is ambiguous, as 1,250 is."""
     usual = None if separator in (";", "\t", "|", " ") else "."
     expected = {usual, trained.decimal} - {None}
     if len(marks) == 1 and marks <= expected:
@@ -320,7 +337,7 @@ def _likely_decimal(marks: set[str], separator: str | None, trained: Dialect) ->
 
 
 def _commonest(units: pd.Series) -> dict[str, str]:
-    """From cells' units, which are indexed by their column, each column's commonest unless it is empty."""
+    """The commonest unit of each column that usually has one. `units` is indexed by the cells' columns."""
     counts = units.rename_axis("column").reset_index(name="unit").value_counts().reset_index()
     commonest = counts.drop_duplicates("column")
     return {column: unit for column, unit in zip(commonest["column"], commonest["unit"], strict=True) if unit}

@@ -1,4 +1,4 @@
-"""A table's task, target and order columns, told apart from its features."""
+"""Splitting a table into its tasks, targets, times and inputs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -67,7 +67,7 @@ def from_table(
     training: bool = True,
     trained: Training | None = None,
 ) -> Collection:
-    """The rows that have a task and a target. Their inputs keep the table's dialect in `attrs`.
+    """Collect the rows that have a task, a target and a time. `inputs.attrs` holds the table's dialect.
 
     Args:
         frame: The table.
@@ -166,7 +166,7 @@ def _is_one_series_per_task(calendar: Calendar | None, config: DataConfig, fitti
 
 
 def _labels(column: pd.Series, dialect: Dialect, problem: str | None) -> pd.Series:
-    """Numbers where the cells are numbers, else text in its first spelling; typed columns as they are."""
+    """The target's cells as numbers or as class names. Names that differ in case take the first spelling."""
     column = column.infer_objects()
     if is_typed(column) or (
         isinstance(column.dtype, pd.CategoricalDtype) and is_typed(column.cat.categories)
@@ -187,7 +187,7 @@ def _labels(column: pd.Series, dialect: Dialect, problem: str | None) -> pd.Seri
     if pd.api.types.infer_dtype(column.astype(object), skipna=True) != "string":
         return column
     words = as_text(column, keep_words=True)
-    text = text.mask(words.str.lower() == "none", words)  # a class
+    text = text.mask(words.str.lower() == "none", words)  # here "none" names a class
     labels = text.groupby(text.str.casefold().to_numpy()).transform("first") if text.notna().any() else text
     warn_of_lookalikes(f"Column {column.name!r}", labels)
     return labels

@@ -1,4 +1,4 @@
-"""Parting text into rows of cells. The parser is Python's `csv`, which alone says how long each row was."""
+"""Splitting delimited text into cells, with Python's `csv`, since only it reports each row's length."""
 
 import csv
 import io
@@ -14,13 +14,13 @@ from taskwise.data.tables.layout import HEAD, find_header, packed
 from taskwise.errors import TaskwiseError
 
 ONE_COLUMN = "\x00"
-"""The separator of a file whose lines are not parted: text that has been read never holds it."""
+"""The separator of a file that has a single column. Decoded text never contains it."""
 
 _SEPARATORS = (ONE_COLUMN, ",", ";", "\t", "|", " ")
 
 
 def split_rows(path: Path, text: str, expected: Collection[str]) -> tuple[pa.Array, str]:
-    """Each row's cells, and the separator. Quotes must pair up, or one of them would swallow many rows."""
+    """Each row's cells, and the separator. An unpaired quote is an error, as it would swallow many rows."""
     content = text.encode()
     separator = max(_SEPARATORS, key=lambda mark: _merit(content, mark, expected))
     reader = _reader(content, separator, strict=True)
@@ -41,9 +41,9 @@ def _reader(content: bytes, separator: str, strict: bool) -> Any:
 
 
 def _merit(content: bytes, separator: str, expected: Collection[str]) -> tuple[int, bool, int, int]:
-    """A separator should bring out the expected names, and part most rows as it does the header.
+    """Score a separator by the expected names that it finds, and by the rows that it splits like the header.
 
-    Spaces part any sentence, so they come second to every other separator that does as much.
+    A space splits any sentence, so it loses to any other separator that finds as many names.
     """
     rows: list[list[str]] = []
     with suppress(csv.Error):

@@ -1,4 +1,4 @@
-"""From a table's file to a DataFrame. Cells that were typed or saved as text stay text."""
+"""Reading a table's file into a DataFrame. Except in Parquet, every cell stays text for `cells` to read."""
 
 import bz2
 import gzip
@@ -32,7 +32,7 @@ _ASCII = bytes(range(128)).decode()
 def read_table(path: Path, expected: Collection[str] = ()) -> pd.DataFrame:
     """Read delimited text, JSON records, a workbook or Parquet, any of which may be compressed.
 
-    The index numbers the rows as a spreadsheet would, and `attrs["separator"]` says what parted the cells.
+    The index numbers the rows as a spreadsheet would, and `attrs["separator"]` is the delimiter.
 
     Args:
         path: The file.

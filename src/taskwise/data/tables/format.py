@@ -38,12 +38,12 @@ _TASKS_KEPT = 1000
 
 
 class TableFormat(Format, frozen=True):
-    """A table's columns as features. Everything here is measured on training tasks only.
+    """Turns a table's columns into features. Their scales and categories come from training tasks only.
 
     Attributes:
         columns: The columns that are used, in the order of their features.
         dialect: How the training table spelled its numbers and dates.
-        unused: The training table's other inputs, which could not help.
+        unused: The training table's other inputs, which never varied or never repeated.
         ranges: The least and the greatest training value of each column of numbers. A code such as -999
             that lies well outside counts as missing in later tables too.
         tasks: The keys of some training tasks, by which a later table's misnamed task column is recognised.
@@ -252,7 +252,7 @@ class TableFormat(Format, frozen=True):
         columns = []
         for column in self.columns:
             unit, calendar = self.dialect.unit(column.name), self.dialect.calendar(column.name)
-            details = [column.describe(), unit and f"in {unit}", calendar.describe() if calendar else ""]
+            details = [column.describe(), calendar.describe() if calendar else unit and f"in {unit}"]
             columns.append(f"  {column.name}: {', '.join(filter(None, details))}")
         return [f"Target {config.target!r}: {config.problem}.", *columns]
 

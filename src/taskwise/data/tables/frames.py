@@ -1,4 +1,4 @@
-"""Any library's data frame as a pandas one, within the limits that every table has."""
+"""Converting any library's data frame to pandas."""
 
 from collections.abc import Collection
 from typing import Any
@@ -20,7 +20,7 @@ def is_frame(given: object) -> bool:
 
 
 def plain_frame(given: Any, expected: Collection[str] = ()) -> pd.DataFrame:
-    """The frame in pandas, with its columns' names. The caller's own is not changed.
+    """The frame as a pandas DataFrame, unless it has too many columns. The caller's is not changed.
 
     Args:
         given: Anything for which `is_frame` holds.

@@ -10,7 +10,7 @@ from taskwise.errors import TaskwiseError, unknown
 
 
 class Headers:
-    """The names of this `frame`'s columns, indexed so that each look-up takes constant time."""
+    """An index of a frame's column names, in which each look-up takes constant time."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self._columns = frame.columns

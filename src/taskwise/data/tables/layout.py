@@ -36,7 +36,7 @@ def packed(rows: Iterable[list[str]]) -> pa.Array:
 
 
 def find_header(rows: Sequence[list[str]], expected: Collection[str]) -> Header:
-    """The first row with the most expected names or, if none has any, the first that is as full as most."""
+    """Find the first row with the most expected names. If no row has any, take the first that is full."""
     keys = set(map(header_key, expected))
     matches = [len(keys.intersection(map(header_key, row))) for row in rows[:HEAD]] if keys else []
     if any(matches):
@@ -51,7 +51,7 @@ def find_header(rows: Sequence[list[str]], expected: Collection[str]) -> Header:
 
 
 def below_header(path: Path, rows: pa.Array, separator: str, expected: Collection[str]) -> pd.DataFrame:
-    """The named columns of the rows that hold data. A warning names all else that the file holds."""
+    """The rows of data under their header. Warnings name every row and column that is left out."""
     cells, starts = rows.flatten(), rows.offsets.to_numpy()
     is_filled = pc.not_equal(pc.utf8_trim_whitespace(cells), "").to_numpy(zero_copy_only=False)
     if not is_filled.any():
@@ -114,7 +114,7 @@ def _body(lengths: np.ndarray, filled: np.ndarray, top: int, width: int) -> np.n
 
 
 def _require_names(path: Path, names: list[str], row: int) -> None:
-    """Numbers can name columns, as years and positions do, but then they are whole and they rise."""
+    """Refuse a header that looks like data. Numbers may name columns only if they are whole and rising."""
     numbers = np.array([float(n.replace(",", ".")) for n in names if re.fullmatch(r"-?\d+([.,]\d+)?", n)])
     if (numbers != numbers.round()).any() or (numbers[1:] <= numbers[:-1]).any():
         raise TaskwiseError(
@@ -124,7 +124,7 @@ def _require_names(path: Path, names: list[str], row: int) -> None:
 
 
 def _are_row_names(cells: list[str], separator: str) -> bool:
-    """R's write.table starts each row with a name that has no header. After a comma, only 1, 2, ... do."""
+    """Whether these are the row names that R's write.table adds. In a CSV they must be 1, 2, 3..."""
     if separator.isspace():
         return len(set(cells)) == len(cells)
     return cells == [str(number + 1) for number in range(len(cells))]
@@ -132,7 +132,7 @@ def _are_row_names(cells: list[str], separator: str) -> bool:
 
 def _ragged(path: Path, row: int, length: int, width: int, separator: str) -> TaskwiseError:
     if separator == " ":
-        remedy = "Its cells are parted by spaces, so write NA for an empty one and quote those with spaces"
+        remedy = "Its cells are separated by spaces, so write NA for an empty one and quote those with spaces"
     elif length < width:
         remedy = "Give it a separator for each empty cell, or remove it"
     else:
@@ -142,7 +142,7 @@ def _ragged(path: Path, row: int, length: int, width: int, separator: str) -> Ta
 
 
 def _without_repeated_headers(path: Path, frame: pd.DataFrame) -> pd.DataFrame:
-    """Files that were joined end to end repeat their header, and perhaps its byte-order mark."""
+    """Drop the headers, with any byte-order marks, that recur where files were joined end to end."""
     if frame.shape[1] < 2:
         return frame
     suspects = frame[frame.iloc[:, -1].str.strip() == frame.columns[-1]]

@@ -1,4 +1,4 @@
-"""The ways in which people spell numbers. These patterns run in Arrow, which never backtracks."""
+"""The ways in which people spell numbers. The patterns run in Arrow, whose matching takes linear time."""
 
 from itertools import pairwise
 
@@ -29,7 +29,7 @@ _PER_UNIT = {"%": 100, CLOCK: 3_600_000}
 
 
 def matches(text: pd.Series | pa.Array, pattern: str) -> np.ndarray:
-    """Which cells are that pattern from end to end. A missing cell is not."""
+    """Which cells match the pattern in full. A missing cell never does."""
     return np.asarray(pc.match_substring_regex(_arrow(text), f"^(?:{pattern})$").fill_null(False))
 
 
@@ -45,7 +45,7 @@ def groups(text: pd.Series | pa.Array, pattern: str) -> dict[str, pa.Array]:
 
 
 class Amounts:
-    """Cells of stripped text, each split into a number whose decimal mark is still open and a unit.
+    """Cells of stripped text, each split into digits and a unit. The decimal mark is chosen later.
 
     >>> amounts = Amounts(pd.Series(["1 250,5 kg", "(3%)", "1:30 pm", "soon"]))
     >>> amounts.values(",").tolist(), amounts.units.tolist()
@@ -74,7 +74,7 @@ class Amounts:
         return matches(self.digits, _BY_DECIMAL_MARK[decimal])
 
     def open_marks(self) -> np.ndarray:
-        """The mark of each cell that is a fraction or thousands alike, such as 1,250; else empty."""
+        """For each cell that could be a fraction or thousands, such as 1,250, its mark. Others are empty."""
         both = self.fit(".") & self.fit(",")
         return np.select([both & matches(self.digits, f".*[{mark}].*") for mark in ".,"], [*".,"], "")
 

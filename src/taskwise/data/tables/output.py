@@ -1,4 +1,4 @@
-"""CSV in which users' text stays text. Arrow puts it together, as pandas is slow on a million rows."""
+"""Writing CSV that a spreadsheet will not run as formulas. It uses Arrow, as pandas is slow at this."""
 
 import pandas as pd
 import pyarrow as pa

@@ -1,4 +1,4 @@
-"""A table's numbers and dates, read once and with their wild cells emptied, for all that follows."""
+"""Parsing a table's numbers and dates once, so that later stages get typed columns."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -19,13 +19,13 @@ def parsed(
     dialect: Dialect,
     find_wild: Callable[[object, np.ndarray], np.ndarray],
 ) -> pd.DataFrame:
-    """The frame with typed numbers and dates, which mean the same under any dialect.
+    """The frame with typed numbers, dates on the local clock, and wild cells emptied.
 
     Args:
         frame: The table's inputs, with no name twice.
         kinds: The kind of each column that is used, by its header in the frame.
         dialect: How the frame spells them.
-        find_wild: From a header and that column's values, which of them are wild.
+        find_wild: Takes a header and that column's values, and marks the wild ones.
     """
     columns = {}
     for header, cells in frame.items():

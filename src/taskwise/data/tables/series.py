@@ -7,6 +7,7 @@ from taskwise.config import DataConfig
 from taskwise.data.tables.calendar import Times
 from taskwise.data.tables.cells import as_text, header_key
 from taskwise.data.tables.headers import named_columns
+from taskwise.data.task_keys import ONE_TASK
 from taskwise.errors import TaskwiseError
 
 _FEWEST_TIMES = 4
@@ -52,15 +53,16 @@ def require_one_row_per_time(
         and cells.nunique() <= 2 * rows
         and not pd.DataFrame({"key": cells.to_numpy(), "time": times[own]}).duplicated().any()
     ]
-    flags = " ".join(f"--task {name}" for name in (*config.task_columns, *(second_keys or ["COLUMN"])[:1]))
-    remedy = (
-        f"Column {second_keys[0]!r} tells them apart"
-        if second_keys
-        else "Add the column that tells them apart"
-    )
-    whose = f"Task {task!r}" if task else "The table"
+    flags = " ".join(f"--task {name}" for name in (*config.task_columns, *second_keys[:1]))
+    if task == ONE_TASK:
+        remedy = f"Name each row's task in a column {config.task!r}"
+    elif second_keys:
+        remedy = f"Column {second_keys[0]!r} tells them apart, so fit with {flags}"
+    else:
+        remedy = f"Add the column that tells them apart, and fit with {flags} --task COLUMN"
+    whose = "The table" if task == ONE_TASK else f"Task {task!r}"
     raise TaskwiseError(
         f"{whose} has {rows} different rows at each time in {config.order!r}, so it seems to be several "
-        f"series. {remedy}: fit with {flags}. Or sum them into one row. If they are replicates, and no "
-        "forecast is wanted, fit with --no-forecast."
+        f"series. {remedy}. Or sum them into one row, or give each its own time. If they are replicates, and "
+        "no forecast is wanted, fit with --no-forecast."
     )

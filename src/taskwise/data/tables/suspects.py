@@ -15,7 +15,7 @@ from taskwise.errors import listing, warn
 
 
 def warn_of_columns(data: Collection, config: DataConfig) -> None:
-    """Name constant columns, and categories that a slip of the hand has made or split."""
+    """Warn of constant columns, and of categories that may come from typing mistakes."""
     dialect, constant = data.inputs.attrs["dialect"], []
     for name, cells in data.inputs.items():
         is_category = kind_of(cells, dialect, config) is Category
@@ -25,13 +25,13 @@ def warn_of_columns(data: Collection, config: DataConfig) -> None:
         elif is_category and not is_declared_categorical(cells, config):
             dialect.warn_if_mostly_numbers(cells, "categories")
             warn_of_sentences(cells)
-            warn_of_lookalikes(f"Column {name!r}", values)
+            warn_of_lookalikes(f"Column {name!r}", values, "and count as one")
     if constant:
         warn(f"Left out columns that are empty or never vary: {listing(constant)}.")
 
 
 def warn_of_identifiers(data: Collection, order: str | None) -> None:
-    """A counter can also be a real feature, such as a visit's number, so it is kept and only named."""
+    """Warn of columns that count up like an id. They are kept, as a visit's number is a real input."""
     if data.tasks is None:
         return
     dialect = data.inputs.attrs["dialect"]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from taskwise.config import DataConfig
-from taskwise.data.tables.cells import header_key
+from taskwise.data.tables.cells import as_strings, header_key
 from taskwise.data.tables.headers import Headers
 from taskwise.data.task_keys import TaskKeys
 
@@ -29,10 +29,8 @@ def misnamed_tasks(
     if len(config.task_columns) != 1 or headers.find(task := config.task_columns[0]) is not None:
         return None
     order = headers.find(config.order)
-    times = None if order is None else frame[order]
-    columns = {
-        header: TaskKeys.of(frame[header]) for header in unknown if headers.find(str(header)) is not None
-    }
+    times = None if order is None else as_strings(frame[order])
+    columns = {header: TaskKeys.of(as_strings(cells)) for header, cells in frame.items() if header in unknown}
     evidence = {
         header: _evidence(str(header), ids, task, known, times)
         for header, ids in columns.items()
@@ -56,8 +54,14 @@ def _evidence(header: str, ids: pd.Series, task: str, known: Sequence[str], time
     are_groups = len(distinct) <= len(ids) / 2
     are_blocks = are_groups and ids.ne(ids.shift()).sum() == len(distinct)
     has_id_name = bool(re.search(_ID_WORDS, _words(header)))
-    # Small whole numbers match the known ids by chance, as a rating or a visit's number would.
-    is_distinctive = not distinct.str.fullmatch(r"\d{1,2}").all() or (are_blocks and len(distinct) > 4)
+    # Whole numbers match the known ids by chance, as a rating or a stock level would.
+    are_many = are_groups and len(distinct) > max(24, len(known) / 2)
+    is_distinctive = (
+        not distinct.str.fullmatch(r"0|[1-9]\d{0,4}").all()
+        or (are_blocks and len(distinct) > 4)
+        or (are_groups and has_id_name)
+        or are_many
+    )
     are_known = (TaskKeys(known).positions(distinct) >= 0).mean() >= 0.5
     patterns = {_pattern(key) for key in known if re.search(r"\d", key) and not key.isdecimal()}
     look_known = distinct.map(_pattern).isin(patterns).mean() > 0.8

@@ -29,7 +29,7 @@ def without_totals(path: Path, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _summary_word(table: pd.DataFrame, position: int) -> str | None:
-    """A word that other rows have in that column too is one of its categories."""
+    """The row's word such as Total, if it has one. A word that recurs in its column is only a category."""
     for name, cell in table.iloc[position].items():
         if _SUMMARY.fullmatch(cell.strip()) and (table[name] == cell).sum() == 1:
             return cell

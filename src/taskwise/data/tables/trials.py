@@ -1,4 +1,4 @@
-"""A table of trials, in which a row without a score is a failure and not a gap."""
+"""Reading a table of past trials, in which a row without a score is a failed trial and is kept."""
 
 import re
 
@@ -24,7 +24,7 @@ _BOOKKEEPING = re.compile(
 def finished_trials(frame: pd.DataFrame, config: DataConfig) -> pd.DataFrame:
     """A table from Optuna's `trials_dataframe` as settings and scores. Any other table stays as it is.
 
-    Trials that have not ended are left out. A pruned trial loses its score, which is only an early one.
+    Trials that have not ended are left out. A pruned trial counts as failed, as its score is partial.
     """
     if not any(str(name).startswith(PARAMETER_PREFIX) for name in frame.columns):
         return frame
@@ -55,7 +55,7 @@ def trial_scores(cells: pd.Series, dialect: Dialect, config: DataConfig, trainin
     scores = np.full(len(cells), failed_score(config.goal))
     if not failed.all():
         scores[~failed] = dialect.numbers(cells[~failed])
-    if (codes := _flattering_codes(scores, config.goal)).any() and not config.keep_wild:
+    if (codes := _codes_that_would_win(scores, config.goal)).any() and not config.keep_wild:
         named = cells[codes].rename("row {}".format)
         warn_of_wild(f"Column {cells.name!r}", named, "Those trials count as failed.")
         scores[codes] = failed_score(config.goal)
@@ -64,8 +64,8 @@ def trial_scores(cells: pd.Series, dialect: Dialect, config: DataConfig, trainin
     return pd.Series(scores, cells.index)
 
 
-def _flattering_codes(scores: np.ndarray, goal: str) -> np.ndarray:
-    """Which scores are codes such as -999 that would pass for the best. On the bad side they do no harm."""
+def _codes_that_would_win(scores: np.ndarray, goal: str) -> np.ndarray:
+    """Which scores are codes such as -999 that would pass for the best. Bad ones do no harm."""
     suspects = (SIGNS[goal] * scores >= 999) & are_codes(scores, 0, 0)
     others = np.append(scores[np.isfinite(scores) & ~suspects], 0)
     if len(others) == 1 and goal == "maximise":  # by itself, 999 may well be a score

@@ -27,12 +27,11 @@ def upgrade(model: dict[str, Any], version: int) -> None:
 def _calendar(column: dict[str, Any], dialect: dict[str, Any]) -> dict[str, Any]:
     """These formats counted every time in UTC and knew no periods. Of the spelling they kept the order."""
     order = {True: ["%d", "%m", "%Y"], False: ["%m", "%d", "%Y"], None: []}[dialect.get("day_first")]
-    first, last = column["mean"] - 2 * column["scale"], column["mean"] + 2 * column["scale"]
     return {
         "format": (dialect.get("date_mark") or "/").join(order) or None,
         "zones": ["UTC"],
-        "first": first,
-        "last": last,
+        "middle": column["mean"],
+        "last": column["mean"] + 2 * column["scale"],
     }
 
 

@@ -82,6 +82,8 @@ def days(*cells):
         ([201810, 201811, 201812], "2018-10-01", "month", 201901),
         (["20180129", "20180130", "20180131"], "2018-01-29", "day", 20180201),
         ([20182, 20183, 20184, 20191, 20192, 20193], "2018-04-01", "quarter", 20194),
+        ([201802, 201803, 201804, 201901, 201902, 201903, 201904], "2018-04-01", "quarter", 202001),
+        (["10.2020", "11.2020", "12.2020"], "2020-10-01", "month", 1.2021),
         ([43101, 43132, 43160], "2018-01-01", "month", 43191),
         ([1704067200, 1704070800, 1704074400], "2024-01-01", "hour", 1704078000),
         (
@@ -138,7 +140,7 @@ def test_numbers_that_could_be_something_else_stay_numbers(name, cells):
             {"day_first": True},
             "2024-02-01",
         ),
-        (["24-01-05", "24-01-06", "24-02-01"], None, {}, "2024-01-05"),
+        (["24-01-05", "24-01-06", "24-01-31", "24-02-01"], None, {}, "2024-01-05"),
         (
             ["15/01/01", "16/01/01", "17/01/01"],
             "2001-01-15 or 2015-01-01.*date_format='%y/%m/%d'",
@@ -182,6 +184,23 @@ def test_a_cell_that_does_not_fit_its_column_is_named(cells, words):
         Fitted(cells)
 
 
+def test_the_point_in_a_month_is_no_decimal_mark(tmp_path):
+    rows = [f"a;{month:02}.2020;{month},5" for month in range(1, 9)]
+    (path := tmp_path / "table.csv").write_text("\n".join(["shop;Monat;sales", *rows]))
+    data = read(path, DataConfig(task="shop", target="sales", order="Monat"))
+    assert (data.times[:2], data.labels[0]) == (days("2020-01-01", "2020-02-01"), 1.5)
+
+
+def test_a_date_that_stands_for_never_does_not_move_the_others():
+    fitted = Fitted(["2024-01-01 00:00+01:00", "2024-01-02 00:00+01:00", "9999-12-31 23:00-05:00"])
+    assert fitted.clock(["13/01/24"]) == stamps("2024-01-13")
+
+
+def test_a_week_s_name_means_the_week_of_training_that_it_overlaps_most():
+    fitted = Fitted(pd.period_range("2020", periods=5, freq="W-SAT"))
+    assert fitted.clock(["2020-W09"]) == stamps("2020-02-23")
+
+
 def test_codes_can_be_kept_as_numbers():
     assert Fitted([201810, 201811, 201812], date_format="number").data.times[0] == 201810
 
@@ -194,6 +213,7 @@ def test_codes_can_be_kept_as_numbers():
         ("ME", ["Feb-24"], ["2024-02-29"]),
         ("QS", ["2024-03-31"], ["2024-01-01"]),
         ("QE", ["2024-01-01"], ["2024-03-31"]),
+        ("D", ["2024-01-05T00:00:00Z"], ["2024-01-05"]),
         ("YE", [2024], ["2024-12-31"]),
         ("W-SUN", ["2024-W01"], ["2024-01-07"]),
     ],
@@ -273,6 +293,14 @@ def test_a_time_in_another_zone_is_converted_if_the_zone_of_training_is_known():
 def test_a_table_in_utc_can_be_given_its_local_clock():
     fitted = Fitted(WINTER.tz_convert("UTC").astype(str), zone=NEW_YORK)
     assert fitted.clock(["2024-03-12 16:00+00:00"]) == stamps(NOON)
+
+
+@pytest.mark.parametrize(
+    "cells", [WINTER.tz_localize(None), WINTER.strftime("%Y-%m-%d %H:%M")], ids=["typed", "text"]
+)
+def test_times_without_a_zone_are_in_the_named_one_and_skip_its_missing_hour(cells):
+    fitted = Fitted(cells, zone=NEW_YORK)
+    assert stamps(*fitted.following(3))[1:] == stamps("2024-03-10 01:00", "2024-03-10 03:00")
 
 
 def test_tasks_in_different_zones_keep_their_own_clocks():

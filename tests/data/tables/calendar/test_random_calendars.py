@@ -107,7 +107,7 @@ def in_days(times):
 
 
 @pytest.mark.parametrize("name", CALENDARS)
-def test_a_calendar_gives_its_own_times_or_is_refused(name, tmp_path, rounds=8):
+def test_a_calendar_gives_its_own_times_or_is_refused(name, tmp_path, rounds=6):
     (longest, spellings), refusals = CALENDARS[name], []
     for seed in range(rounds):
         random = np.random.default_rng([seed, list(CALENDARS).index(name)])

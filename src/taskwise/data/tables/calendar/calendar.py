@@ -2,7 +2,7 @@
 
 import functools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from taskwise.data.tables.calendar.codes import COUNTS, NATURAL_CODES, PLAIN_COD
 from taskwise.data.tables.calendar.periods import DAY, HOUR, Fixed, Monthly, period_of
 from taskwise.data.tables.calendar.spellings import MONTHS, written
 from taskwise.data.tables.calendar.stamps import (
+    NO_OFFSET,
     WEEK_RANGES,
     Stamps,
     coded_stamps,
@@ -27,6 +28,7 @@ from taskwise.errors import TaskwiseError
 
 _EPOCH = np.datetime64("1970-01-01")
 _NO_HINTS = Hints()
+_CENTURY = 36_525
 
 
 def in_days(times: np.ndarray) -> np.ndarray:
@@ -67,14 +69,15 @@ class Calendar(BaseModel, frozen=True):
         dtype: The cells' pandas dtype, `date` for Python's dates, or `str` for text.
         zones: The zones that the local clock may be in, likeliest first. There are none for plain times.
         period: The regular times of an order column, or None for irregular times and for other columns.
-        first: With `last`, the range of the training times, as `times` counts them.
+        middle: The middle of the training times, as `times` counts. Two-digit years are placed near it.
+        last: The latest training time.
     """
 
     format: str | None = None
     dtype: str = "str"
     zones: list[str] = []
     period: Annotated[Fixed | Monthly, Field(discriminator="type")] | None = None
-    first: float | None = None
+    middle: float | None = None
     last: float | None = None
 
     @staticmethod
@@ -109,7 +112,10 @@ class Calendar(BaseModel, frozen=True):
         if ordered and not hints.irregular:
             calendar = calendar.model_copy(update={"period": period_of(clock[filled], tasks[filled])})
         times = calendar._counted(cells, calendar._placed(clock, stamps.ends)[0], offsets)
-        return calendar.model_copy(update={"first": float(np.nanmin(times)), "last": float(np.nanmax(times))})
+        usual = times[np.abs(times - np.nanquantile(times, 0.5, method="lower")) < _CENTURY]  # not 9999-12-31
+        return calendar.model_copy(
+            update={"middle": float(usual.min() + usual.max()) / 2, "last": float(usual.max())}
+        )
 
     def clock(self, cells: pd.Series, hints: Hints = _NO_HINTS) -> np.ndarray:
         """The cells in days since 1970 on the local clock, with NaN for empty ones. Features use these."""
@@ -163,29 +169,33 @@ class Calendar(BaseModel, frozen=True):
 
     def cells(self, times: np.ndarray) -> pd.Series:
         """The inverse of `times`: cells in the spelling and the type that training had."""
-        stamps = pd.Series(from_days(times)).dt.round("ms")
-        if self._counts_in_utc:
-            stamps = stamps.dt.tz_localize("UTC").dt.tz_convert(self.zones[0])
-        elif self.zones:
-            instants = stamps - zones.offsets_of(stamps.to_numpy(), self.zones[0])
-            stamps = instants.dt.tz_localize("UTC").dt.tz_convert(self.zones[0])
-        if self.dtype == "date":
-            return stamps.dt.date
-        if self.format is None:
-            typed = pd.api.types.pandas_dtype(self.dtype)
-            return (
-                stamps.dt.to_period(typed.freq) if isinstance(typed, pd.PeriodDtype) else stamps.astype(typed)
+        clock = pd.Series(from_days(self.local(times))).dt.round("ms")
+        zoned = clock
+        if self.zones:
+            instants = (
+                from_days(times)
+                if self._counts_in_utc
+                else clock - zones.offsets_of(clock.to_numpy(), self.zones[0])
             )
-        if self.format in COUNTS:
-            plain = stamps.dt.tz_convert(None) if self.format != "serial" else stamps.dt.tz_localize(None)
-            return pd.Series(COUNTS[self.format].numbers(plain.to_numpy())).convert_dtypes()
-        if self.format == WEEK_RANGES:
-            return stamps.dt.strftime("%Y-%m-%d/") + (stamps + pd.Timedelta(days=6)).dt.strftime("%Y-%m-%d")
-        if self.format.endswith(("Z", "UTC")):
-            stamps = stamps.dt.tz_convert("UTC")
-        elif self.zones and "z" not in self.format:
-            stamps = stamps.dt.tz_localize(None)
-        text = pd.Series([written(stamp, self.format) for stamp in stamps])
+            zoned = pd.Series(instants).dt.round("ms").dt.tz_localize("UTC").dt.tz_convert(self.zones[0])
+        return self._typed(clock, zoned) if self.format is None else self._written(clock, zoned, self.format)
+
+    def _typed(self, clock: pd.Series, zoned: pd.Series) -> pd.Series:
+        if self.dtype == "date":
+            return clock.dt.date
+        if self.dtype.startswith("period"):
+            return clock.dt.to_period(pd.api.types.pandas_dtype(self.dtype).freq)
+        has_zone = "," in self.dtype  # as in datetime64[us, UTC]
+        return zoned if has_zone else clock.astype(self.dtype)
+
+    def _written(self, clock: pd.Series, zoned: pd.Series, format: str) -> pd.Series:
+        if format.startswith("unix") or format.endswith(("Z", "UTC")):
+            clock = zoned.dt.tz_convert(None)
+        if format in COUNTS:
+            return pd.Series(COUNTS[format].numbers(clock.to_numpy())).convert_dtypes()
+        if format == WEEK_RANGES:
+            return clock.dt.strftime("%Y-%m-%d/") + (clock + pd.Timedelta(days=6)).dt.strftime("%Y-%m-%d")
+        text = pd.Series([written(time, format) for time in (zoned if format.endswith("z") else clock)])
         return pd.to_numeric(text) if self.is_coded else text
 
     @property
@@ -231,6 +241,9 @@ class Calendar(BaseModel, frozen=True):
     def _read(self, cells: pd.Series, hints: Hints) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each cell's local time, its offset from UTC, and whether it is off the calendar."""
         stamps = self._stamps(cells, hints)
+        if self.period is not None and self.period.is_of_dates:  # 2024-01-31T00:00Z only means that date
+            is_date = stamps.clock == stamps.clock.astype("M8[D]")
+            stamps = replace(stamps, offsets=np.where(is_date, NO_OFFSET, stamps.offsets))
         clock, offsets = zones.on_local_clock(stamps, self.zones, hints.zone, functools.partial(where, cells))
         clock, is_off = (
             (clock, np.zeros(len(clock), bool)) if hints.irregular else self._placed(clock, stamps.ends)
@@ -241,7 +254,12 @@ class Calendar(BaseModel, frozen=True):
         """Each time moved to the regular one that it stands for, and which times stand for none."""
         filled, meant = ~np.isnat(clock), clock.copy()
         if self.period is not None:
-            meant[filled] = self.period.meant(clock[filled], None if ends is None else ends[filled])
+            # Training's weeks may begin on another day than these do. The one that overlaps most is meant.
+            is_of_weeks = self.dtype.startswith("period[W") or self.format == WEEK_RANGES
+            lead = np.timedelta64(3 * (is_of_weeks and ends is not None), "D")
+            meant[filled] = self.period.meant(
+                clock[filled] - lead, None if ends is None else ends[filled] - lead
+            )
         return np.where(np.isnat(meant), clock, meant), filled & np.isnat(meant)
 
     def _counted(self, cells: pd.Series, clock: np.ndarray, offsets: np.ndarray) -> np.ndarray:
@@ -260,18 +278,20 @@ class Calendar(BaseModel, frozen=True):
 
     @property
     def _known(self) -> Known:
-        if self.first is None or self.last is None:
+        if self.middle is None or self.last is None:
             return Known(self.format)
-        middle = from_days((self.first + self.last) / 2).astype("M8[Y]").astype(int) + 1970
-        return Known(self.format, int(middle), from_days(self.last))
+        year = from_days(self.middle).astype("M8[Y]").astype(int) + 1970
+        return Known(self.format, int(year), from_days(self.last))
 
     def _code(self, cells: pd.Series, hints: Hints) -> str:
-        """The format of a column of numbers. If they fit none, it is training's, for the error to name."""
-        if self.first is None:
+        """The format of a column of numbers. A trained code is kept even if they do not fit it."""
+        if self.middle is None:
             return evident_format(cells, hints.format) or "serial"
         natural = NATURAL_CODES.get(self.period.name if self.period else "")
         likely = [hints.format, self.format if self.is_coded else None, natural, *PLAIN_CODES, *COUNTS]
-        return next(fitting(cells, likely), str(self.format) if self.is_coded else PLAIN_CODES[0])
+        if format := next(fitting(cells, likely), self.format if self.is_coded else None):
+            return format
+        raise TaskwiseError(f"{where(cells, cells.notna())}, where a date belongs. Write it as 2024-01-31.")
 
     def _in_fiscal_years(self, stamps: Stamps) -> Stamps:
         """Where training had pandas' periods of a year that ends in March, 2020Q1 begins in April 2019."""

@@ -13,11 +13,13 @@ from taskwise.data.tables.calendar.spellings import Spelling
 NUMBER = "number"
 """The `data.date_format` that keeps an order column of numbers from being read as dates."""
 
-PLAIN_CODES = ("%Y%m%d", "%Y%m", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S")
-NATURAL_CODES = {"week": "%Y%V", "quarter": "%Y%q", "year": "%Y"}
-"""By the name of a calendar's period, a code that later files may use, though it would prove nothing."""
+PLAIN_CODES = ("%Y%m%d", "%Y%m", "%m.%Y", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S")
+"""The codes that few other numbers fit."""
 
-_WEAK_CODES = ("%Y%V", "%Y%q", "%Y.%m", "%Y.%q")
+NATURAL_CODES = {"week": "%Y%V", "quarter": "%Y%q", "year": "%Y"}
+"""By the name of a calendar's period, the code that a later file's numbers are first tried in."""
+
+_WEAK_CODES = ("%Y%V", "%Y%q", "%Y.%m", "%Y.%q")  # plain numbers fit these too often to prove them alone
 _DATE_WORDS = r"date|datum|fecha|stamp|epoch|unix|day|week|month|quarter|period|\b(ds|dt|ts|when)\b"
 
 
@@ -59,7 +61,7 @@ def decoded(numbers: np.ndarray, format: str) -> np.ndarray:
     numbers = numbers.clip(-1, 1e15)
     date, has_clock, clock = format.partition("%H")
     places = 2 * (1 + clock.count("%")) if has_clock else 0
-    decimals = 0 if "." not in date else 1 if "%q" in date else 2
+    decimals = {".%q": 1, ".%m": 2, ".%Y": 4}.get(date[-3:], 0)
     codes, clocks = np.divmod(numbers, 10**places) if places else (numbers, np.zeros(len(numbers)))
     width = len(re.sub("%[mdVy]", "00", date.replace("%Y", "0000")).replace("%q", "0").replace("%j", "000"))
     dates = Spelling(date).dates([f"{code:0{width}.{decimals}f}" for code in codes])
@@ -96,8 +98,8 @@ def evident_format(cells: pd.Series, told: str | None) -> str | None:
     if told in COUNTS or next(fitting(cells, [told]), None):
         return told
     is_named = bool(re.search(_DATE_WORDS, header))
-    by_header = [code for word, code in NATURAL_CODES.items() if word in header and word != "year"]
-    for format in fitting(cells, [*by_header, *PLAIN_CODES, *_WEAK_CODES, *COUNTS]):
+    by_header = ["%Y%V"] * ("week" in header) + ["%Y%q", "%Y0%q"] * ("quarter" in header)
+    for format in fitting(cells, [*by_header, "%Y0%q", *PLAIN_CODES, *_WEAK_CODES, *COUNTS]):
         times = decoded(numbers, format)
         times = times[~np.isnat(times)]
         if format in COUNTS:

@@ -44,6 +44,12 @@ class Period(BaseModel, ABC, frozen=True):
     def time(self, numbers: np.ndarray) -> np.ndarray:
         """The regular times that have these numbers."""
 
+    @property
+    def is_of_dates(self) -> bool:
+        """Whether every regular time is a midnight."""
+        times = self.time(np.arange(2))
+        return self.days >= 1 and bool((times == times.astype("M8[D]")).all())
+
     def meant(self, times: np.ndarray, ends: np.ndarray | None = None) -> np.ndarray:
         """The regular time that each of these stands for, or NaT for one that is off the calendar.
 

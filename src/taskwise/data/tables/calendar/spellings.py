@@ -58,7 +58,7 @@ class Spelling:
         """The directives, the words, and a space for each run of punctuation."""
         date = re.sub(r"%[aA]|T?%-?[HI].*", "", self.format)
         date = re.sub(r"%[-^]", "%", date).replace("%B", "%b").replace("%G", "%Y")
-        return re.findall(r"%.|[a-zA-Z]+| ", re.sub(f"{_PUNCTUATION}+", " ", date).strip())
+        return re.findall(r"%.|[a-zA-Z0-9]+| ", re.sub(f"{_PUNCTUATION}+", " ", date).strip())
 
     @cached_property
     def fields(self) -> str:
@@ -68,7 +68,7 @@ class Spelling:
     @property
     def unit(self) -> str:
         """The stretch of time that one cell stands for."""
-        return next(unit for letters, unit in _UNITS.items() if set(letters) & set(self.fields))
+        return next((unit for letters, unit in _UNITS.items() if set(letters) & set(self.fields)), "year")
 
     @cached_property
     def pattern(self) -> re.Pattern:
@@ -118,7 +118,10 @@ class Spelling:
             return dates
         cells = list(filter(None, map(self.pattern.fullmatch, text)))
         found = {letter: np.array([_number(cell[letter]) for cell in cells]) for letter in self.fields}
-        year = with_century(found.get("Y", found.get("y", np.full(len(cells), 2000))), near)
+        years = [cell.groupdict().get("Y") or cell.groupdict().get("y", "2000") for cell in cells]
+        year, is_short = np.array(years, int), np.char.str_len(years) == 2
+        if is_short.any():
+            year[is_short] = with_century(year[is_short], near)
         if "V" in found:
             read = _parsed(year, found["V"], found.get("u", 1), "%G-%V-%u")
             is_real = (read + (4 - found.get("u", 1))).astype("M8[Y]").astype(
@@ -161,19 +164,17 @@ def with_century(years: np.ndarray, near: int | None) -> np.ndarray:
     Without `near`, they are taken to be the shortest run of years that has these endings, in the latest
     century in which the run has begun by next year and is over within forty.
 
-    >>> with_century(np.array([68, 99, 3, 1850]), None).tolist()
-    [1968, 1999, 2003, 1850]
+    >>> with_century(np.array([68, 99, 3]), None).tolist()
+    [1968, 1999, 2003]
     """
-    short = np.unique(years[years < 100])
-    if not len(short):
-        return years
     if near is None:
+        short = np.unique(years)
         gaps = np.diff(short, prepend=short[-1] - 100)
         latest = datetime.date.today().year + min(1, gaps.max() - 60)
         first = latest - (latest - short[gaps.argmax()]) % 100
     else:
         first = near - 50
-    return np.where(years < 100, first + (years - first) % 100, years)
+    return first + (years - first) % 100
 
 
 def format_of(cells: Sequence[re.Match]) -> str:

@@ -16,20 +16,21 @@ from taskwise.data.tables.calendar.stamps import Stamps
 from taskwise.errors import TaskwiseError
 
 _HOUR = np.timedelta64(1, "h")
+_YEARS_OF_RULES = np.datetime64("1900"), np.datetime64("2200")  # 9999-12-31 has no place in any zone
 _WELL_KNOWN = ("New_York", "Chicago", "Denver", "Los_Angeles", "London", "Berlin", "Athens", "Sydney")
 """Of several zones whose clocks agree, the one to name."""
 
 
 def offsets_at(instants: np.ndarray, zone: str) -> np.ndarray:
     """How far the zone's clock is ahead of UTC at each of these times in UTC."""
-    codes, distinct = pd.factorize(pd.DatetimeIndex(instants), use_na_sentinel=False)
+    codes, distinct = pd.factorize(pd.DatetimeIndex(instants.clip(*_YEARS_OF_RULES)), use_na_sentinel=False)
     clock = distinct.tz_localize("UTC").tz_convert(zone).tz_localize(None)
     return (clock - distinct).to_numpy("m8[s]")[codes]
 
 
 def offsets_of(clock: np.ndarray, zone: str) -> np.ndarray:
     """As `offsets_at`, from readings of the zone's clock. An hour that comes twice is taken as the first."""
-    codes, distinct = pd.factorize(pd.DatetimeIndex(clock), use_na_sentinel=False)
+    codes, distinct = pd.factorize(pd.DatetimeIndex(clock.clip(*_YEARS_OF_RULES)), use_na_sentinel=False)
     zoned = distinct.tz_localize(zone, ambiguous=np.ones(len(distinct), bool), nonexistent="shift_forward")
     return (distinct - zoned.tz_convert(None)).to_numpy("m8[s]")[codes]
 
@@ -40,9 +41,9 @@ def zones_of(stamps: Stamps, tasks: np.ndarray) -> list[str]:
     Where no one zone has all the offsets, but each task keeps to a clock of its own, the list joins theirs.
     """
     rows = pd.DataFrame({"instant": stamps.clock - stamps.offsets, "offset": stamps.offsets, "task": tasks})
-    rows = rows.dropna()
+    rows = rows[rows["instant"].between(*_YEARS_OF_RULES)]
     if stamps.zone or rows.empty:
-        return [stamps.zone] if stamps.zone else []
+        return [] if np.isnat(stamps.offsets).all() else [stamps.zone or "UTC"]
     if zones := _having(rows):
         return zones
     by_task = rows.groupby("task")["offset"]

@@ -1,4 +1,4 @@
-"""What a kind of column is."""
+"""The base class of the kinds of column."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -32,7 +32,7 @@ class Column(BaseModel, ABC, frozen=True):
     @classmethod
     @abstractmethod
     def fit(cls, cells: pd.Series, dialect: Dialect, config: DataConfig) -> Self | None:
-        """Measure the training cells. The result is None for a column that cannot help, as a constant one."""
+        """Measure the training cells. Return None if the column is useless, as a constant one is."""
 
     @property
     @abstractmethod
@@ -61,14 +61,14 @@ class Column(BaseModel, ABC, frozen=True):
 
     @abstractmethod
     def in_graph(self, cells: Tensor) -> Tensor:
-        """As `features`, from that input."""
+        """Compute `features` from that graph input, in operations that can be exported."""
 
     def tensors(self) -> dict[str, Tensor]:
         """What a run stores of this column beside its fields."""
         return {}
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
-        """Take those tensors back, from among all the columns'."""
+        """Load the stored result of `tensors`, from a mapping that holds every column's."""
 
 
 def is_declared_categorical(cells: pd.Series, config: DataConfig) -> bool:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from taskwise.config import DataConfig
 from taskwise.data.base import GraphInput
+from taskwise.data.lookalikes import plain_forms
 from taskwise.data.tables.cells import Dialect, as_text
 from taskwise.data.tables.columns.base import Column, is_declared_categorical
 from taskwise.data.tables.numbers import matches
@@ -16,7 +17,7 @@ from taskwise.data.variables import Variable
 from taskwise.errors import listing, warn
 
 MOST_CATEGORIES = 50
-_FEWEST_RANKED, _MOST_RANKED = 12, 30_000  # more places than that are too near to tell apart in float32
+_FEWEST_RANKED, _MOST_RANKED = 12, 30_000  # float32 cannot tell more ranks than this apart
 _TRUTHS = {"true": "true", "yes": "true", "y": "true", "false": "false", "no": "false", "n": "false"}
 
 
@@ -31,7 +32,9 @@ def category_keys(cells: pd.Series) -> pd.Series:
     codes, distinct = pd.factorize(as_text(cells))
     keys = pd.Series(distinct).str.lower().replace(_TRUTHS)
     if (is_power := matches(keys, r"-?\d(?:\.\d+)?e[-+]\d\d?")).any():
-        keys[is_power] = [np.format_float_positional(float(key), trim="-") for key in keys[is_power]]
+        keys = keys.mask(
+            is_power, keys[is_power].map(lambda key: np.format_float_positional(float(key), trim="-"))
+        )
     keys = keys.str.replace(r"^(-?\d+)\.0+$|^(.+) 00:00:00$", r"\1\2", regex=True)
     return keys.reindex(codes).set_axis(cells.index).rename(cells.name)
 
@@ -59,7 +62,10 @@ class Category(Column, frozen=True):
     @classmethod
     def fit(cls, cells: pd.Series, dialect: Dialect, config: DataConfig) -> Self | None:
         name = str(cells.name)
-        counts = category_keys(cells).value_counts().sort_index().sort_values(ascending=False, kind="stable")
+        counts = _commonest_first(category_keys(cells).value_counts())
+        spellings = counts.index.to_series()
+        if (plain := plain_forms(spellings)).duplicated().any():  # lookalikes join their commonest spelling
+            counts = _commonest_first(counts.groupby(spellings.groupby(plain).transform("first")).sum())
         if len(counts) > max(20, counts.sum() / 2) and not is_declared_categorical(cells, config):
             warn(f"Left out column {name!r}: nearly every row has its own text, as an identifier does.")
             return None
@@ -81,11 +87,11 @@ class Category(Column, frozen=True):
 
     def features(self, cells: pd.Series, dialect: Dialect) -> np.ndarray:
         keys = category_keys(cells)
-        known = pd.Index(self.categories, dtype="str")
-        codes = known.get_indexer(keys)
-        if (has_mark := (codes < 0) & matches(keys, r"-?\d+[.,]\d+")).any():  # another country's decimal mark
-            swapped = category_keys(keys[has_mark].str.translate(str.maketrans(".,", ",.")))
-            codes[has_mark] = known.get_indexer(swapped)
+        codes = pd.Index(self.categories, dtype="str").get_indexer(keys)
+        if (is_new := (codes < 0) & keys.notna().to_numpy()).any():
+            known = _loose(pd.Series(self.categories)).drop_duplicates()
+            hits = pd.Index(known).get_indexer(_loose(keys[is_new]))
+            codes[is_new] = np.append(known.index, -1)[hits]
         unseen = keys[(codes < 0) & keys.notna().to_numpy()]
         if self.complete and len(unseen):
             warn(f"Column {self.name!r} has values not seen in training: {listing(unseen.unique())}.")
@@ -116,3 +122,12 @@ class Category(Column, frozen=True):
         about = "a position in `categories`, which are in lower case; -1 if missing or not listed"
         metadata = {"column": self.name, "about": about, "categories": self.categories}
         return GraphInput(name, torch.zeros(3, dtype=torch.long), metadata)
+
+
+def _commonest_first(counts: pd.Series) -> pd.Series:
+    return counts.sort_index().sort_values(ascending=False, kind="stable")
+
+
+def _loose(keys: pd.Series) -> pd.Series:
+    """The form in which a key that training did not see may still match: plain, and with a decimal point."""
+    return category_keys(plain_forms(keys).str.replace(r"^(-?\d+),(\d+)$", r"\1.\2", regex=True)).fillna("")

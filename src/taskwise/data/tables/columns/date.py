@@ -30,7 +30,7 @@ class Date(Quantity, frozen=True):
 
     @classmethod
     def seasons(cls, values: np.ndarray) -> list[float]:
-        """A season shows only if the dates span it, and a harmonic only if they fall twice within it."""
+        """Keep the seasons that the dates span, and the harmonics that are at least two steps long."""
         dates = np.unique(values)
         step = np.median(np.diff(dates)) if len(dates) > 1 else np.inf
         spanned = {period: count for period, count in _SEASONS.items() if np.ptp(dates) >= period}

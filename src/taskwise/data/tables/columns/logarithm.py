@@ -16,7 +16,7 @@ from taskwise.data.variables import Variable
 
 @final
 class Logarithm(Quantity, frozen=True):
-    """Numbers of which the logarithm is the feature. The inherited attributes describe that logarithm.
+    """Numbers whose feature is their logarithm. The inherited attributes describe that logarithm.
 
     Attributes:
         floor: What zero counts as: a tenth of the least positive training value, if training had zeros.
@@ -28,7 +28,7 @@ class Logarithm(Quantity, frozen=True):
 
     @classmethod
     def claims(cls, cells: pd.Series, dialect: Dialect, config: DataConfig) -> bool:
-        """In a table of trials, values that span a factor of ten, and lie more evenly on a log scale."""
+        """Claim a trial's settings that span a factor of ten, and lie more evenly on a log scale."""
         if config.goal is None or not Number.claims(cells, dialect, config):
             return False
         values = np.unique(dialect.numbers(cells))

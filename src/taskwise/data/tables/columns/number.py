@@ -20,7 +20,7 @@ class Number(Quantity, frozen=True):
 
     @classmethod
     def claims(cls, cells: pd.Series, dialect: Dialect, config: DataConfig) -> bool:
-        """A few words among many distinct numbers are mistakes, to be reported; among a few, categories."""
+        """A few words among many distinct numbers are mistakes to report. Among few, all are categories."""
         share = dialect.numeric_share(cells)
         numeric = share == 1 or (share > 0.8 and cells.nunique() > 12)
         return numeric and not is_declared_categorical(cells, config)

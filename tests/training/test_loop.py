@@ -127,6 +127,14 @@ def test_a_loss_that_is_not_finite_ends_the_run_and_keeps_a_finite_model(cli, tm
     assert all(weight.isfinite().all() for weight in taskwise.load(tmp_path).metalearner.parameters())
 
 
+def test_fit_raises_if_it_diverged_before_any_trained_weights_were_kept(tmp_path):
+    wild = QUICK | {"training.rate": 1e6, "training.optimizer": "sgd", "training.clip": None}
+    for resume in (False, True):
+        with pytest.raises(TaskwiseError, match="The initial weights were kept"):
+            taskwise.fit("sine", learner="bilevel", out=tmp_path, set=wild, resume=resume)
+    assert all(weight.isfinite().all() for weight in taskwise.load(tmp_path).metalearner.parameters())
+
+
 def test_accumulating_gives_the_same_step():
     runs = [
         taskwise.fit("sine", steps=4, set=QUICK | {"training.accumulate": n, "training.optimizer": "sgd"})

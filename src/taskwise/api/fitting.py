@@ -138,7 +138,9 @@ def fit(
     origin = TrainingData(examples.origin, fingerprint(examples))
     with workspace(out, {**request, "data": origin.fingerprint}, resume, ranks) as space:
         if out is not None and space.holds("run.json"):
-            return Run.load(Path(out), Loading(place, network, allow_import=True))
+            run = Run.load(Path(out), Loading(place, network, allow_import=True))
+            run._record.outcome.report_divergence()
+            return run
         origin.held = examples = for_training(examples, data_config(given))
         if network is not None and isinstance(examples, Collection):
             given = input_settings(network, examples.inputs) | given
@@ -155,9 +157,9 @@ def fit(
         folds, errors = choice.cross_validation.folds, choice.cross_validation.errors
         errors = errors or [held_out_errors(training.trained, preparation.final, budget)]
         record = EpisodicRecord(calibrated(training.trained, errors), training.outcome, choice.losses, folds)
-        _conclude(record.outcome)
         run = Run(record, origin, {key: value for key, value in request.items() if value is not None})
         space.finish(run.write)
+    _conclude(record.outcome)
     return run
 
 
@@ -186,7 +188,6 @@ def _resumable_candidates(
 
 
 def _conclude(outcome: Outcome) -> None:
-    if outcome.diverged[0]:
-        warn(outcome.divergence())
-    elif outcome.step:
+    outcome.report_divergence()
+    if outcome.step and not outcome.diverged[0]:
         note(f"Trained for {outcome.step:,} steps, and kept the weights of step {outcome.chosen[0]:,}.")

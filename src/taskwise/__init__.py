@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from taskwise.episodes import Episodes, Examples
     from taskwise.errors import TaskwiseError, TaskwiseWarning
     from taskwise.evaluation import Evaluation
+    from taskwise.inference.distribution import Distribution
     from taskwise.inference.model import Model
     from taskwise.learners.hyperparameters import Hyperparameter
     from taskwise.models.metalearner import MetaLearner
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from taskwise.studies.running import study
 
 _HOMES = {
+    "Distribution": "inference.distribution",
     "Episodes": "episodes",
     "Evaluation": "evaluation",
     "Examples": "episodes",
@@ -48,6 +50,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "Distribution",
     "Episodes",
     "Evaluation",
     "Examples",

@@ -24,16 +24,19 @@ def configs(table, **settings):
         (RANDOM.poisson(0.7, 720), "count"),
         (RANDOM.lognormal(size=720), "positive"),
         (RANDOM.normal(size=720), "number"),
-        (RANDOM.poisson(500, 720), "number"),
+        (RANDOM.poisson(500, 720), "whole"),
+        (RANDOM.beta(5, 1, 720), "share"),
+        (RANDOM.beta(2, 9, 720), "positive"),
     ],
-    ids=["mostly zeros", "skewed", "signed", "far from zero"],
+    ids=["mostly zeros", "skewed", "signed", "far from zero", "rates", "small amounts"],
 )
 def test_the_kind_of_target_is_noticed_and_said(sales, kind, monkeypatch):
     said = []
     monkeypatch.setattr("taskwise.candidates.recipe.note", said.append)
     chosen = configs(make_table().assign(sales=sales))
     assert {config.data.target_kind for config in chosen.values()} == {kind}
-    assert chosen["process"].learner.options["skewed"] == (kind != "number") == bool(len(said))
+    assert chosen["process"].learner.options["skewed"] == (kind in ("count", "positive"))
+    assert bool(said) == (kind != "number")
 
 
 def test_a_setting_or_a_released_learner_leaves_counts_as_numbers():

@@ -12,7 +12,9 @@ from taskwise.config import Config, EncoderConfig, Settings
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.encoders.catalogue import ENCODERS
 from taskwise.learners import LEARNERS
-from taskwise.likelihoods.amount import NOUNS, apparent_kind
+from taskwise.likelihoods import apparent_kind
+from taskwise.likelihoods.amount import NOUNS
+from taskwise.likelihoods.share import usual_bounds
 from taskwise.models.assembly import assemble
 from taskwise.models.metalearner import MetaLearner
 from taskwise.models.method import Method
@@ -103,7 +105,7 @@ def task_settings(decisions: Decisions, named: Settings, usual_encoder: str) -> 
 
 def _process_settings(decisions: Decisions, named: Settings) -> Settings:
     kind = named.get("data.target_kind") or noticed_kind(decisions)
-    settings = _PROCESS | {"data.target_kind": kind, "learner.skewed": kind != "number"}
+    settings = _PROCESS | {"data.target_kind": kind, "learner.skewed": kind in NOUNS}
     if not decisions.scenario.extrapolates:  # a new task is then known from its first row on
         settings["episodes.opening"] = 0.25
     if named.get("strategy", "sq") != "sq" or named.get("policy.name", "constant") != "constant":
@@ -117,10 +119,16 @@ def _process_settings(decisions: Decisions, named: Settings) -> Settings:
 
 def noticed_kind(decisions: Decisions) -> str:
     """Return the `data.target_kind` that a numeric target looks like, and say so if it is special."""
-    kind = apparent_kind(decisions.data.labels.astype(float))
-    if kind in NOUNS:
-        note(
-            f"The target looks like {NOUNS[kind]}, so it is modelled on a scale of its own and no "
-            "prediction is negative. If it can be negative, pass --set data.target_kind=number."
-        )
+    if decisions.given.get("data.bounds"):
+        return "share"
+    kind = apparent_kind(values := decisions.data.labels.astype(float))
+    meanings = {
+        "whole": "a whole number, so its quantiles are whole",
+        "positive": "a positive amount, so its intervals are skewed and no prediction is negative",
+        "count": "a count, so its quantiles are whole and no prediction is negative",
+        "share": f"a share from 0 to {usual_bounds(values)[1]:g}, so no prediction lies outside that",
+    }
+    if kind in meanings:
+        remedy = "If it can be any number, pass --set data.target_kind=number."
+        note(f"The target looks like {meanings[kind]}. {remedy}")
     return kind

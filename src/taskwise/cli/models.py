@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 
 _ROWS_A_CHUNK = 100_000
 
+Quantiles = Annotated[
+    list[float] | None, Option(metavar="P", help="Add the quantile at this probability; may repeat.")
+]
+
 
 def adapt(
     run: flags.RunName,
@@ -80,6 +84,17 @@ def predict(
     sets: Annotated[bool, Option("--sets", help="Add the classes that cannot be ruled out.")] = False,
     abstain: Annotated[bool, Option("--abstain", help='Answer "none of these" for strange inputs.')] = False,
     probabilities: Annotated[bool, Option("--probabilities", help="Add a column for each class.")] = False,
+    quantile: Quantiles = None,
+    above: Annotated[
+        list[float] | None, Option(metavar="X", help="Add the chance of more than X; may repeat.")
+    ] = None,
+    below: Annotated[
+        list[float] | None, Option(metavar="X", help="Add the chance of less than X; may repeat.")
+    ] = None,
+    total_by: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="Predict the sum for each value of this column; may repeat."),
+    ] = None,
     device: flags.Device = "auto",
     set: flags.Reading = None,
     allow_import: flags.AllowImport = False,
@@ -91,7 +106,16 @@ def predict(
     if out is not None:
         require_new(out)
     table = as_model(model, device, allow_import).predict_table(
-        inputs, level=level or 0.9, sets=sets, abstain=abstain, probabilities=probabilities, set=set or ()
+        inputs,
+        level=level or 0.9,
+        sets=sets,
+        abstain=abstain,
+        probabilities=probabilities,
+        quantile=quantile or (),
+        above=above or (),
+        below=below or (),
+        total_by=total_by or (),
+        set=set or (),
     )
     write_table(table, out)
 
@@ -117,10 +141,11 @@ def _csv_chunks(table: "pd.DataFrame") -> Iterator[str]:
 def export(
     model: flags.ModelFolder,
     out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
+    quantile: Quantiles = None,
     allow_import: flags.AllowImport = False,
 ) -> None:
     """Write a model as one ONNX file."""
     from taskwise.api.loading import as_model
 
-    as_model(model, "cpu", allow_import).export(out)
+    as_model(model, "cpu", allow_import).export(out, quantile=quantile or ())
     print(out)

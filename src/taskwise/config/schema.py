@@ -8,6 +8,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    FiniteFloat,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -18,7 +19,7 @@ from pydantic import (
 Share = Annotated[float, Field(ge=0, le=1)]
 Ways = Annotated[int, Field(ge=2)]
 Goal = Literal["maximise", "minimise"]
-TargetKind = Literal["number", "positive", "count"]
+TargetKind = Literal["number", "whole", "positive", "count", "share"]
 Augmentation = Literal["crop", "flip", "jitter", "affine", "bend", "rotations", "mirrors"]
 
 _PARTS = ("encoder", "learner", "policy")
@@ -77,7 +78,9 @@ class DataConfig(Section):
         forecast: Whether `order` is a calendar that all tasks share, and predictions lie after its end.
         horizon: How far ahead a forecast is tested, in the units of `order`. Dates count in days.
         goal: The table holds past trials, and each new task's best row is to be found.
-        target_kind: A `count` or a `positive` amount cannot be negative, nor can its predictions and bounds.
+        target_kind: A `count` or a `positive` amount cannot be negative, and a `share` lies within `bounds`.
+            A `count` and a `whole` number have whole quantiles.
+        bounds: The least and the greatest possible target, which make it a share. By default 0 and 1, or 100.
         decimal: A table's decimal mark, for cells such as 1,250 that could be read either way.
         day_first: Whether dates such as 01/02/2024 give the day first.
         date_format: How dates are written, as in `%y-%m-%d`. An order column of numbers may also be `serial`
@@ -114,6 +117,7 @@ class DataConfig(Section):
     problem: Literal["regression", "classification"] | None = None
     goal: Goal | None = None
     target_kind: TargetKind = "number"
+    bounds: tuple[FiniteFloat, FiniteFloat] | None = None
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     date_format: Annotated[str, Field(pattern="%|^(serial|unix|unix_ms|number)$")] | None = None

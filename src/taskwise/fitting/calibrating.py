@@ -9,12 +9,15 @@ from typing import Self
 
 import torch
 
+from taskwise.data.pool import Pool
 from taskwise.data.splits import Split
 from taskwise.episodes import Episodes
 from taskwise.evaluation.episodes import Scorer
 from taskwise.fitting.blending import Weights, blended
 from taskwise.fitting.preparing import Prepared
+from taskwise.likelihoods import Likelihood
 from taskwise.likelihoods.losses import ABSENT
+from taskwise.likelihoods.number import Numeric
 from taskwise.models.trained import Trained
 from taskwise.scenarios.base import Size
 from taskwise.training.meta_training import thin
@@ -66,7 +69,11 @@ class CrossValidation:
 
 def calibrated(trained: Trained, errors: list[dict[Size, Errors]]) -> Trained:
     """Calibrate the model on the errors of one or more splits."""
-    return replace(trained, calibration=Calibration.of(errors, by_class=bool(trained.likelihood.classes)))
+    likelihood = trained.likelihood
+    domain = likelihood.domain if isinstance(likelihood, Numeric) and likelihood.is_linear else None
+    return replace(
+        trained, calibration=Calibration.of(errors, by_class=bool(likelihood.classes), domain=domain)
+    )
 
 
 def held_out_errors(trained: Trained, prepared: Prepared, budget: Budget | None = None) -> dict[Size, Errors]:
@@ -89,7 +96,7 @@ def held_out_errors(trained: Trained, prepared: Prepared, budget: Budget | None 
         batches = scorer.batches(source, count)
         if budget:
             batches = _in_time(batches, budget.closing_time(len(sizes) - done), _LEAST_SHARE * count)
-        parts = [_errors(scorer, episodes, ways, trained.likelihood.scale) for episodes in batches]
+        parts = [_errors(scorer, episodes, ways, trained.likelihood) for episodes in batches]
         errors[shots, ways] = Errors.joined(parts)
     return errors
 
@@ -103,12 +110,21 @@ def _in_time(batches: Iterator[Episodes], until: float, fewest: float) -> Iterat
             return
 
 
-def _errors(scorer: Scorer, episodes: Episodes, ways: int, scale: float) -> Errors:
+def _errors(scorer: Scorer, episodes: Episodes, ways: int, likelihood: Likelihood) -> Errors:
     features = scorer.features(episodes)
     prediction, query = scorer.prediction(features), features.query
-    if query.classes is None:
+    if isinstance(likelihood, Numeric):
         distances, ahead = torch.zeros_like(query.targets), scorer.steps_ahead(episodes)
-        return Errors.of(prediction, query.targets, distances, scale, ahead)[query.mask]
+        errors = Errors.of(prediction, query.targets, distances, likelihood.scale, ahead)
+        keys, times = query.keys[:, None], scorer.pool.rows.times if isinstance(scorer.pool, Pool) else None
+        return replace(
+            errors,
+            outputs=errors.outputs.double() + likelihood.mean,
+            targets=errors.targets.double() + likelihood.mean,
+            episodes=keys.expand_as(query.mask),
+            tasks=(keys if episodes.units is None else episodes.units[:, :1]).expand_as(query.mask),
+            times=errors.times if times is None else torch.from_numpy(times)[episodes.query.inputs],
+        )[query.mask]
     logits = torch.nn.functional.pad(prediction.mean, (0, ways - query.outputs), value=ABSENT)
     distances = strangeness(features.support.class_centres(), query.inputs)
     return Errors.of(replace(prediction, mean=logits), query.targets, distances)[query.mask]

@@ -17,6 +17,7 @@ from taskwise.data.extrapolation import FURTHEST, drift
 from taskwise.data.tables.cells import header_key
 from taskwise.errors import TaskwiseError
 from taskwise.inference.answering import Answerer
+from taskwise.inference.table import quantile_name
 from taskwise.likelihoods.distribution import ClassDistribution
 from taskwise.models.trained import Trained
 from taskwise.storage import atomic_file, require_new
@@ -26,8 +27,9 @@ from taskwise.storage import atomic_file, require_new
 class _Graph(nn.Module):
     """From raw inputs, and last of them any task index, to answers."""
 
-    def __init__(self, answerer: Answerer, inputs: list[GraphInput]) -> None:
+    def __init__(self, answerer: Answerer, inputs: list[GraphInput], quantiles: list[float]) -> None:
         super().__init__()
+        self._quantiles = quantiles
         self._trained, predictor = answerer.trained, answerer.predictor
         self.encoder = self._trained.method.encoder
         self._predictor = replace(predictor, tensors={name: t.cpu() for name, t in predictor.tensors.items()})
@@ -66,6 +68,7 @@ class _Graph(nn.Module):
             answers = [answer.logits.argmax(2), answer.mean]
         else:
             answers = [answer.mean, *(answer.interval() if trained.calibration else ())]
+            answers += [answer.quantile(probability) for probability in self._quantiles]
         return tuple(each[0] if count == 1 else each[:, 0] for each in answers)
 
 
@@ -78,8 +81,8 @@ def _order_input(trained: Trained, inputs: list[GraphInput]) -> int | None:
     return None if order is None else numbers.get(header_key(order))
 
 
-def export(answerer: Answerer, path: Path) -> None:
-    """Write this model's graph as a new file at `path`."""
+def export(answerer: Answerer, path: Path, quantiles: list[float]) -> None:
+    """Write this model's graph as a new file at `path`, with a further output for each of the `quantiles`."""
     trained, adapted = answerer.trained, answerer.adapted
     require_new(path)
     try:
@@ -89,7 +92,11 @@ def export(answerer: Answerer, path: Path) -> None:
         raise TaskwiseError('Export needs ONNX. Install the extra: pip install ".[export]".') from None
     inputs, classes = _inputs(trained), trained.likelihood.classes
     bounds = [] if trained.calibration is None else ["lower", "upper"]
-    outputs = ["class_index", "probabilities"] if classes else ["prediction", *bounds]
+    outputs = (
+        ["class_index", "probabilities"]
+        if classes
+        else ["prediction", *bounds, *map(quantile_name, quantiles)]
+    )
     beside = {
         path.with_suffix(f".{given.name}.{end}" if len(inputs) > 1 else f".{end}"): text
         for given in inputs
@@ -97,7 +104,7 @@ def export(answerer: Answerer, path: Path) -> None:
     }
     for file in beside:
         require_new(file)
-    graph = _Graph(answerer, inputs).eval()
+    graph = _Graph(answerer, inputs, quantiles).eval()
     with on_the_cpu(trained.method):
         model = _traced(graph, inputs, outputs)
     if classes:

@@ -18,6 +18,8 @@ from taskwise.errors import TaskwiseError, listing, warn
 from taskwise.inference.adapted import Adapted
 from taskwise.inference.adapting import adapt_support
 from taskwise.inference.answering import Answerer, query_rows
+from taskwise.inference.distribution import Distribution, RowDistribution
+from taskwise.inference.distribution import probabilities as as_probabilities
 from taskwise.inference.explaining.rows import RowExplanation, explain_rows
 from taskwise.inference.explaining.tasks import ModelExplanation, explain_tasks
 from taskwise.inference.explaining.what_if import WhatIfModel
@@ -26,12 +28,12 @@ from taskwise.inference.suggesting.choosing import AdaptedTasks, SuggestRequest,
 from taskwise.inference.suggesting.options import Options
 from taskwise.inference.support import Support
 from taskwise.inference.table import Layout, answer_table, point_columns, region_columns
-from taskwise.likelihoods.distribution import Distribution, NumberDistribution
+from taskwise.likelihoods.distribution import ClassDistribution, NumberDistribution
 from taskwise.models.trained import Trained
 from taskwise.search.situation import Pick
 from taskwise.storage import atomic_folder, read_folder, write_folder
 from taskwise.storage.folders import prefixed, under
-from taskwise.uncertainty.calibration import require_level
+from taskwise.uncertainty.calibration import Calibration
 
 
 class Model:
@@ -96,13 +98,24 @@ class Model:
             tasks: Each input's task id. A table's own task column makes this needless.
             set: How the data is spelled, where it leaves that open, as in `{"data.decimal": ","}`.
         """
-        answer, unanswered = self._distribution(inputs, tasks, set)
-        return _blanked(point_columns(answer, self._trained.likelihood)["prediction"], unanswered)
+        answer, _, rows = self._answer(inputs, tasks, set)
+        predictions = point_columns(answer, self._trained.likelihood)["prediction"]
+        if rows.problems:
+            predictions[list(rows.problems)] = np.nan
+        return predictions
 
     def predict_proba(self, inputs: Any, *, tasks: Any = None, set: Overrides = ()) -> np.ndarray:
         """Give (n, classes) calibrated probabilities. `inputs`, `tasks` and `set` are as for `predict`."""
         self._require_classes("predict_proba")
-        return self._distribution(inputs, tasks, set)[0].mean.numpy()
+        return self._answer(inputs, tasks, set)[0].mean.numpy()
+
+    def predict_distribution(self, inputs: Any, *, tasks: Any = None, set: Overrides = ()) -> Distribution:
+        """Give the numbers' whole `Distribution`. `inputs`, `tasks` and `set` are as for `predict`."""
+        self._require_numbers("predict_distribution")
+        calibration = self._require_calibration()
+        answer, queries, rows = self._answer(inputs, tasks, set)
+        assert isinstance(answer, NumberDistribution)
+        return RowDistribution(answer, calibration, rows, queries.tasks)
 
     def predict_interval(
         self, inputs: Any, level: float | Sequence[float] = 0.9, *, tasks: Any = None, set: Overrides = ()
@@ -110,17 +123,15 @@ class Model:
         """Give (n, 2) lower and upper bounds. `inputs`, `tasks` and `set` are as for `predict`.
 
         Args:
-            level: The share of truths that such intervals held on held-out tasks. Several levels give
-                (levels, n, 2) bounds.
+            level: The share of truths that such intervals held on held-out tasks, with as many missed on
+                each side. Several levels give (levels, n, 2) bounds.
         """
-        if self._trained.likelihood.classes is not None:
-            raise TaskwiseError(
-                "This model predicts classes, and predict_interval is for numbers. Use predict_proba."
-            )
-        self._require_calibration()
-        levels, (answer, unanswered) = _levels(level), self._distribution(inputs, tasks, set)
-        assert isinstance(answer, NumberDistribution)
-        bounds = [_blanked(np.column_stack(answer.interval(each)), unanswered) for each in levels]
+        self._require_numbers("predict_interval")
+        levels, answer = (
+            as_probabilities(level, "level"),
+            self.predict_distribution(inputs, tasks=tasks, set=set),
+        )
+        bounds = [answer.quantile([(1 - each) / 2, (1 + each) / 2]) for each in levels]
         return np.reshape(bounds, (*np.shape(level), -1, 2))
 
     def predict_table(
@@ -131,6 +142,10 @@ class Model:
         sets: bool = False,
         abstain: bool = False,
         probabilities: bool = False,
+        quantile: float | Sequence[float] = (),
+        above: float | Sequence[float] = (),
+        below: float | Sequence[float] = (),
+        total_by: str | Sequence[str] = (),
         tasks: Any = None,
         set: Overrides = (),
     ) -> pd.DataFrame:
@@ -145,11 +160,26 @@ class Model:
             abstain: Answer "none of these" for an input that is further from every class than a share
                 `level` of true members are.
             probabilities: Add a column such as `probability_cat` for each class.
+            quantile: Add a column such as `quantile_95` for each of these probabilities.
+            above: Add a column such as `above_2`, the chance of more than 2, for each of these values.
+            below: Likewise `below_2`, the chance of less than 2.
+            total_by: Answer for the sum of each group of rows that agree in these columns, in place of rows.
         """
-        layout = Layout(_levels(level), sets, abstain, probabilities)
+        layout = Layout(
+            as_probabilities(level, "level"),
+            sets,
+            abstain,
+            probabilities,
+            as_probabilities(quantile, "quantile") if np.size(quantile) else [],
+            _thresholds(above, "--above"),
+            _thresholds(below, "--below"),
+            [total_by] if isinstance(total_by, str) else list(total_by),
+        )
+        if layout.needs_distribution:
+            self._require_numbers("--quantile, --above, --below or --total-by")
         if sets or abstain or probabilities:
             self._require_classes("--sets, --abstain or --probabilities")
-        if sets or abstain:
+        if sets or abstain or layout.needs_distribution:
             self._require_calibration()
         return answer_table(self._answerer, *self._read(inputs, tasks, set), layout)
 
@@ -220,11 +250,20 @@ class Model:
         with atomic_folder(Path(path)) as partial:
             write_folder(partial, "model", manifest, tensors)
 
-    def export(self, path: str | Path) -> None:
-        """Write one ONNX file at `path` that predicts without taskwise or PyTorch. See docs/formats.md."""
+    def export(self, path: str | Path, *, quantile: float | Sequence[float] = ()) -> None:
+        """Write one ONNX file that predicts without taskwise or PyTorch. See docs/formats.md.
+
+        Args:
+            path: The new file.
+            quantile: Add an output such as `quantile_95` for each of these probabilities.
+        """
         from taskwise.inference.export import export
 
-        export(self._answerer, Path(path))
+        quantiles = as_probabilities(quantile, "quantile") if np.size(quantile) else []
+        if quantiles:
+            self._require_numbers("--quantile")
+            self._require_calibration()
+        export(self._answerer, Path(path), list(dict.fromkeys(quantiles)))
 
     @classmethod
     def load(cls, folder: Path, loading: Loading) -> Self:
@@ -264,7 +303,9 @@ class Model:
         known = AdaptedTasks(support, routes, probabilities)
         return candidates, routes, choose_picks(self._trained, candidates, request, known)
 
-    def _answer_options(self, options: Options, routes: np.ndarray, positions: np.ndarray) -> Distribution:
+    def _answer_options(
+        self, options: Options, routes: np.ndarray, positions: np.ndarray
+    ) -> NumberDistribution | ClassDistribution:
         return self._answerer.answer_features(replace(options.rows, tasks=routes)[positions]).distribution
 
     def _require_classes(self, what: str) -> None:
@@ -273,21 +314,25 @@ class Model:
                 f"This model predicts numbers, and {what} is for classes. It gives intervals."
             )
 
-    def _require_calibration(self) -> None:
+    def _require_numbers(self, what: str) -> None:
+        if self._trained.likelihood.classes is not None:
+            raise TaskwiseError(f"This model predicts classes, and {what} is for numbers. Use predict_proba.")
+
+    def _require_calibration(self) -> Calibration:
         if self._trained.calibration is None:
             raise TaskwiseError(
                 "This needs calibration, for which there were too few examples. Give two of each."
             )
+        return self._trained.calibration
 
     def _read(self, inputs: Any, ids: Any, set: Overrides) -> tuple[Queries, Rows]:
         """Return the queries as read, and as encoded with the position of each one's task."""
         queries = self._trained.format.queries(inputs, self._trained.with_read_options(set).config.data)
         if ids is None and queries.misnamed_tasks:
             raise TaskwiseError(queries.misnamed_tasks)
+        queries = queries if ids is None else replace(queries, tasks=ids)
         rows = query_rows(self._trained, queries)
-        return queries, replace(
-            rows, tasks=self._answerer.routes(queries.tasks if ids is None else ids, len(rows))
-        )
+        return queries, replace(rows, tasks=self._answerer.routes(queries.tasks, len(rows)))
 
     def _problems(self, queries: Queries, rows: Rows) -> str:
         name = self._trained.format.name
@@ -300,24 +345,20 @@ class Model:
                 "predict_table, which marks it."
             )
 
-    def _distribution(self, inputs: Any, ids: Any, set: Overrides) -> tuple[Distribution, list[int]]:
-        """Return the answers, and the positions of the numbers among them that must not be given."""
+    def _answer(
+        self, inputs: Any, ids: Any, set: Overrides
+    ) -> tuple[NumberDistribution | ClassDistribution, Queries, Rows]:
+        """Return the answers with what `_read` gives. A row with a problem has only a placeholder."""
         queries, rows = self._read(inputs, ids, set)
         if self._trained.likelihood.classes is not None:
             self._require_answerable(queries, rows)
         elif rows.problems:
             warn(f"These get no number: {self._problems(queries, rows)}.")
-        return self._answerer.answer(rows).distribution, list(rows.problems)
+        return self._answerer.answer(rows).distribution, queries, rows
 
 
-def _blanked(numbers: np.ndarray, positions: list[int]) -> np.ndarray:
-    if positions:
-        numbers[positions] = np.nan
-    return numbers
-
-
-def _levels(level: float | Sequence[float]) -> list[float]:
-    levels = np.ravel(level).tolist() or [level]
-    for each in levels:
-        require_level(each)
-    return levels
+def _thresholds(given: Any, flag: str) -> list[float]:
+    values = np.ravel(given)
+    if values.dtype.kind not in "iuf" or np.isnan(values).any():
+        raise TaskwiseError(f"{flag} takes a number in the target's units, and not {given}.")
+    return values.astype(float).tolist()

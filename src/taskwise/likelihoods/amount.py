@@ -4,11 +4,10 @@ from typing import Self, final
 
 import numpy as np
 import pandas as pd
-from torch import Tensor
 
 from taskwise.config import DataConfig
-from taskwise.config.schema import TargetKind
 from taskwise.errors import TaskwiseError, listing
+from taskwise.likelihoods.domain import Domain
 from taskwise.likelihoods.number import Number, Numeric, require_numbers
 
 NOUNS = {"positive": "a positive amount", "count": "a count"}
@@ -34,7 +33,13 @@ class Amount(Numeric, frozen=True):
     @classmethod
     def fit(cls, labels: np.ndarray, tasks: np.ndarray | None, seen: np.ndarray, config: DataConfig) -> Self:
         number = Number.fit(labels, tasks, seen, config)
-        return cls(scale=number.scale, extremes=number.extremes, noun=NOUNS[config.target_kind])
+        return cls(
+            scale=number.scale, extremes=number.extremes, whole=number.whole, noun=NOUNS[config.target_kind]
+        )
+
+    @property
+    def domain(self) -> Domain:
+        return Domain(lower=0.0, whole=self.whole)
 
     def encode(self, labels: np.ndarray) -> np.ndarray:
         require_numbers(labels)
@@ -46,19 +51,11 @@ class Amount(Numeric, frozen=True):
             )
         return super().encode(labels)
 
-    def decode(self, values: Tensor) -> Tensor:
-        return super().decode(values).clamp_min(0)
-
     def stabilised(self, targets: np.ndarray) -> np.ndarray:
         """The square root, without which the largest amounts would dominate a least-squares fit."""
         return np.sqrt(targets)
 
 
-def apparent_kind(values: np.ndarray) -> TargetKind:
-    """Say whether training targets look like counts, positive amounts or any numbers.
-
-    If zero lies three standard deviations or more below the mean, it bounds nothing and is ignored.
-    """
-    if values.min() < 0 or values.mean() >= 3 * values.std():
-        return "number"
-    return "positive" if (values % 1).any() else "count"
+def look_like_amounts(values: np.ndarray) -> bool:
+    """Whether zero bounds these values. Three standard deviations or more below the mean, it does not."""
+    return bool(values.min() >= 0 and values.mean() < 3 * values.std())

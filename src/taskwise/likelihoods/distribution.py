@@ -1,17 +1,24 @@
 """Calibrated answers. Models, evaluation, reports and the ONNX graph all read their figures from these."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self, final
+from typing import TYPE_CHECKING, Self, final
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from taskwise.likelihoods.domain import skewed
 from taskwise.likelihoods.prediction import Prediction
+
+if TYPE_CHECKING:
+    from taskwise.likelihoods.number import Numeric
 
 LEVELS = np.linspace(0, 1, 101)
 """The levels at which calibration measures percentiles."""
+
+_FAR = 0.005 / 2.0 ** np.arange(1, 15)
+PROBABILITIES = np.sort(np.concatenate([np.linspace(0, 1, 201), _FAR, 1 - _FAR]))
+"""The probabilities at which a number's quantiles are tabulated. They are linear in between."""
 
 LEVEL = 0.9
 """The usual level of intervals and sets."""
@@ -29,9 +36,12 @@ class Doubt:
     Attributes:
         sizes: (...) each query's position in the tables.
         temperatures: (S,) the factor on the logits.
-        errors: (S, 1 or K, 101) percentiles of a number's absolute error over its spread, or of 1 − the
-            true class's probability. Where all tasks share K classes, each class has its own.
+        errors: (S, 1 or K, 101) percentiles of 1 − the true class's probability. Where all tasks share K
+            classes, each class has its own.
         distances: (S, 101) percentiles of the strangeness of inputs that do belong to a class.
+        scores: (S, P) the quantiles of a number's score, at `PROBABILITIES`. See `NumberDistribution`.
+        factors: (S,) the factor on a number's spread.
+        skews: (S,) the factor on `Domain.skew`, or None if all are 0.
         by_spread: False if the errors were measured without spreads, and are in the user's units.
         widening: Each query's factor on the width of its interval, for how far ahead it lies.
         drift: For an input outside the training range, how far its target may have moved from the
@@ -42,6 +52,9 @@ class Doubt:
     temperatures: Tensor
     errors: Tensor
     distances: Tensor
+    scores: Tensor
+    factors: Tensor
+    skews: Tensor | None = None
     by_spread: bool = True
     widening: Tensor | float = 1.0
     drift: Tensor | None = None
@@ -49,65 +62,110 @@ class Doubt:
     @classmethod
     def unknown(cls, sizes: Tensor) -> Self:
         """Without calibration, probabilities are the learner's own, and intervals are NaN."""
-        percentiles = torch.full((1, len(LEVELS)), torch.nan, dtype=torch.float64)
-        return cls(sizes, torch.ones(1, dtype=torch.float64), percentiles[None], percentiles)
+        percentiles, scores = (
+            torch.full((1, len(grid)), torch.nan, dtype=torch.float64) for grid in (LEVELS, PROBABILITIES)
+        )
+        ones = torch.ones(1, dtype=torch.float64)
+        return cls(sizes, ones, percentiles[None], percentiles, scores, ones)
+
+    def score(self, probability: float | Tensor) -> Tensor:
+        """Interpolate `scores` at one probability or at one for each query, and return each query's value."""
+        position = np.interp(probability, PROBABILITIES, np.arange(len(PROBABILITIES)))
+        if not isinstance(probability, Tensor):
+            return _between(self.scores, float(position))[self.sizes]
+        places, fractions = torch.from_numpy(position).floor(), torch.from_numpy(position % 1)
+        places = places.long() + self.sizes * len(PROBABILITIES)
+        low, steps = self.scores, self.scores.diff(append=self.scores[:, -1:])
+        return low.take(places) + fractions * steps.take(places)
 
     def percentile(self, table: Tensor, level: float) -> Tensor:
         """Interpolate `errors` or `distances` at this level, and return each query's value."""
-        position = level * (len(LEVELS) - 1)
-        below = min(int(position), len(LEVELS) - 2)
-        low, high = table[..., below], table[..., below + 1]
-        return (low + (position - below) * (high - low))[self.sizes]
+        return _between(table, level * (len(LEVELS) - 1))[self.sizes]
+
+
+def _between(table: Tensor, position: float) -> Tensor:
+    below = min(int(position), table.shape[-1] - 2)
+    low, high = table[..., below], table[..., below + 1]
+    return low + (position - below) * (high - low)
 
 
 @final
 @dataclass(frozen=True)
 class NumberDistribution:
-    """The distribution of each query's number, whose quantiles are symmetric on the learner's scale.
+    """The distribution of each query's number.
+
+    Its quantile at p is centre + unit · skewed(score(p)), decoded and moved to the nearest possible value.
+    The scores' quantiles come from calibration, and are the same for all tasks of one size.
 
     Attributes:
         centre: (...) the learner's means.
-        unit: (...) what multiplies a percentile of the calibration errors to give an interval's half-width.
+        unit: (...) about the standard deviation of each error, on the learner's scale.
+        skew: (...) as for `skewed`, or None if it is 0.
         doubt: The calibration.
-        decode: Maps the learner's scale to the user's units, and keeps the order.
+        likelihood: Maps the learner's scale to the user's units.
     """
 
     centre: Tensor
     unit: Tensor
+    skew: Tensor | None
     doubt: Doubt
-    decode: Callable[[Tensor], Tensor]
+    likelihood: "Numeric"
 
     @classmethod
-    def of(
-        cls,
-        prediction: Prediction,
-        doubt: Doubt,
-        decode: Callable[[Tensor], Tensor],
-        scale: float,
-        extent: float,
-    ) -> Self:
-        """Calibrate a prediction in units of `scale`, of which the training targets spanned `extent`."""
+    def of(cls, prediction: Prediction, doubt: Doubt, likelihood: "Numeric") -> Self:
+        """Calibrate a prediction of targets that this likelihood has encoded."""
         centre, spread = prediction.mean[..., 0].double(), prediction.spread if doubt.by_spread else None
-        unit = (torch.full_like(centre, 1 / scale) if spread is None else spread) * doubt.widening
-        if doubt.drift is not None:  # it is independent of the usual error, so their squares add up
-            usual = doubt.percentile(doubt.errors, LEVEL)[..., 0].clamp_min(1e-12)
-            unit = (unit.square() + (extent * doubt.drift / usual).square()).sqrt()
-        return cls(centre, unit, doubt, decode)
+        spread = torch.full_like(centre, 1 / likelihood.scale) if spread is None else spread
+        unit, skew = spread * doubt.widening * doubt.factors[doubt.sizes], None
+        if doubt.skews is not None:
+            mean, deviation = centre * likelihood.scale + likelihood.mean, unit * likelihood.scale
+            skew = doubt.skews[doubt.sizes] * likelihood.domain.skew(mean, deviation)
+        if doubt.drift is not None:  # it is symmetric and independent, so variances and third moments add up
+            usual = ((doubt.score((1 + LEVEL) / 2) - doubt.score((1 - LEVEL) / 2)) / 2).clamp_min(1e-12)
+            wider = (unit.square() + (likelihood.extent * doubt.drift / usual).square()).sqrt()
+            unit, skew = wider, None if skew is None else skew * (unit / wider.clamp_min(1e-30)) ** 3
+        return cls(centre, unit, skew, doubt, likelihood)
 
     @property
     def mean(self) -> Tensor:
         """Each query's expected value."""
-        return self.decode(self.centre)
+        if self.likelihood.is_linear:
+            return self.likelihood.decode(self.centre)
+        scores, weights = np.polynomial.hermite_e.hermegauss(9)
+        probabilities = torch.special.ndtr(torch.from_numpy(scores)).tolist()
+        terms = [
+            w * self._decoded(p)
+            for p, w in zip(probabilities, (weights / weights.sum()).tolist(), strict=True)
+        ]
+        return torch.stack(terms).sum(0)
 
-    def quantile(self, probability: float) -> Tensor:
-        """Return the value that each query's truth stays below with this probability."""
-        side = 2 * probability - 1
-        error = self.doubt.percentile(self.doubt.errors, abs(side))[..., 0]
-        return self.decode(self.centre + float(np.sign(side)) * error * self.unit)
+    def quantile(self, probability: float | Tensor) -> Tensor:
+        """Return the value that each query's truth stays at or below with this probability."""
+        return self.likelihood.domain.nearest(self._decoded(probability))
+
+    def cdf(self, values: Tensor) -> Tensor:
+        """Return the chance that each query's truth is at most its value, by bisecting the quantiles."""
+        chances = torch.zeros_like(self.centre)
+        for power in range(1, 25):
+            chances += (self.quantile(chances + 0.5**power) <= values) * 0.5**power
+        return chances.masked_fill(self.quantile(1.0) <= values, 1)
+
+    def crps(self, truths: Tensor) -> Tensor:
+        """Return the continuous ranked probability score, which is twice the mean pinball loss."""
+        total, steps = torch.zeros_like(self.centre), 50
+        for probability in ((np.arange(steps) + 0.5) / steps).tolist():
+            misses = truths - self.quantile(probability)
+            total += torch.maximum(probability * misses, (probability - 1) * misses)
+        return 2 * total / steps
 
     def interval(self, level: float = LEVEL) -> tuple[Tensor, Tensor]:
         """Return the equal-tailed bounds that hold the truth with the probability `level`."""
         return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+
+    def _decoded(self, probability: float | Tensor) -> Tensor:
+        score = self.doubt.score(probability)
+        error = score if self.skew is None else skewed(score, self.skew)
+        return self.likelihood.decode(self.centre + self.unit * error)
 
 
 @final

@@ -10,6 +10,7 @@ from taskwise.config import DataConfig
 from taskwise.errors import TaskwiseError, listing
 from taskwise.likelihoods.base import Likelihood
 from taskwise.likelihoods.distribution import USUAL_EXTENT, Doubt, NumberDistribution
+from taskwise.likelihoods.domain import Domain
 from taskwise.likelihoods.prediction import Prediction
 
 
@@ -18,14 +19,28 @@ class Numeric(Likelihood, frozen=True):
 
     Attributes:
         extremes: The least and the greatest training target, if they were recorded.
+        whole: Whether quantiles and samples are whole numbers.
+        is_linear: False for a subclass whose `decode` bends, so that the mean is an integral.
     """
 
     metric: ClassVar[str] = "rmse"
     classes: ClassVar[None] = None
+    is_linear: ClassVar[bool] = True
 
     mean: float = 0.0
     scale: float = 1.0
     extremes: tuple[float, ...] = ()
+    whole: bool = False
+
+    @property
+    def domain(self) -> Domain:
+        """The values that the target can take."""
+        return Domain(whole=self.whole)
+
+    @property
+    def extent(self) -> float:
+        """The width of the training targets' range, on the learner's scale."""
+        return float(np.ptp(self.extremes)) / self.scale if self.extremes else USUAL_EXTENT
 
     @property
     def outputs(self) -> int:
@@ -36,7 +51,7 @@ class Numeric(Likelihood, frozen=True):
         return ((labels.astype(np.float64) - self.mean) / self.scale).astype(np.float32)
 
     def decode(self, values: Tensor) -> Tensor:
-        return values.double() * self.scale + self.mean
+        return (values.double() * self.scale + self.mean).clamp(self.domain.lower, self.domain.upper)
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return (outputs[..., 0] - targets).double().square()
@@ -45,8 +60,7 @@ class Numeric(Likelihood, frozen=True):
         return mean_losses.sqrt()
 
     def distribution(self, prediction: Prediction, doubt: Doubt) -> NumberDistribution:
-        extent = np.ptp(self.extremes) / self.scale if self.extremes else USUAL_EXTENT
-        return NumberDistribution.of(prediction, doubt, self.decode, self.scale, float(extent))
+        return NumberDistribution.of(prediction, doubt, self)
 
 
 @final
@@ -66,7 +80,13 @@ class Number(Numeric, frozen=True):
     def fit(cls, labels: np.ndarray, tasks: np.ndarray | None, seen: np.ndarray, config: DataConfig) -> Self:
         require_numbers(labels)
         seen = seen.astype(float)
-        return cls(mean=seen.mean(), scale=seen.std() or 1.0, extremes=(seen.min(), seen.max()))
+        whole = config.target_kind in ("count", "whole") and are_whole(labels)
+        return cls(mean=seen.mean(), scale=seen.std() or 1.0, extremes=(seen.min(), seen.max()), whole=whole)
+
+
+def are_whole(values: np.ndarray) -> bool:
+    """Whether all of these numbers are whole."""
+    return not (values % 1).any()
 
 
 def require_numbers(labels: np.ndarray) -> None:

@@ -8,20 +8,22 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from numbers import Real
 from typing import Self
 
 import numpy as np
+import pandas as pd
 import torch
 from pydantic import BaseModel
 from torch import Tensor
 
-from taskwise.errors import TaskwiseError
 from taskwise.learners import Prediction
 from taskwise.likelihoods.distribution import LEVELS, Doubt
+from taskwise.likelihoods.domain import Domain
 from taskwise.likelihoods.losses import ABSENT
 from taskwise.scenarios.base import Size
+from taskwise.uncertainty.correlation import Correlation
 from taskwise.uncertainty.novelty import CONTRAST
+from taskwise.uncertainty.quantiles import Outcomes, Quantiles
 from taskwise.uncertainty.widening import Widening
 
 
@@ -36,6 +38,8 @@ class Errors:
         distances: Each example's strangeness; 0 for numbers.
         spreads: Each prediction's spread on the same scale, or 1 if the learner gives none.
         ahead: In a forecast, each example's horizon in steps; otherwise 0.
+        episodes: A number for each example's episode, as `tasks` has for its task; 0 if it is not known.
+        times: Each example's value in the order column; 0 without one.
     """
 
     outputs: Tensor
@@ -43,6 +47,9 @@ class Errors:
     distances: Tensor
     spreads: Tensor
     ahead: Tensor
+    episodes: Tensor
+    tasks: Tensor
+    times: Tensor
 
     @classmethod
     def of(
@@ -59,7 +66,9 @@ class Errors:
             outputs, targets = outputs * scale, targets * scale
         spreads = torch.ones_like(distances) if spreads is None else spreads * scale
         ahead = torch.zeros_like(distances) if ahead is None else ahead
-        return cls(outputs.cpu(), targets.cpu(), distances.cpu(), spreads.cpu(), ahead.cpu())
+        zeros = torch.zeros(targets.shape, dtype=torch.long)
+        measured = outputs.cpu(), targets.cpu(), distances.cpu(), spreads.cpu(), ahead.cpu()
+        return cls(*measured, episodes=zeros, tasks=zeros, times=zeros.double())
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -83,31 +92,29 @@ class Scale(BaseModel, frozen=True):
 
     Attributes:
         temperature: The factor by which the logits are multiplied.
-        errors: Percentiles of the conformal score: |error| / spread for a number, and 1 − p(true class) for a
-            class.
+        errors: Percentiles of a class's conformal score, 1 − p(true class).
         distances: Percentiles of the strangeness of queries that belong to one of the support's classes.
         class_errors: If all tasks share their classes, the percentiles of `errors` among the examples of each
             true class.
+        quantiles: The distribution of a number's errors.
+        correlation: How the errors of numbers go together, if that was measured.
     """
 
     shots: int
     ways: int
     temperature: float = 1.0
-    errors: list[float]
-    distances: list[float]
+    errors: list[float] = []
+    distances: list[float] = []
     class_errors: list[list[float]] = []
+    quantiles: Quantiles | None = None
+    correlation: Correlation | None = None
 
     @classmethod
-    def of(
-        cls, shots: int, ways: int, held_out: Errors, widening: Widening | None = None, by_class: bool = False
-    ) -> Self:
-        """Calibrate on the errors of held-out tasks of this size, after dividing out any `widening`."""
-        outputs, targets, temperature = held_out.outputs.double(), held_out.targets, 1.0
-        if targets.is_floating_point():
-            errors = held_out.relative / (1 if widening is None else widening.factor(held_out.ahead))
-        else:
-            temperature = _fit_temperature(outputs, targets)
-            errors = 1 - (temperature * outputs).softmax(1).gather(1, targets[:, None])[:, 0]
+    def of(cls, shots: int, ways: int, held_out: Errors, by_class: bool = False) -> Self:
+        """Calibrate classes on the errors of held-out tasks of this size."""
+        outputs, targets = held_out.outputs.double(), held_out.targets
+        temperature = _fit_temperature(outputs, targets)
+        errors = 1 - (temperature * outputs).softmax(1).gather(1, targets[:, None])[:, 0]
         return cls(
             shots=shots,
             ways=ways,
@@ -116,6 +123,24 @@ class Scale(BaseModel, frozen=True):
             distances=_percentiles(held_out.distances),
             class_errors=[_class_percentiles(errors[targets == k]) for k in range(ways)] if by_class else [],
         )
+
+    @classmethod
+    def of_numbers(cls, shots: int, folds: list[Errors], domain: Domain, widening: Widening | None) -> Self:
+        """Calibrate numbers on each fold's errors, less what a forecast's `widening` explains."""
+        errors = Errors.joined(folds)
+        fold = torch.cat([torch.full((len(part),), number) for number, part in enumerate(folds)])
+        tasks = errors.tasks * len(folds) + fold  # each fold numbers its own from 0
+        outcomes = Outcomes(
+            means=errors.outputs[:, 0].double(),
+            spreads=errors.spreads.double() * (1 if widening is None else widening.factor(errors.ahead)),
+            truths=domain.nearest(errors.targets.double()),
+            tasks=tasks,
+            origins=torch.zeros_like(fold) if widening is None else fold,
+        )
+        quantiles, scores = Quantiles.of(outcomes, domain)
+        places = {"fold": fold, "task": tasks, "episode": errors.episodes, "time": errors.times}
+        table = pd.DataFrame({name: column.numpy() for name, column in places.items()}).assign(score=scores)
+        return cls(shots=shots, ways=1, quantiles=quantiles, correlation=Correlation.of(table))
 
 
 class Calibration(BaseModel, frozen=True):
@@ -135,7 +160,11 @@ class Calibration(BaseModel, frozen=True):
 
     @classmethod
     def of(
-        cls, parts: Sequence[Mapping[Size, Errors]], rough: bool = False, by_class: bool = False
+        cls,
+        parts: Sequence[Mapping[Size, Errors]],
+        rough: bool = False,
+        by_class: bool = False,
+        domain: Domain | None = None,
     ) -> Self | None:
         """Calibrate on one or more sets of held-out errors. The result is None if there are none.
 
@@ -144,16 +173,28 @@ class Calibration(BaseModel, frozen=True):
             rough: Whether they are one support set's leave-one-out errors.
             by_class: Calibrate each class apart, so that prediction sets cover every class at their level.
                 All tasks must share their classes.
+            domain: The values that a number can take, on the scale of the errors. By default, any.
         """
         sizes = sorted({size for part in parts for size in part})
         if not sizes:
             return None
         errors = {size: Errors.joined([part[size] for part in parts if size in part]) for size in sizes}
-        widening = _fit_widening(list(errors.values()))
-        scales = [Scale.of(*size, held_out, widening, by_class) for size, held_out in errors.items()]
-        if widening is not None:
-            scales = [_at_worst_origin(scale, parts, widening) for scale in scales]
+        widening, scales = _fit_widening(list(errors.values())), []
+        for size, held_out in errors.items():
+            if not held_out.targets.is_floating_point():
+                scales.append(Scale.of(*size, held_out, by_class))
+            elif rough:
+                quantiles = Quantiles.symmetric(held_out.relative.numpy())
+                scales.append(Scale(shots=size[0], ways=1, quantiles=quantiles))
+            else:
+                folds = [part[size] for part in parts if size in part]
+                scales.append(Scale.of_numbers(size[0], folds, domain or Domain(), widening))
         return cls(scales=scales, rough=rough, widening=widening)
+
+    @property
+    def correlations(self) -> list[Correlation] | None:
+        """How the errors of numbers go together at each of the `scales`, if that was measured."""
+        return [scale.correlation for scale in self.scales if scale.correlation] or None
 
     def nearest(self, shots: Tensor, ways: Tensor | int) -> Tensor:
         """Return, for tasks of these (B,) shots and ways, the index of the nearest of the `scales`.
@@ -178,20 +219,19 @@ class Calibration(BaseModel, frozen=True):
         `sizes` are the queries' indices from `nearest`, and `ahead` their horizons in a forecast.
         """
         table = partial(torch.tensor, dtype=torch.float64)
+        numbers = [scale.quantiles for scale in self.scales if scale.quantiles]
+        skews = [quantiles.skew for quantiles in numbers]
         return Doubt(
             sizes=sizes,
             temperatures=table([scale.temperature for scale in self.scales]),
             errors=table([scale.class_errors or [scale.errors] for scale in self.scales]),
             distances=table([scale.distances for scale in self.scales]),
+            scores=table([quantiles.table().tolist() for quantiles in numbers]),
+            factors=table([quantiles.factor for quantiles in numbers]),
+            skews=table(skews) if any(skews) else None,
             by_spread=not self.rough,
             widening=1.0 if ahead is None or self.widening is None else self.widening.factor(ahead),
         )
-
-
-def require_level(level: float) -> None:
-    """Raise unless the coverage level lies strictly between 0 and 1."""
-    if not (isinstance(level, Real) and 0 < float(level) < 1):
-        raise TaskwiseError(f"The level is a probability between 0 and 1, such as 0.9, and not {level}.")
 
 
 def _fit_temperature(logits: Tensor, targets: Tensor) -> float:
@@ -229,16 +269,6 @@ def _class_percentiles(errors: Tensor) -> list[float]:
     """
     ranks = np.ceil(LEVELS * (len(errors) + 1) - 1e-9).astype(int).clip(1) - 1
     return np.append(np.sort(errors.numpy()), 1.0)[ranks].tolist()
-
-
-def _at_worst_origin(scale: Scale, parts: Sequence[Mapping[Size, Errors]], widening: Widening) -> Scale:
-    """Replace each percentile by its largest value over the forecast origins, which are the `parts`.
-
-    Errors at one origin are correlated across tasks, so pooling the origins would understate the risk.
-    """
-    size = scale.shots, scale.ways
-    by_origin = [Scale.of(*size, part[size], widening).errors for part in parts if size in part]
-    return scale.model_copy(update={"errors": np.max(by_origin, 0).tolist()})
 
 
 def _fit_widening(by_size: list[Errors]) -> Widening | None:

@@ -19,6 +19,10 @@ def upgrade(model: dict[str, Any], version: int, is_synthetic: bool) -> None:
     if version < 3:
         model["scenario"] = _scenario(model, is_synthetic)
         model["preprocessing"]["targets"] = _likelihood(model["preprocessing"]["targets"], model["outputs"])
+        if model["calibration"] and "classes" not in model["preprocessing"]["targets"]:
+            for scale in model["calibration"]["scales"]:  # it had percentiles of the absolute error
+                sizes = scale.pop("errors")[1:]
+                scale["quantiles"] = {"scores": [-size for size in reversed(sizes)] + [0.0, *sizes]}
 
 
 def upgrade_tensors(manifest: dict[str, Any], tensors: dict[str, Tensor], version: int) -> None:

@@ -116,26 +116,8 @@ def test_each_method_learns_and_target_labels_cannot_affect_the_model(method):
         taskwise.fit_domains((inputs, own, domains), **options) for own in (labels, shuffled)
     )
     assert honest.mean > 0.85 > 0.6 > scrambled.mean
-    first, second = (own.runs["c"] for own in (honest, scrambled))
-    torch.testing.assert_close(*(run.metalearner.state_dict() for run in (first, second)), atol=0, rtol=0)
-    np.testing.assert_array_equal(first.as_model().predict(inputs), second.as_model().predict(inputs))
-
-
-def test_probabilities_sets_and_abstaining_hold_on_new_examples_of_a_shifted_domain():
-    random, labels = np.random.default_rng(0), np.arange(3000) % 4
-    domains = np.repeat(["a", "b", "shifted", "later"], [300, 300, 1200, 1200])
-    centres, shift = random.normal(size=(2, 4, 12))
-    is_shifted = np.isin(domains, ["shifted", "later"])[:, None]
-    inputs = centres[labels] + 1.5 * is_shifted * shift[labels] + 0.7 * random.normal(size=(3000, 12))
-    later = domains == "later"
-    data = inputs[~later], labels[~later], domains[~later]
-    model = taskwise.fit_domains(data, method="agg", holdout="shifted", steps=60).runs["shifted"].as_model()
-    table, truths = model.predict_table(inputs[later], sets=True), labels[later]
-    accuracy = np.mean(table["prediction"] == truths)
-    assert accuracy < 0.8
-    assert table["confidence"].mean() < accuracy + 0.15
-    assert np.mean([str(truth) in row for truth, row in zip(truths, table["set"], strict=True)]) > 0.87
-    assert np.mean(model.predict_table(inputs[later], abstain=True)["prediction"] == "none of these") < 0.13
+    first, second = (own.runs["c"].as_model().predict_proba(inputs) for own in (honest, scrambled))
+    np.testing.assert_array_equal(first, second)
 
 
 @pytest.mark.parametrize(("method", "phase", "step"), [("agg", 0, 0), ("metareg", 0, 8), ("metareg", 1, 0)])

@@ -21,7 +21,7 @@ from taskwise.uncertainty.calibration import Calibration
 
 
 class SharedHead(BaseModel, frozen=True):
-    """The class labels of the head that all domains share, and its calibration on the held-out domains."""
+    """The class labels of the head that all domains share, and its calibration on the source domains."""
 
     classes: list[Label]
     calibration: Calibration | None

@@ -30,13 +30,11 @@ class Scored:
 
     Attributes:
         rows: The examples that were scored.
-        features: Their features under the trained extractor.
         right: For taskwise and for each baseline, whether each of those was classified correctly.
         few_shot: If the target's classes are new, the accuracy's `mean` and `ci95` at each number of shots.
     """
 
     rows: np.ndarray
-    features: Tensor
     right: dict[str, np.ndarray]
     few_shot: dict[int, dict[str, float]]
 
@@ -102,8 +100,8 @@ class TargetScorer:
                 probe = make_pipeline(StandardScaler(), PlainLogistic(100.0))
                 probe.fit(self.features(seen, self.initial).numpy(), labels[seen])
             answers["untrained probe"] = probe.predict(self.features(rows, self.initial).numpy())
-        answers["taskwise"] = classes[self.logits(features := self.features(rows)).argmax(1).numpy()]
-        return Scored(rows, features, {name: answer == labels[rows] for name, answer in answers.items()}, {})
+        answers["taskwise"] = classes[self.logits(self.features(rows)).argmax(1).numpy()]
+        return Scored(rows, {name: answer == labels[rows] for name, answer in answers.items()}, {})
 
     def _score_by_refit(self, target: str) -> Scored:
         """Fit a classifier to the features of the target's training split, and score its validation split."""
@@ -123,7 +121,7 @@ class TargetScorer:
             answers = (classify(protocol.classifier, support[i], labels[train][i], queries) for i in draws)
             score = estimate(np.array([(answer == labels[rows]).mean() for answer in answers]))
             few_shot[shots] = {"mean": score.mean, "ci95": score.ci95}
-        return Scored(rows, torch.from_numpy(queries), right, few_shot)
+        return Scored(rows, right, few_shot)
 
     def theory(self, targets: list[str]) -> dict[str, Any]:
         """Return each pair of domains' discrepancy on the learned features, and Shu's bound (section 7.1).

@@ -34,7 +34,7 @@ from taskwise.training import Ranks
 from taskwise.training.timing import Allowance, Budget
 from taskwise.training.workspace import Workspace
 from taskwise.uncertainty.calibration import Calibration, Errors
-from taskwise.uncertainty.novelty import held_out_strangeness, strangeness
+from taskwise.uncertainty.novelty import held_out_strangeness
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class DomainTrainer:
     minutes: float | None = None
 
     def train(self, targets: list[str], space: Workspace) -> DomainRecord:
-        """Train on every domain but the targets, then score and calibrate on the targets."""
+        """Train on every domain but the targets, and then score on those."""
         budget = Budget.from_now(self.minutes) if self.minutes else None
         sources = [name for name in self.domains.names if name not in targets]
         source_rows = np.sort(np.concatenate([self.domains.rows(name) for name in sources]))
@@ -74,7 +74,7 @@ class DomainTrainer:
         config = config.with_steps(outcome.step) if budget else config
 
         scores = {name: scorer.score(name) for name in targets}
-        head, head_tensors = _shared_head(scorer, scores) if len(setup.classes) == 1 else (None, {})
+        head, head_tensors = _shared_head(scorer) if len(setup.classes) == 1 else (None, {})
         findings = DomainFindings(
             config=config,
             steps=outcome.step,
@@ -120,30 +120,22 @@ def _summary(target: str, scored: Scored, domains: Domains) -> dict[str, Any]:
     return Evaluation.of_examples(scored.right, labels, setting).to_dict() | {"few_shot": few_shot}
 
 
-def _shared_head(scorer: TargetScorer, scores: dict[str, Scored]) -> tuple[SharedHead, dict[str, Tensor]]:
+def _shared_head(scorer: TargetScorer) -> tuple[SharedHead, dict[str, Tensor]]:
     """Return the shared head's classes and calibration, and its tensors as those of an adapted model.
 
-    The head is meant for a domain that training never saw, so it is calibrated on the held-out domains'
-    examples of its classes. Only if they have none is it calibrated on the sources' validation splits, which
-    always give the class centres. Calibration never changes which class is predicted.
+    It is calibrated on the sources' validation splits, so that nothing of a target reaches the model.
     """
     domains, classes = scorer.domains, scorer.setup.classes[0]
     rows = np.concatenate([domains.rows(name, "val") for name in scorer.sources])
     rows = rows if len(rows) else domains.rows(scorer.sources[0])
-    codes, features = (
-        torch.from_numpy(pd.Index(classes).get_indexer(domains.data.labels)),
-        scorer.features(rows),
-    )
-    examples = Examples.of(features[None], codes[rows][None], ways=len(classes))
-    centres, distances = examples.class_centres(), held_out_strangeness(examples)
-    if (codes[unseen := np.concatenate([scored.rows for scored in scores.values()])] >= 0).any():
-        rows, features = unseen, torch.cat([scored.features for scored in scores.values()])
-        distances = strangeness(centres, features[None])
-    errors = Errors.of(Prediction(scorer.logits(features)), codes[rows], distances[0])[codes[rows] >= 0]
+    features = scorer.features(rows)
+    truths = torch.from_numpy(pd.Index(classes).get_indexer(domains.data.labels[rows]))
+    examples = Examples.of(features[None], truths[None], ways=len(classes))
+    errors = Errors.of(Prediction(scorer.logits(features)), truths, held_out_strangeness(examples)[0])
     layer = scorer.setup.phase.classifier.head(0)
     tensors = {
         "shots": torch.ones(1),
-        "centres": centres,
+        "centres": examples.class_centres(),
         "fit.weight": layer.get_parameter("weight").detach().T[None],
         "fit.bias": layer.get_parameter("bias").detach()[None],
     }

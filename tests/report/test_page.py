@@ -56,6 +56,7 @@ def test_the_page_has_every_panel_and_users_text_stays_text(page):
     ]
     assert [title for title in titles if title not in text] == []
     assert "against run 1" in text
+    assert "<th>between tasks, at least</th>" in text
     assert "<script" not in text
     assert "&lt;script&gt;" in text
     assert all(address.startswith("data:") for address in re.findall(r'(?:src|href)="([^"]*)', text))

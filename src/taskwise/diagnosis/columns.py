@@ -1,11 +1,11 @@
-"""Which columns matter on held-out tasks, in which direction, and how much that differs between tasks."""
+"""Each column's permutation importance and effect on held-out tasks, and how the effect varies by task."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
-import torch
 
 from taskwise.compute.randomness import generator
 from taskwise.config import EpisodeConfig
@@ -14,24 +14,25 @@ from taskwise.data.variables import Variable
 from taskwise.evaluation import estimate
 from taskwise.evaluation.intervals import rooted
 from taskwise.evaluation.splits import EvaluationSplit
-from taskwise.inference.explaining.what_if import WhatIfModel, losses_of, telling_output
+from taskwise.inference.explaining.what_if import WhatIfModel, losses_of, reported_output
 from taskwise.inference.support import Support
 
-_AGREED = 0.75  # the share of a column's effect that must point one way for it to have a direction
+_ONE_WAY = 0.75  # the share of a column's effect that must point one way for it to have a direction
 
 
 @dataclass(frozen=True)
 class HeldOutQueries:
-    """Held-out episodes as a model with a task for each, and their queries.
+    """One fold's held-out episodes: their queries, and a model that has each one's support as a task.
 
     Attributes:
-        probe: The model.
+        model: The adapted model.
         rows: The queries' encoded rows.
-        episodes: Each query's task in the model, and `tasks` the name of the task that it was drawn from.
+        episodes: Each query's episode, which is the position of its task in the model.
+        tasks: The name of the held-out task that each query was drawn from.
         truths: The queries' targets, in the form of `WhatIfModel.values`.
     """
 
-    probe: WhatIfModel
+    model: WhatIfModel
     rows: np.ndarray
     episodes: np.ndarray
     tasks: np.ndarray
@@ -39,99 +40,107 @@ class HeldOutQueries:
 
     @classmethod
     def of(cls, split: EvaluationSplit, shape: EpisodeConfig, count: int) -> Self:
-        """Draw that many episodes of this shape from the split's test tasks."""
+        """Draw `count` episodes of this shape from the split's test tasks."""
         trained, pool = split.trained, split.test
         assert isinstance(pool, Pool)
         drawn = trained.scenario.episodes(pool, shape, 0, "explanation")(np.arange(count))
         assert drawn.units is not None
-        given, asked = drawn.support, drawn.query
-        rows = replace(pool.rows[given.inputs[given.mask].numpy()], tasks=given.mask.nonzero()[:, 0].numpy())
-        support = Support.of_rows(trained, rows, count)
-        probe, episodes = WhatIfModel.of(trained, support), torch.nonzero(asked.mask)[:, 0].numpy()
+        support, query = drawn.support, drawn.query
+        rows = pool.rows[support.inputs[support.mask].numpy()]
+        rows = replace(rows, tasks=support.mask.nonzero()[:, 0].numpy())
+        model = WhatIfModel.of(trained, Support.of_rows(trained, rows, count))
+        inputs = pool.rows.features[query.inputs[query.mask].numpy()]
+        episodes = query.mask.nonzero()[:, 0].numpy()
         tasks = np.take(list(pool.members), drawn.units[episodes, 0].numpy())
-        inputs = pool.rows.features[asked.inputs[asked.mask].numpy()]
-        return cls(probe, inputs, episodes, tasks, probe.truths(asked.targets[asked.mask]))
+        return cls(model, inputs, episodes, tasks, model.truths(query.targets[query.mask]))
 
-    def values(self, rows: np.ndarray) -> np.ndarray:
-        """The model's answers, were these the queries."""
-        return self.probe.values(self.probe.features(rows), self.episodes)
+    def losses(self, rows: np.ndarray) -> np.ndarray:
+        """Return each query's loss when its inputs are replaced by these encoded rows."""
+        return losses_of(self.model.values(self.model.features(rows), self.episodes), self.truths)
+
+    @cached_property
+    def unchanged_losses(self) -> np.ndarray:
+        """Each query's loss on its own inputs."""
+        return self.losses(self.rows)
+
+
+_Column = list[tuple[HeldOutQueries, Variable]]
+"""One column in each fold that has it. Each fold has its own preprocessing, and so its own `Variable`."""
 
 
 def column_table(folds: list[HeldOutQueries]) -> pd.DataFrame:
-    """The table that `RunExplanation.columns` describes."""
-    losses = [losses_of(fold.values(fold.rows), fold.truths) for fold in folds]
-    by_name: dict[str, list[tuple[HeldOutQueries, Variable, np.ndarray]]] = {}
-    for fold, loss in zip(folds, losses, strict=True):
-        for variable in fold.probe.variables:
-            by_name.setdefault(variable.name, []).append((fold, variable, loss))
-    rows = [{"column": name} | _importance(uses) | _effect(uses) for name, uses in by_name.items()]
-    table = pd.DataFrame(
-        rows, columns=["column", "importance", "ci95", "direction", "effect", "between tasks"]
-    )
+    """Measure the table that `RunExplanation.columns` describes."""
+    columns: dict[str, _Column] = {}
+    for fold in folds:
+        for variable in fold.model.variables:
+            columns.setdefault(variable.name, []).append((fold, variable))
+    rows = [{"column": name} | _importance(column) | _effect(column) for name, column in columns.items()]
+    headers = ["column", "importance", "ci95", "direction", "effect", "between tasks"]
+    table = pd.DataFrame(rows, columns=headers)
     table.loc[~(table["importance"] > table["ci95"]), "direction"] = "no clear effect"
     return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
 
 
-def _importance(uses: list[tuple[HeldOutQueries, Variable, np.ndarray]]) -> dict[str, float]:
+def _importance(column: _Column) -> dict[str, float]:
+    """Estimate the rise in RMSE or log-loss when the column is shuffled among the queries."""
     shuffled = []
-    for fold, variable, _ in uses:
-        others = generator("shuffled column").permutation(fold.rows[:, variable.span])
-        shuffled.append(losses_of(fold.values(variable.set_to(fold.rows, others)), fold.truths))
-    before, after = np.concatenate([loss for _, _, loss in uses]), np.concatenate(shuffled)
-    tasks = pd.factorize(np.concatenate([fold.tasks for fold, _, _ in uses]))[0]
-    is_number = uses[0][0].truths.shape[1] == 1
+    for fold, variable in column:
+        cells = generator("shuffled column").permutation(fold.rows[:, variable.span])
+        shuffled.append(fold.losses(variable.set_to(fold.rows, cells)))
+    before, after = np.concatenate([fold.unchanged_losses for fold, _ in column]), np.concatenate(shuffled)
+    tasks = pd.factorize(np.concatenate([fold.tasks for fold, _ in column]))[0]
+    is_number = column[0][0].truths.shape[1] == 1
     rise = estimate(rooted(after) - rooted(before) if is_number else after - before, tasks[:, None])
     return {"importance": rise.mean, "ci95": rise.ci95}
 
 
-def _effect(uses: list[tuple[HeldOutQueries, Variable, np.ndarray]]) -> dict[str, float | str]:
-    pairs = [(fold, variable) for fold, variable, _ in uses]
-    if all(variable.unit is not None for _, variable in pairs):
-        return _of_a_quantity(pairs)
-    levels = [level for level in pairs[0][1].levels if all(level in variable.levels for _, variable in pairs)]
-    return _of_a_category(pairs, levels) if len(levels) > 1 else {"direction": ""}
+def _effect(column: _Column) -> dict[str, float | str]:
+    if all(variable.unit is not None for _, variable in column):
+        return _numeric_effect(column)
+    levels = [level for level in column[0][1].levels if all(level in other.levels for _, other in column)]
+    return _categorical_effect(column, levels) if len(levels) > 1 else {"direction": ""}
 
 
-def _of_a_quantity(pairs: list[tuple[HeldOutQueries, Variable]]) -> dict[str, float | str]:
-    both = np.concatenate(
-        [fold.probe.slopes(variable, fold.rows, fold.episodes) for fold, variable in pairs], 1
-    )
-    output = telling_output(both[0])
-    slopes, prior = both[..., output]
+def _numeric_effect(column: _Column) -> dict[str, float | str]:
+    """Measure the prediction's slope in the column. The direction is that of the prior's slopes."""
+    slopes = np.concatenate([fold.model.slopes(v, fold.rows, fold.episodes) for fold, v in column], 1)
+    output = reported_output(slopes[0])
+    adapted, prior = slopes[..., output]
     rising = prior.clip(0).sum() / max(np.abs(prior).sum(), 1e-30)
-    direction = "raises" if rising >= _AGREED else "lowers" if rising <= 1 - _AGREED else "raises and lowers"
-    return _summary(pairs, direction, output, slopes, prior)
+    direction = (
+        "raises" if rising >= _ONE_WAY else "lowers" if rising <= 1 - _ONE_WAY else "raises and lowers"
+    )
+    return _effect_cells(column, direction, output, adapted, prior)
 
 
-def _of_a_category(pairs: list[tuple[HeldOutQueries, Variable]], levels: list[str]) -> dict[str, float | str]:
-    def answers(level: str) -> np.ndarray:
-        """(2, n, outputs): with every query at this level, under its own task and under the prior."""
+def _categorical_effect(column: _Column, levels: list[str]) -> dict[str, float | str]:
+    """Measure the change in the prediction from the level with the lowest mean to that with the highest."""
+
+    def predictions_at(level: str) -> np.ndarray:
+        """Set every query to this level, and predict (2, n, outputs): under its task, and under the prior."""
         parts = []
-        for fold, variable in pairs:
-            features = fold.probe.features(variable.set_to(fold.rows, variable.levels[level]))
-            parts.append([fold.probe.values(features, tasks) for tasks in (fold.episodes, fold.probe.prior)])
+        for fold, variable in column:
+            features = fold.model.features(variable.set_to(fold.rows, variable.levels[level]))
+            parts.append([fold.model.values(features, tasks) for tasks in (fold.episodes, fold.model.prior)])
         return np.concatenate(parts, 1)
 
-    by_level = np.stack([answers(level) for level in levels])
+    by_level = np.stack([predictions_at(level) for level in levels])
     means = by_level[:, 0].mean(1)
-    output = telling_output(np.ptp(means, axis=0)[None])
+    output = reported_output(np.ptp(means, axis=0)[None])
     high, low = means[:, output].argmax(), means[:, output].argmin()
-    gaps, prior = (by_level[high] - by_level[low])[..., output]
-    return _summary(pairs, f"{levels[high]} over {levels[low]} raises", output, gaps, prior)
+    adapted, prior = (by_level[high] - by_level[low])[..., output]
+    return _effect_cells(column, f"{levels[high]} over {levels[low]} raises", output, adapted, prior)
 
 
-def _summary(
-    pairs: list[tuple[HeldOutQueries, Variable]],
-    direction: str,
-    output: int,
-    effects: np.ndarray,
-    prior: np.ndarray,
+def _effect_cells(
+    column: _Column, direction: str, output: int, adapted: np.ndarray, prior: np.ndarray
 ) -> dict[str, float | str]:
-    trained, tasks = pairs[0][0].probe.trained, np.concatenate([fold.tasks for fold, _ in pairs])
+    """Summarise the column's effect at each query, under its adapted task and under the prior.
+
+    Adapting shrinks each task's effect towards the prior's, so their deviation understates the true one.
+    """
+    trained, tasks = column[0][0].model.trained, np.concatenate([fold.tasks for fold, _ in column])
     classes = trained.likelihood.classes
     subject = f"the chance of {classes[output]}" if classes else trained.config.data.target or "the target"
-    return {
-        "direction": f"{direction} {subject}",
-        "effect": float(effects.mean()),
-        "between tasks": float(pd.Series(effects - prior).groupby(tasks).mean().std()),
-    }
+    between = float(pd.Series(adapted - prior).groupby(tasks).mean().std())
+    return {"direction": f"{direction} {subject}", "effect": float(adapted.mean()), "between tasks": between}

@@ -1,4 +1,4 @@
-"""One task's rows, predictions and bands, laid out along the input that shows them best."""
+"""The data for a plot of one task: its rows, predictions and intervals against one input."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -14,9 +14,11 @@ class Curve:
     """One task's fit along one input, in the user's units.
 
     Attributes:
-        name: The task.
-        axis: What x is, and `dated` whether it counts days since 1970.
-        support: The (x, y) of the support's rows, and `others` those of other rows whose truth is known.
+        name: The task's name.
+        axis: The label of x.
+        dated: Whether x is a date, in days since 1970.
+        support: The (x, y) of the support's rows.
+        others: The (x, y) of the other rows whose targets are known.
         fit: The (x, prediction, lower, upper) of all rows, in order of x.
         is_function: Whether x is the only input that varies, so that the fit is a line.
     """
@@ -33,14 +35,14 @@ class Curve:
     def of(
         cls, name: str, trained: Trained, rows: np.ndarray, truths: np.ndarray, fit: np.ndarray, shots: int
     ) -> Self:
-        """Lay out one task.
+        """Choose the input to plot against, and arrange one task's rows along it.
 
         Args:
-            name: The task.
-            trained: What encoded the rows.
+            name: The task's name.
+            trained: The model whose format encoded the rows.
             rows: The encoded rows, of which the first `shots` are the support.
             truths: Each row's target, or NaN.
-            fit: Each row's prediction and bounds.
+            fit: Each row's (prediction, lower, upper).
             shots: The size of the support.
         """
         axis, x = _best_axis(trained, rows, fit[:, 0])
@@ -57,12 +59,12 @@ class Curve:
         )
 
 
-def _best_axis(trained: Trained, rows: np.ndarray, outputs: np.ndarray) -> tuple[str, np.ndarray]:
-    """Time, or else the input that the prediction follows most closely, or else the prediction's rank."""
+def _best_axis(trained: Trained, rows: np.ndarray, predictions: np.ndarray) -> tuple[str, np.ndarray]:
+    """Choose x: the order column, else the input most correlated with the predictions, else their rank."""
     axes = {name: values for name, values in trained.format.axes(rows).items() if len(np.unique(values)) > 2}
     for name, values in axes.items():
         if header_key(name) == header_key(trained.config.data.order):
             return name, values
-    if not axes or np.ptp(outputs) == 0:
-        return "rows, in order of prediction", np.argsort(np.argsort(outputs)).astype(float)
-    return max(axes.items(), key=lambda item: abs(np.corrcoef(item[1], outputs)[0, 1]))
+    if not axes or np.ptp(predictions) == 0:
+        return "rows, in order of prediction", np.argsort(np.argsort(predictions)).astype(float)
+    return max(axes.items(), key=lambda item: abs(np.corrcoef(item[1], predictions)[0, 1]))

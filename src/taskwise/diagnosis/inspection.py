@@ -1,4 +1,4 @@
-"""What a report shows of a run, measured on its held-out tasks."""
+"""The measurements behind a run's report and its explanation, all on held-out tasks."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -33,9 +33,9 @@ class Inspection:
 
     def __init__(self, record: EpisodicRecord, data: Data) -> None:
         self.record, self._data, config = record, data, record.trained.config
-        slow = not record.trained.method.shares_encoder
-        self._count = min(config.validation.episodes, 300) if slow else 300
-        self._request = Request.of(config, {}, self._count if slow else 1000)
+        is_slow = not record.trained.method.shares_encoder  # it adapts a whole network to each episode
+        self._count = min(config.validation.episodes, 300) if is_slow else 300
+        self._request = Request.of(config, {}, self._count if is_slow else 1000)
 
     @cached_property
     def evaluation(self) -> Evaluation:
@@ -45,12 +45,12 @@ class Inspection:
 
     @cached_property
     def splits(self) -> list[EvaluationSplit]:
-        """Each tested model with its held-out tasks."""
+        """Each fold's model, or the run's only one, with its held-out tasks."""
         splits = held_out_splits(self.record.tested, self._data)
         return [self._in_ranks(replace(split, test=thin(split.test))) for split in splits]
 
     def _in_ranks(self, split: EvaluationSplit) -> EvaluationSplit:
-        """The scores of trials cannot be compared across tasks, but their ranks can."""
+        """Replace the scores of trials by their ranks within each task, as only those can be compared."""
         if split.trained.likelihood.is_comparable:
             return split
         assert isinstance(split.test, Pool) and isinstance(self._data, Collection)
@@ -59,79 +59,78 @@ class Inspection:
         return EvaluationSplit(trained, ranked.only(list(split.test.members)))
 
     def by_shots(self) -> dict[int, Evaluation]:
-        """The score at each number of shots that the held-out tasks can fill."""
+        """Evaluate at each number of shots that leaves the median held-out task a query."""
         pool = self.splits[0].test
         most = np.median([len(rows) for rows in pool.members.values()]) - 1 if isinstance(pool, Pool) else 20
         fewest = 0 if self.record.trained.likelihood.is_shared else 1
-        shapes = {n: self.shape(shots=n) for n in (0, 1, 2, 5, 10, 20) if fewest <= n <= max(most, 1)}
+        shots = [n for n in (0, 1, 2, 5, 10, 20) if fewest <= n <= max(most, 1)]
+        requests = {n: Request(self.shape(shots=n), self._count, baselines=False) for n in shots}
         with quietly():
-            return {
-                n: scored(self.splits, Request(shape, self._count, baselines=False), "")
-                for n, shape in shapes.items()
-            }
+            return {n: scored(self.splits, request, "") for n, request in requests.items()}
 
     def coverage(self) -> pd.DataFrame | None:
-        """The share of held-out truths inside intervals of each nominal level."""
+        """Measure the coverage of intervals at several nominal levels. An uncalibrated run gives None."""
         covered, levels = [], [0.5, 0.6, 0.7, 0.8, 0.9, 0.95]
         for split in self.splits:
             if split.trained.calibration is None:
                 return None
             scorer, episodes = self._sample(split)
             truths = split.trained.likelihood.decode(episodes.query.targets)
-            intervals = map(_numbers(split.trained, scorer, episodes).interval, levels)
+            intervals = map(_distribution(split.trained, scorer, episodes).interval, levels)
             inside = torch.stack([(lower <= truths) & (truths <= upper) for lower, upper in intervals], 2)
             covered.append(inside[episodes.query.mask].numpy())
         return pd.DataFrame({"nominal": levels, "measured": np.concatenate(covered).mean(0)})
 
     @torch.no_grad()
-    def choices(self) -> pd.DataFrame:
-        """The policy's hyperparameters for a sample of held-out episodes."""
+    def hyperparameters(self) -> pd.DataFrame:
+        """Tabulate the hyperparameters that the policy chooses for a sample of held-out episodes."""
         scorer, episodes = self._sample(self.splits[0])
         return summarised(scorer.method.hyperparameters(scorer.features(episodes).support), len(episodes))
 
     def thumbnails(self, name: str, count: int = 6) -> np.ndarray | None:
-        """A few examples of this class side by side, if they are something to look at."""
+        """Return a few examples of this class side by side as pixels, or None if they are not images."""
         pool = self.splits[0].test
         if not (isinstance(pool, Pool) and name in pool.members):
             return None
         return pool.format.picture(pool.rows.features[pool.members[name][:count]])
 
     def curves(self, names: list[str]) -> list[Curve]:
-        """Those tasks' fits from a few shots; for a family, as many new tasks'."""
+        """Fit one episode of each named task. A synthetic family draws a new task for each name."""
         if not isinstance(self.splits[0].test, Pool):
             return [self._curve(self.splits[0], name, number) for number, name in enumerate(names, 1)]
-        homes = {
+        own_splits = {
             name: replace(split, test=split.test.only([name]))
             for split in self.splits
             if isinstance(split.test, Pool)
             for name in names
             if name in split.test.members
         }
-        return [self._curve(homes[name], name, number) for number, name in enumerate(names)]
+        return [self._curve(own_splits[name], name, number) for number, name in enumerate(names)]
 
     def _curve(self, split: EvaluationSplit, name: str, number: int) -> Curve:
         scorer, trained = Scorer.of_run(split.trained, split.test), split.trained
         episode = scorer.episodes(self.shape(queries=200), 0, "curves")(np.array([number]))
-        both = episode.joined()
-        answer = _numbers(trained, scorer, replace(episode, query=both))
-        fit = torch.stack([answer.mean, *answer.interval()], 2)[both.mask].numpy()
-        inputs = scorer.among_used(episode).joined().inputs[both.mask].numpy()
+        rows = episode.joined()  # the support is predicted too
+        answer = _distribution(trained, scorer, replace(episode, query=rows))
+        fit = torch.stack([answer.mean, *answer.interval()], 2)[rows.mask].numpy()
+        inputs = scorer.among_used(episode).joined().inputs[rows.mask].numpy()
         inputs = split.test.rows.features[split.test.used[inputs]] if isinstance(split.test, Pool) else inputs
-        truths = trained.likelihood.decode(both.targets[both.mask]).numpy()
+        truths = trained.likelihood.decode(rows.targets[rows.mask]).numpy()
         return Curve.of(name, trained, inputs, truths, fit, shots=int(episode.support.mask.sum()))
 
     def shape(self, **changes: Any) -> EpisodeConfig:
-        """The shape of episode that the run was validated on, with these changes."""
+        """Return the shape of episode that the run was validated on, with these changes."""
         return self._request.shape.model_copy(update=changes)
 
     def _sample(self, split: EvaluationSplit) -> tuple[Scorer, Episodes]:
+        """Return the split's scorer, and the first batch of the episodes that `evaluate` scores."""
         scorer = Scorer.of_run(split.trained, split.test)
-        return scorer, next(
-            scorer.batches(scorer.episodes(self._request.shape_for(split), 0, "test"), self._count)
-        )
+        episodes = scorer.episodes(self._request.shape_for(split), 0, "test")
+        return scorer, next(scorer.batches(episodes, self._count))
 
 
-def _numbers(trained: Trained, scorer: Scorer, episodes: Episodes) -> NumberDistribution:
+def _distribution(trained: Trained, scorer: Scorer, episodes: Episodes) -> NumberDistribution:
+    """Return the calibrated predictions for the episodes' queries, whose targets must be numbers."""
     answer = scorer.calibrated(trained, episodes, scorer.prediction(scorer.features(episodes)))
     assert isinstance(answer, NumberDistribution)
     return answer

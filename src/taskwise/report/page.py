@@ -1,4 +1,4 @@
-"""A page of panels. Everything is inline, and every piece of text is escaped."""
+"""Writing an HTML page of sections and panels. Images are inlined, and all text is escaped."""
 
 import base64
 import io
@@ -20,12 +20,12 @@ _LONGEST_CELL = 200
 
 @dataclass(frozen=True)
 class Panel:
-    """A title over whichever of the rest are given.
+    """One card of a page: a title, above whichever of the other fields are given.
 
     Attributes:
-        pictures: uint8 pixels by caption.
+        pictures: Images as (height, width, channels) uint8 pixels, by caption.
         wide: Whether the panel takes the page's whole width.
-        headline: One figure in large type, which makes the panel a small tile at the top of its section.
+        headline: One number in large type, which makes the panel a small tile at the top of its section.
     """
 
     title: str
@@ -48,7 +48,7 @@ class Section:
 
 
 def rounded(table: pd.DataFrame) -> pd.DataFrame:
-    """The table as text for a page: numbers to four digits, long cells cut, and missing ones empty."""
+    """Format a table's cells as text: numbers to four digits, long cells cut, and missing ones empty."""
 
     def cell(value: object) -> str:
         if isinstance(value, float):
@@ -60,21 +60,20 @@ def rounded(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def write_page(path: Path, title: str, sections: Sequence[Section]) -> Path:
-    """Write the sections as one HTML file at `path`, and return that."""
+    """Write the sections as one HTML file at `path`, and return the path."""
     environment = Environment(loader=PackageLoader("taskwise", "report"), autoescape=True, trim_blocks=True)
-    environment.filters["png"] = _data_address
+    environment.filters["png"] = _data_uri
     page = environment.get_template("page.html").render(title=title, sections=sections)
     with atomic_file(path) as partial:
         partial.write_text(page, "utf-8")
     return path
 
 
-def _data_address(picture: Figure | np.ndarray) -> str:
+def _data_uri(picture: Figure | np.ndarray) -> str:
     if isinstance(picture, Figure):
         content = rendered(picture, "png")
     else:
-        Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture).save(
-            buffer := io.BytesIO(), "png"
-        )
+        image = Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture)
+        image.save(buffer := io.BytesIO(), "png")
         content = buffer.getvalue()
     return "data:image/png;base64," + base64.b64encode(content).decode()

@@ -48,7 +48,7 @@ def write_report(
         if isinstance(given, Run | Model):
             opened[f"{type(given).__name__.lower()} {number}"] = given
         else:
-            opened |= {str(f): load(f, device=device, allow_import=allow_import) for f in _within(given)}
+            opened |= {str(f): load(f, device=device, allow_import=allow_import) for f in _run_folders(given)}
     (name, first), *others = opened.items()
     if isinstance(first, Model) and not others:
         sections = [model_section(name, first, data)]
@@ -60,26 +60,21 @@ def write_report(
             "A report is about folders that fit or domains wrote, or about one that adapt wrote. "
             "Only the last takes --data."
         )
-    return write_page(
-        Path(str(runs[0])) / "report.html" if out is None else Path(out), "taskwise report", sections
-    )
+    path = Path(str(runs[0])) / "report.html" if out is None else Path(out)
+    return write_page(path, "taskwise report", sections)
 
 
-def _within(run: str | Path) -> list:
-    """`domains --holdout all` writes a run for each domain."""
-    inner = sorted(path.parent for path in Path(run).glob("*/run.json"))
-    return inner or [run]
+def _run_folders(run: str | Path) -> list:
+    """List the runs inside this folder, as `domains --holdout all` writes them, or else the folder itself."""
+    return sorted(path.parent for path in Path(run).glob("*/run.json")) or [run]
 
 
 def sections_of(runs: Mapping[str, Subject]) -> list[Section]:
-    """For each run, a summary under its name, and then the details."""
+    """Build two sections for each run: a summary under its name, and the details for researchers."""
     sections = []
     for name, subject in runs.items():
         result = subject.evaluation
-        lead = (
-            result.verdict
-            or f"{result.metric} {shown(result.metric, result.mean, result.ci95)} on {result.setting}."
-        )
+        lead = result.verdict or f"{_score(result)} on {result.setting}."
         details = "The baselines, how training went, the generalisation gap and the theory's ingredients."
         sections += [
             Section(name, lead, list(summary_panels(subject))),
@@ -89,20 +84,22 @@ def sections_of(runs: Mapping[str, Subject]) -> list[Section]:
 
 
 def _comparison(runs: Mapping[str, Subject]) -> list[Section]:
+    """Tabulate several runs' scores, each paired with the first run that was scored on the same episodes."""
     if len(runs) < 2:
         return []
     rows = []
-    firsts: dict[tuple, tuple[str, Evaluation]] = {}
+    references: dict[tuple, tuple[str, Evaluation]] = {}
     for name, subject in runs.items():
         result = subject.evaluation
-        other, first = firsts.setdefault(
-            (subject.run._data.fingerprint, result.setting, result.metric, *result.by_unit), (name, result)
-        )
-        paired = result.minus(first)
-        difference = (
-            "–" if other == name else f"{shown(result.metric, paired.mean, paired.ci95)} against {other}"
-        )
-        rows.append((name, f"{result.metric} {shown(result.metric, result.mean, result.ci95)}", difference))
+        episodes = (subject.run._data.fingerprint, result.setting, result.metric, *result.by_unit)
+        other, reference = references.setdefault(episodes, (name, result))
+        paired = result.minus(reference)
+        difference = f"{shown(result.metric, paired.mean, paired.ci95)} against {other}"
+        rows.append((name, _score(result), "–" if other == name else difference))
     table = pd.DataFrame(rows, columns=["run", "score", "paired difference"])
     lead = "A run is compared with the first one that was scored on the same episodes. Intervals are 95%."
     return [Section("Side by side", lead, [Panel("Scores", table=table, wide=True)])]
+
+
+def _score(result: Evaluation) -> str:
+    return f"{result.metric} {shown(result.metric, result.mean, result.ci95)}"

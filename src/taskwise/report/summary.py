@@ -1,4 +1,4 @@
-"""The first screen of a run's report, for the person who must act on it."""
+"""The first half of a run's report, which is for practitioners: headline numbers, and their plots."""
 
 from collections.abc import Iterator
 
@@ -18,12 +18,12 @@ from taskwise.report.panels import Subject
 
 
 def _score_tiles(result: Evaluation, target: str | None, scope: str) -> Iterator[Panel]:
-    """How good the run is, and how much of that the simple methods would have given.
+    """Yield a tile with the run's score, and one with its gain over the best baseline.
 
     Args:
         result: The score.
         target: The name of what is predicted, if it has one.
-        scope: What the score is for, in plain words.
+        scope: A phrase that says where the score applies, such as "for a new task with 5 examples".
     """
     margin = f"Give or take {shown(result.metric, float(f'{result.ci95:.2g}'))}, {scope}."
     if result.metric == "accuracy":
@@ -38,32 +38,25 @@ def _score_tiles(result: Evaluation, target: str | None, scope: str) -> Iterator
     sign = 1 if compared.metric == "accuracy" else -1
     name, best = max(compared.baselines.items(), key=lambda item: sign * item[1].mean)
     scale, unit = (100, " points") if sign > 0 else (100 / max(best.mean, 1e-30), "%")
-    gain, half = sign * best.difference * scale, best.difference_ci95 * scale
-    headline = (
-        f"{abs(gain):.1f}{unit} {'better' if gain > 0 else 'worse'}" if abs(gain) > half else "No clear gain"
-    )
+    gain, ci95 = sign * best.difference * scale, best.difference_ci95 * scale
+    change = f"{abs(gain):.1f}{unit} {'better' if gain > 0 else 'worse'}"
     metric = compared.metric.replace("_", "-")
     against = f"That method is {name}, whose {metric} is {shown(compared.metric, best.mean)}."
-    yield Panel(
-        "Against the best simple method",
-        [against, f"The gain is {gain:+.1f}{unit} ± {half:.1f}."],
-        headline=headline,
-    )
+    text = [against, f"The gain is {gain:+.1f}{unit} ± {ci95:.1f}."]
+    headline = change if abs(gain) > ci95 else "No clear gain"
+    yield Panel("Against the best simple method", text, headline=headline)
 
 
 def summary_panels(subject: Subject) -> Iterator[Panel]:
-    """A run's headline figures, and then what lies behind them."""
+    """Return the panels of a run's summary, whether it is scored on episodes, as a search or on domains."""
     if subject.is_on_episodes:
-        return _of_episodes(subject.inspection)
-    result = subject.evaluation
-    return (
-        _of_a_search(result)
-        if isinstance(result, Replay)
-        else _score_tiles(result, None, f"on {result.setting}")
-    )
+        return _episode_panels(subject.inspection)
+    if isinstance(result := subject.evaluation, Replay):
+        return _search_panels(result)
+    return _score_tiles(result, None, f"on {result.setting}")
 
 
-def _of_a_search(replay: Replay) -> Iterator[Panel]:
+def _search_panels(replay: Replay) -> Iterator[Panel]:
     trials = len(replay.regret[OURS])
     text = [f"Random search needs {replay.trials_to_match:,} trials to get as near the best as {trials} do."]
     yield Panel("Trials saved", text, headline=f"{max(replay.trials_to_match - trials, 0):,}")
@@ -72,56 +65,49 @@ def _of_a_search(replay: Replay) -> Iterator[Panel]:
     curves = pd.DataFrame(replay.regret).assign(trials=range(1, trials + 1))
     curves = curves.melt("trials", var_name="method", value_name="distance from the best")
     figure = figures.lines(curves, "trials", "distance from the best", "method")
-    yield Panel(
-        "The search, replayed on held-out tasks", ["A portfolio is a fixed list of past tasks' best."], figure
-    )
+    text = ["A portfolio is a fixed list of past tasks' best."]
+    yield Panel("The search, replayed on held-out tasks", text, figure)
 
 
-def _of_episodes(inspection: Inspection) -> Iterator[Panel]:
+def _episode_panels(inspection: Inspection) -> Iterator[Panel]:
     result, explanation = inspection.evaluation, explain_run(inspection)
     trained = inspection.record.trained
-    examples = (
-        f"{inspection.shape().shots} examples{'' if trained.likelihood.is_shared else ' of each class'}"
-    )
+    examples = f"{inspection.shape().shots} examples" + " of each class" * (not trained.likelihood.is_shared)
     given = "a task with its history" if trained.scenario.extrapolates else f"a new task with {examples}"
     yield from _score_tiles(result, trained.config.data.target, f"for {given}{trained.scenario.outlook}")
     if "coverage" in result.uncertainty:
         regions = "sets" if result.metric == "accuracy" else "intervals"
-        text = [
-            f"of truths lay inside the {LEVEL:.0%} {regions}.",
-            *[shortfalls(result.coverage)] * bool(result.coverage),
-        ]
+        text = [f"of truths lay inside the {LEVEL:.0%} {regions}."]
+        text += [shortfalls(result.coverage)] if result.coverage else []
         yield Panel(f"Do the {regions} hold?", text, headline=f"{result.uncertainty['coverage']:.0%}")
     yield Panel("Examples needed", [explanation.advice()], headline=str(explanation.examples_needed))
     yield from _forecasts(inspection)
     yield from _columns(explanation)
     yield Panel("What examples buy", figure=figures.lines(explanation.shots, "shots", result.metric))
     if result.coverage:
-        rows = [
-            (g.by, g.group, f"{g.coverage:.0%} ± {100 * g.ci95:.0f}", g.size) for g in result.coverage[:30]
-        ]
+        rows = [(g.by, g.group, f"{g.coverage:.0%} ± {100 * g.ci95:.0f}", g.size) for g in result.coverage]
         size = "classes in a set" if result.metric == "accuracy" else "width"
-        table = pd.DataFrame(rows, columns=["grouped by", "group", "coverage", size])
+        table = pd.DataFrame(rows[:30], columns=["grouped by", "group", "coverage", size])
         yield Panel("Coverage, group by group", [shortfalls(result.coverage)], table=rounded(table))
 
 
 def _forecasts(inspection: Inspection) -> Iterator[Panel]:
+    """Plot a forecasting run's held-out tasks that lie in the middle of each quartile of error."""
     result = inspection.evaluation
     if not inspection.record.trained.scenario.extrapolates or result.metric != "rmse":
         return
     ranked = sorted(result.by_unit, key=result.by_unit.__getitem__)
-    spread = list(dict.fromkeys(ranked[len(ranked) * eighths // 8] for eighths in (1, 3, 5, 7)))
+    names = list(dict.fromkeys(ranked[len(ranked) * eighths // 8] for eighths in (1, 3, 5, 7)))
     errors = ", ".join(f"{g.rmse:.3g} at {g.group}" for g in result.coverage if g.by == "horizon")
     text = ["Four held-out tasks, from well to badly predicted, each forecast from a past origin."]
     text += [f"By how far ahead it looks, the error is {errors}."] * bool(errors)
-    yield Panel("Forecasts", text, figures.fitted_curves(inspection.curves(spread)))
+    yield Panel("Forecasts", text, figures.fitted_curves(inspection.curves(names)))
 
 
 def _columns(explanation: RunExplanation) -> Iterator[Panel]:
-    if len(columns := explanation.columns.head(10)):
+    if len(columns := explanation.shown_columns().head(10)):
         label = "rise in error when the column is shuffled"
-        figure = figures.dots(
-            list(columns["column"]), list(columns["importance"]), list(columns["ci95"]), label
-        )
+        names, importances, ci95 = (list(columns[name]) for name in ("column", "importance", "ci95"))
+        figure = figures.dots(names, importances, ci95, label)
         table = rounded(columns.drop(columns=["importance", "ci95"]))
         yield Panel("Which columns matter", [explanation.variation(), CAUTION], figure, table)

@@ -1,1 +1,1 @@
-"""The rules for choosing which rows to try or to label next, one in a file."""
+"""Acquisition rules, one in a file. Each yields the candidate rows to try or to label next, best first."""

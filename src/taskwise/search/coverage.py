@@ -1,4 +1,4 @@
-"""Labels for classes: typical examples of the regions that no label is near, where the model is unsure."""
+"""Active learning for classes: label typical examples that are far from every label and still uncertain."""
 
 import heapq
 from collections.abc import Iterator
@@ -9,27 +9,28 @@ from torch import Tensor
 from taskwise.search.population import Population
 from taskwise.search.situation import Pick
 
-_LEAST_DOUBT = 0.25  # a model can be sure of an example whose class it has never seen
+_LEAST_UNCERTAINTY = 0.25  # not 0, as a model can be sure of an example whose class it has never seen
 
 
 def coverage(population: Population, labelled: Tensor, probabilities: Tensor | None) -> Iterator[Pick]:
-    """Greedily raise the population's mean similarity to its nearest label. The score is that rise.
+    """Greedily maximise Σᵢ wᵢ uᵢ max over labelled j of similarity(i, j). A pick's score is the rise in it.
 
-    With few labels, the most doubtful examples are often outliers. So doubt only weights the rows to be
-    covered, and each pick is still typical of them.
+    wᵢ is member i's weight. uᵢ is its uncertainty, which falls linearly from 1 to 0.25 as the margin between
+    its two likeliest classes grows. With few labels the most uncertain examples are often outliers, so
+    uncertainty only weights the rows to be covered, and each pick is still typical of them.
 
     Args:
         population: The candidates.
         labelled: (N, d) the features of the examples that have labels.
-        probabilities: (m, classes) what the model says of the population, or None if there is no model yet.
+        probabilities: (m, classes) the members' predicted probabilities, or None if there is no model yet.
     """
     weights, similarity = population.weights, population.similarity(population.features)
     if probabilities is not None:
         first, second = probabilities.topk(2).values.float().T
-        weights = weights * (_LEAST_DOUBT + (1 - _LEAST_DOUBT) * (1 - first + second))
+        weights = weights * (_LEAST_UNCERTAINTY + (1 - _LEAST_UNCERTAINTY) * (1 - first + second))
     covered = population.similarity(labelled).amax(0) if len(labelled) else torch.zeros(len(weights))
 
-    # Gains only shrink, so one that is fresh and still leads the stale ones is the greatest.
+    # Lazy greedy: gains only shrink, so a recomputed gain that still beats every stale one is the greatest.
     queue = [(-gain, row) for row, gain in enumerate(((similarity - covered).relu_() @ weights).tolist())]
     heapq.heapify(queue)
     while queue:

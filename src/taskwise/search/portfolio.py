@@ -1,4 +1,4 @@
-"""The opening of a search: rows that were good on past tasks, each where the earlier ones were not."""
+"""The first trials of a search: a portfolio of rows, among which every past task has a good one."""
 
 from collections.abc import Iterator
 
@@ -7,18 +7,20 @@ from torch import Tensor
 
 from taskwise.search.situation import Pick
 
-_LEAST_GAIN = 0.003  # in normal ranks: less is what a near copy of an earlier pick brings
+_LEAST_GAIN = 0.003  # in normal ranks; a near copy of an earlier pick gains less than this
 
 
 def portfolio(candidates: Tensor, tried: Tensor) -> Iterator[Pick]:
-    """Greedily raise the past tasks' mean best rank, until that stalls. The score is that rise.
+    """Greedily maximise the mean over past tasks of the best rank among the picks, until it stalls.
+
+    A pick's score is the rise in that mean.
 
     >>> past = torch.tensor([[1.0, 1.0], [1.0, 0.9], [-1.0, 2.0]])
     >>> [pick.position for pick in portfolio(past, past[:0])]
     [0, 2]
 
     Args:
-        candidates: (n, tasks) how good each candidate was on each past task, where larger is better.
+        candidates: (n, tasks) each candidate's normal rank on each past task, where larger is better.
         tried: (N, tasks) the same for the rows that have been tried.
     """
     best = tried.amax(0) if len(tried) else candidates.amin(0)

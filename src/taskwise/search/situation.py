@@ -1,7 +1,8 @@
-"""What a rule chooses from, and what it gives."""
+"""An acquisition rule's input, which is one task's candidates and observations, and its output."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +12,7 @@ from taskwise.learners import Problem, Process
 from taskwise.models.metalearner import MetaLearner
 from taskwise.models.method import BATCH_NUMBERS, Method
 
-_ROUNDING = 1e-5  # features of one input differ by less than this share of their length
+_ROUNDING = 1e-5  # two encodings of one input differ by less than this share of their norm
 
 
 @dataclass(frozen=True)
@@ -19,9 +20,9 @@ class Pick:
     """One chosen candidate.
 
     Attributes:
-        position: Its place among the candidates.
+        position: Its position among the candidates.
         reason: The name of the rule that chose it.
-        score: How much that rule valued it, given the earlier picks.
+        score: Its acquisition value under that rule, given the earlier picks.
     """
 
     position: int
@@ -31,13 +32,13 @@ class Pick:
 
 @dataclass(frozen=True)
 class Situation:
-    """One task at the moment of choosing. Tensors are on the CPU.
+    """The state of a search on one task: its candidates, and what has been observed. Tensors are on the CPU.
 
     Attributes:
         method: The method whose encoder made the features.
         candidates: (n, ...) the features to choose among.
-        tried: (N, ...) the features of the task's support.
-        outcomes: (N,) the support's encoded targets.
+        tried: (N, ...) the features of the rows that were tried or labelled, which are the task's support.
+        outcomes: (N,) their encoded targets.
     """
 
     method: Method
@@ -45,45 +46,45 @@ class Situation:
     tried: Tensor
     outcomes: Tensor
 
-    def supposing(self, features: Tensor, outcomes: Tensor) -> "Situation":
-        """The situation after these rows have been tried with these outcomes."""
+    def supposing(self, features: Tensor, outcomes: Tensor) -> Self:
+        """Return the state after these rows have been tried, with these real or made-up outcomes."""
         tried = torch.cat([self.tried, features])
         return replace(self, tried=tried, outcomes=torch.cat([self.outcomes, outcomes.float()]))
 
     def copies_of(self, features: Tensor) -> Tensor:
-        """(n,): which candidates the model cannot tell from one of these rows."""
+        """Return an (n,) mask of the candidates whose features equal one of these rows', up to rounding."""
         candidates, rows = self.candidates.flatten(1).double(), features.flatten(1).double()
         return (torch.cdist(candidates, rows) <= _ROUNDING * rows.norm(dim=1).clamp_min(0.1)).any(1)
 
     def predict(self, queries: Tensor) -> tuple[Tensor, Tensor]:
-        """The (Q,) means and spreads of these rows' outcomes."""
+        """Return the (Q,) means and standard deviations of these rows' outcomes, given the support."""
         inputs, targets = self.tried[None], self.outcomes[None]
-        means, spreads = _predicted(self.method, inputs, targets, queries)
+        means, spreads = _fit_and_predict(self.method, inputs, targets, queries)
         return means[0], (self.spreads(inputs, targets, queries) if spreads is None else spreads)[0]
 
     def spreads(self, inputs: Tensor, targets: Tensor, queries: Tensor) -> Tensor:
-        """(B, Q): the spreads at these rows, after each of B supports of (B, N, ...) inputs."""
+        """Return the (B, Q) standard deviations at the queries, given each of B supports of N rows."""
         method = self.method
         if not method.has_spread:
-            method, centre, scale = self._stand_in
+            method, centre, scale = self._fallback_process
             inputs, queries = (inputs.flatten(2) - centre) / scale, (queries.flatten(1) - centre) / scale
-        spreads = _predicted(method, inputs, targets, queries)[1]
+        spreads = _fit_and_predict(method, inputs, targets, queries)[1]
         assert spreads is not None
         return spreads
 
     @cached_property
-    def _stand_in(self) -> tuple[Method, Tensor, float]:
-        """For a learner without spreads: an untrained process, and how to standardise features for it."""
+    def _fallback_process(self) -> tuple[Method, Tensor, float]:
+        """An untrained process for a method that has no spreads, and the centre and scale of its inputs."""
         rows = self.candidates.flatten(1)
         problem, centre = Problem(rows.shape[1], outputs=1), rows.median(0).values
         scale = float((rows - centre).square().mean(1).sqrt().quantile(0.75)) or 1.0
         return MetaLearner(nn.Identity(), Process(problem), problem).to(self.method.device), centre, scale
 
 
-def _predicted(
+def _fit_and_predict(
     method: Method, inputs: Tensor, targets: Tensor, queries: Tensor
 ) -> tuple[Tensor, Tensor | None]:
-    """(B, Q) means and perhaps spreads, in float64."""
+    """Fit B supports, and return the (B, Q) means and any standard deviations at the queries, in float64."""
     tasks, count = targets.shape
     mask = torch.ones(tasks, count, dtype=torch.bool)
     if not count:  # a learner takes an empty task as one row of padding

@@ -1,4 +1,4 @@
-"""A search for a task's best row: a portfolio at first, and then expected improvement."""
+"""Bayesian optimisation of a new task: a portfolio from past tasks at first, then expected improvement."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,35 +13,32 @@ from taskwise.search.improvement import improvement
 from taskwise.search.portfolio import portfolio
 from taskwise.search.situation import Pick, Situation
 
-OPENING = 3
-"""How many trials the portfolio chooses. Fewer scores than this say too little about a task."""
+_PORTFOLIO_TRIALS = 3  # fewer scores than this say too little about a task to guide the search
 
 
-def search(situation: Situation, goal: str, pending: Tensor | None = None) -> Iterator[Pick]:
-    """The untried candidates of a run that was fitted on trials, best first. Only the scores' order counts.
+def search(state: Situation, goal: str, pending: Tensor | None = None) -> Iterator[Pick]:
+    """Yield the untried candidates, best first, for a run with a goal. Only the order of outcomes counts.
 
     Args:
-        situation: The task. A failed trial's outcome is infinitely bad.
+        state: The task. A failed trial's outcome is infinitely bad.
         goal: `maximise` or `minimise`.
-        pending: The features of rows that are being tried.
+        pending: The features of rows that are being tried, and have no outcome yet.
     """
-    pending = situation.tried[:0] if pending is None else pending
-    if len(situation.tried) < OPENING or len(situation.outcomes.unique()) < 2:
-        for pick in opening(replace(situation, tried=torch.cat([situation.tried, pending])), goal):
+    pending = state.tried[:0] if pending is None else pending
+    if len(state.tried) < _PORTFOLIO_TRIALS or len(state.outcomes.unique()) < 2:
+        for pick in opening(replace(state, tried=torch.cat([state.tried, pending])), goal):
             yield pick
-            pending = torch.cat([pending, situation.candidates[pick.position, None]])
-    yield from improvement(
-        replace(situation, outcomes=normal_ranks(situation.outcomes)), SIGNS[goal], pending
-    )
+            pending = torch.cat([pending, state.candidates[pick.position, None]])
+    yield from improvement(replace(state, outcomes=normal_ranks(state.outcomes)), SIGNS[goal], pending)
 
 
-def opening(situation: Situation, goal: str) -> Iterator[Pick]:
-    """The portfolio's picks, which heed what was tried but not how it went. They need the history encoder."""
-    if (history := history_of(situation.method)) is not None:
-        candidates, tried = history.past_ranks(situation.candidates), history.past_ranks(situation.tried)
+def opening(state: Situation, goal: str) -> Iterator[Pick]:
+    """Yield the portfolio's picks, if the method has a history. They ignore the outcomes of tried rows."""
+    if (history := history_of(state.method)) is not None:
+        candidates, tried = history.past_ranks(state.candidates), history.past_ranks(state.tried)
         yield from portfolio(SIGNS[goal] * candidates, SIGNS[goal] * tried)
 
 
 def history_of(method: Method) -> History | None:
-    """The method's model of past tasks, if it has one."""
+    """Return the encoder that predicts a row's rank on each past task, if the method has one."""
     return next((module for module in method.encoder.modules() if isinstance(module, History)), None)

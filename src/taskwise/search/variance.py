@@ -1,4 +1,4 @@
-"""Labels for numbers: the rows that would narrow the predictions for all of the candidates the most."""
+"""Active learning for numbers: label the rows that would most reduce the others' predictive variance."""
 
 from collections.abc import Iterator
 
@@ -10,36 +10,32 @@ from taskwise.models.method import BATCH_NUMBERS
 from taskwise.search.population import Population
 from taskwise.search.situation import Pick, Situation
 
-_JUDGES = 128  # rows whose variances stand for the population's
-_FEWEST_TRIED, _MOST_TRIED = 4, 64  # rows that are compared for one pick, fewer where a fit is large
+_REFERENCE_ROWS = 128  # the variance is measured on a sample of this many members
+_FEWEST_COMPARED, _MOST_COMPARED = 4, 64  # members compared for one pick; fewer where a fit needs much memory
 
 
-def variance(situation: Situation, population: Population) -> Iterator[Pick]:
-    """Refit as if each of some rows had turned out as predicted, and take the one that helps the most.
+def variance(state: Situation, population: Population) -> Iterator[Pick]:
+    """Greedily pick the member whose label would help most, among a random shortlist for each pick.
 
-    The score is the share by which the population's variances fall, on average.
+    The task is refitted once for each shortlisted row, with that row's predicted mean as its label. A pick's
+    score is the population's weighted mean of 1 − variance after / variance before.
 
     Args:
-        situation: The task, whose outcomes are all finite.
+        state: The task, whose outcomes are all finite.
         population: The candidates.
     """
-    random, rows = generator("variance"), situation.candidates[population.positions]
-    judges = random.permutation(len(rows))[:_JUDGES]
-    weights, left = (
-        (population.weights[judges] / population.weights[judges].sum()).double(),
-        np.arange(len(rows)),
-    )
-    while len(left):
-        size = situation.method.memory(len(situation.tried) + 1, rows[0].numel())
-        options = random.permutation(left)[: np.clip(BATCH_NUMBERS // size, _FEWEST_TRIED, _MOST_TRIED)]
-        means, spreads = situation.predict(rows[np.concatenate([options, judges])])
-        means, before = means[: len(options), None].float(), spreads[len(options) :]
-        inputs = torch.cat(
-            [situation.tried.expand(len(options), *situation.tried.shape), rows[options, None]], 1
-        )
-        targets = torch.cat([situation.outcomes.expand(len(options), -1), means], 1)
-        after = situation.spreads(inputs, targets, rows[judges])
+    random, rows = generator("variance"), state.candidates[population.positions]
+    reference, unpicked = random.permutation(len(rows))[:_REFERENCE_ROWS], np.arange(len(rows))
+    weights = (population.weights[reference] / population.weights[reference].sum()).double()
+    while len(unpicked):
+        affordable = BATCH_NUMBERS // state.method.memory(len(state.tried) + 1, rows[0].numel())
+        shortlist = random.permutation(unpicked)[: np.clip(affordable, _FEWEST_COMPARED, _MOST_COMPARED)]
+        means, spreads = state.predict(rows[np.concatenate([shortlist, reference])])
+        means, before = means[: len(shortlist), None].float(), spreads[len(shortlist) :]
+        inputs = torch.cat([state.tried.expand(len(shortlist), *state.tried.shape), rows[shortlist, None]], 1)
+        targets = torch.cat([state.outcomes.expand(len(shortlist), -1), means], 1)
+        after = state.spreads(inputs, targets, rows[reference])
         gain, best = ((1 - (after / before).square()) @ weights).max(0)
-        row = options[int(best)]
+        row = shortlist[int(best)]
         yield Pick(int(population.positions[row]), "variance", float(gain))
-        situation, left = situation.supposing(rows[row, None], means[best]), left[left != row]
+        state, unpicked = state.supposing(rows[row, None], means[best]), unpicked[unpicked != row]

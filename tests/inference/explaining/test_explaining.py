@@ -50,6 +50,8 @@ def test_a_run_gives_the_order_signs_and_sizes_of_the_columns(run):
     assert columns.loc["price", "between tasks"] == pytest.approx(0.15, rel=0.3)
     assert explanation.between_tasks == pytest.approx(9 / (9 + 9 + 2.25 + 1 + 4 + 0.49), abs=0.12)
     assert "from task to task: price." in str(explanation)
+    assert columns.loc["price", "between tasks"] < 0.15
+    assert "between tasks, at least" in str(explanation)
     assert 2 <= explanation.examples_needed <= 5
 
 

@@ -1,1 +1,1 @@
-"""Explaining a model and its predictions, by asking it what-if questions. Any learner can be asked."""
+"""Explaining a model and its predictions, by changing its inputs or its support. Any learner will do."""

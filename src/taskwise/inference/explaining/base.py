@@ -1,4 +1,4 @@
-"""What all explanations share: printing, and JSON."""
+"""The base class of explanations, which prints them and converts them to JSON."""
 
 import json
 from abc import ABC, abstractmethod
@@ -15,10 +15,10 @@ class Explanation(ABC):
 
     @abstractmethod
     def paragraphs(self) -> list[str]:
-        """What is printed, in order."""
+        """Return the paragraphs to print, in order. Empty ones are skipped."""
 
     def to_dict(self) -> dict[str, Any]:
-        """Every attribute as plain JSON values. A table is a list of its rows."""
+        """Return every attribute as plain JSON values. A table becomes a list of its rows."""
         attributes = {
             name: json.loads(value.to_json(orient="records")) if isinstance(value, pd.DataFrame) else value
             for name, value in vars(self).items()
@@ -30,7 +30,7 @@ class Explanation(ABC):
 
 
 def printed(title: str, table: pd.DataFrame) -> str:
-    """The first rows of a table under a title, or nothing if it is empty."""
+    """Format a table's first rows under a title. An empty table gives an empty string."""
     if table.empty:
         return ""
     text = table.head(_PRINTED_ROWS).to_string(index=False, na_rep="", float_format="{:.4g}".format)

@@ -1,4 +1,4 @@
-"""The support examples that look wrong, because the rest of their task says something else."""
+"""Finding suspects: support examples whose targets the rest of their task makes very unlikely."""
 
 import numpy as np
 import pandas as pd
@@ -6,59 +6,55 @@ import pandas as pd
 from taskwise.inference.explaining.what_if import WhatIfModel
 from taskwise.likelihoods.distribution import NumberDistribution
 
-_MOST = 20
-_SURPRISING = 2.5  # half-widths of the 90% interval, which for normal errors is four deviations
-_UNLIKELY = 0.1  # the chance of the given label, as a share of what guessing would give it
+_MOST_LISTED = 20
+_SURPRISING = 2.5  # in half-widths of the 90% interval; for normal errors, four standard deviations
+_UNLIKELY = 0.1  # the probability of the given label, as a share of 1 / classes
 
 
-def wrong_numbers(probe: WhatIfModel, rows: np.ndarray, misses: np.ndarray) -> pd.DataFrame:
-    """Refit each task without its worst row, and keep those that then lie far outside their interval.
+def wrong_numbers(model: WhatIfModel, rows: np.ndarray, residuals: np.ndarray) -> pd.DataFrame:
+    """Refit each task without its worst row, and list the rows that then lie far outside their intervals.
 
-    A wrong row widens its own task's intervals and spoils its neighbours' predictions, hence the refit, and
-    at most one row for each task.
+    A wrong row widens its own task's intervals, so it is judged by a fit without it. It also spoils the
+    predictions of the task's other rows, so at most one row of each task is listed.
 
     Args:
-        probe: The model.
+        model: The model.
         rows: The positions of some support examples.
-        misses: How far off each was when it was left out, on any common scale.
+        residuals: Their absolute leave-one-out errors, on any scale that the tasks share.
     """
-    support, ranked = probe.support, rows[np.argsort(-misses, kind="stable")]
-    worst = ranked[~pd.Series(support.tasks[ranked]).duplicated()][:_MOST]
+    support, ranked = model.support, rows[np.argsort(-residuals, kind="stable")]
+    worst = ranked[~pd.Series(support.tasks[ranked]).duplicated()][:_MOST_LISTED]
     if not len(worst):
         return pd.DataFrame()
-    without = probe.refitted([np.setdiff1d(support.members[support.tasks[row]], row) for row in worst])
+    without = model.refitted([np.setdiff1d(support.members[support.tasks[row]], row) for row in worst])
     answer = without.distribution(support.features[worst], np.arange(len(worst)))
     assert isinstance(answer, NumberDistribution)
-    lower, upper = answer.interval()
-    given, expected = probe.truths(support.codes[worst])[:, 0], answer.mean.numpy()
-    table = _named(probe, worst).assign(
-        given=given, expected=expected, lower=lower.numpy(), upper=upper.numpy()
-    )
+    lower, upper = (bound.numpy() for bound in answer.interval())
+    given, expected = model.truths(support.codes[worst])[:, 0], answer.mean.numpy()
+    table = _examples_table(model, worst).assign(given=given, expected=expected, lower=lower, upper=upper)
     table["surprise"] = np.abs(given - expected) / (table["upper"] - expected).clip(lower=1e-12)
     return table[table["surprise"] > _SURPRISING].sort_values("surprise", ascending=False, ignore_index=True)
 
 
-def wrong_labels(probe: WhatIfModel, rows: np.ndarray, probabilities: np.ndarray) -> pd.DataFrame:
-    """The examples whose label the others find unlikely, the least likely first.
+def wrong_labels(model: WhatIfModel, rows: np.ndarray, probabilities: np.ndarray) -> pd.DataFrame:
+    """List the examples whose label is unlikely under leave-one-out, the least likely first.
 
     Args:
-        probe: The model.
+        model: The model.
         rows: The positions of some support examples.
-        probabilities: Their (n, classes) probabilities when they were left out.
+        probabilities: Their (n, classes) leave-one-out probabilities.
     """
-    labels, codes = probe.trained.likelihood.labels(), probe.support.codes[rows].numpy()
-    chance = probabilities[np.arange(len(rows)), codes]
-    table = _named(probe, rows).assign(
-        given=labels[codes], expected=labels[probabilities.argmax(1)], chance=chance
-    )
-    # Where every task has classes of its own, labels are no matter of chance, so less doubt is needed.
-    doubtful = chance < (
-        _UNLIKELY / len(labels) if probe.support.likelihood.is_shared else probabilities.max(1) / 3
-    )
-    return table[doubtful].sort_values("chance", ignore_index=True).head(_MOST)
+    labels, codes = model.trained.likelihood.labels(), model.support.codes[rows].numpy()
+    chance, likeliest = probabilities[np.arange(len(rows)), codes], labels[probabilities.argmax(1)]
+    table = _examples_table(model, rows).assign(given=labels[codes], expected=likeliest, chance=chance)
+    # Shared classes are noisy outcomes, and an unlikely one is often right. A task's own classes are not,
+    # so there it is enough that another label is three times as likely.
+    threshold = _UNLIKELY / len(labels) if model.support.likelihood.is_shared else probabilities.max(1) / 3
+    return table[chance < threshold].sort_values("chance", ignore_index=True).head(_MOST_LISTED)
 
 
-def _named(probe: WhatIfModel, rows: np.ndarray) -> pd.DataFrame:
-    support = probe.support
+def _examples_table(model: WhatIfModel, rows: np.ndarray) -> pd.DataFrame:
+    """Start a table with each example's source, and its task if the tasks have names."""
+    support = model.support
     table = pd.DataFrame({"example": [support.sources[row] for row in rows]})
     return table.assign(task=np.take(support.names, support.tasks[rows])) if any(support.names) else table

@@ -1,4 +1,4 @@
-"""A model that can be asked about encoded rows, and refitted to parts of its support."""
+"""A view of a model for explanations: it predicts altered rows, and is refitted to altered supports."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,53 +18,57 @@ from taskwise.inference.support import Support, features_of
 from taskwise.likelihoods.distribution import Distribution
 from taskwise.models.trained import Trained
 
-MOST_VARIABLES = 500
-_STEP = 0.5  # slopes are measured this many deviations to each side, as trees are flat at any one point
+_MOST_COLUMNS = 500
+_SLOPE_STEP = 0.5  # in standard deviations to each side; a derivative would not do, as trees are locally flat
 
 
 @dataclass(frozen=True)
 class WhatIfModel:
-    """What-if questions to this model."""
+    """A model that takes encoded rows, and names a task by its position in the support.
+
+    The prior is the model's prediction for a task with no examples. Encoded rows are what the input format
+    makes of the user's columns, and features are what the encoder makes of those.
+    """
 
     answerer: Answerer
 
     @classmethod
     def of(cls, trained: Trained, support: Support) -> Self:
-        """Adapt to the support, and keep the calibration as it is."""
+        """Adapt to the support, without calibrating again."""
         return cls(Answerer(trained, adapt_support(trained, support)[1]))
 
     @property
     def trained(self) -> Trained:
-        """The model's metalearner."""
+        """The trained method, with its preprocessing and calibration."""
         return self.answerer.trained
 
     @property
     def support(self) -> Support:
-        """The model's examples."""
+        """The labelled examples that the model was adapted to."""
         return self.answerer.support
 
     @property
     def prior(self) -> int:
-        """The position of the task that has no examples."""
+        """The position that stands for a task with no examples."""
         return len(self.support.names)
 
     @cached_property
     def variables(self) -> list[Variable]:
-        """The columns."""
+        """The input columns, unless there are too many to explain."""
         variables = self.trained.format.variables()
-        if len(variables) > MOST_VARIABLES:
+        if len(variables) > _MOST_COLUMNS:
             raise TaskwiseError(
-                f"Explaining takes at most {MOST_VARIABLES} columns, and this run has {len(variables):,}. "
+                f"Explaining takes at most {_MOST_COLUMNS} columns, and this run has {len(variables):,}. "
                 "Fit it on fewer."
             )
         return variables
 
     def features(self, rows: np.ndarray) -> Tensor:
-        """What the encoder makes of encoded rows."""
+        """Run the encoder on encoded rows."""
         return features_of(self.trained, rows)
 
     def distribution(self, features: Tensor, tasks: np.ndarray | int) -> Distribution:
-        """Answer these queries under the task at each position, or under one for all."""
+        """Predict each query under its task. One position stands for all of the queries."""
         rows = Rows(features.numpy(), np.array(np.broadcast_to(tasks, len(features))))
         return self.answerer.answer_features(rows).distribution
 
@@ -73,36 +77,35 @@ class WhatIfModel:
         return self.distribution(features, tasks).mean.reshape(len(features), -1).numpy()
 
     def slopes(self, variable: Variable, rows: np.ndarray, tasks: np.ndarray) -> np.ndarray:
-        """(2, n, outputs): the change for each unit of a quantity, under the tasks and under the prior."""
+        """Return a numeric column's (2, n, outputs) central differences, under the tasks and the prior."""
         assert variable.unit is not None
-        low, high = (self.features(variable.raised(rows, step)) for step in (-_STEP, _STEP))
-        changes = [self.values(high, which) - self.values(low, which) for which in (tasks, self.prior)]
-        return np.stack(changes) / (2 * _STEP * variable.unit)
+        low, high = (self.features(variable.raised(rows, sign * _SLOPE_STEP)) for sign in (-1, 1))
+        changes = [self.values(high, under) - self.values(low, under) for under in (tasks, self.prior)]
+        return np.stack(changes) / (2 * _SLOPE_STEP * variable.unit)
 
     def refitted(self, groups: Sequence[np.ndarray], codes: Tensor | None = None) -> Self:
-        """The model in which each group of support examples is a task, perhaps with other encoded targets."""
+        """Refit with each group of support rows as a task. `codes` replaces those rows' encoded targets."""
         support, kept = self.support, np.concatenate(groups)
         tasks = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
-        rows = replace(
-            support.rows[kept], tasks=tasks, targets=(support.codes[kept] if codes is None else codes).numpy()
-        )
+        codes = support.codes[kept] if codes is None else codes
+        rows = replace(support.rows[kept], tasks=tasks, targets=codes.numpy())
         return self.of(self.trained, replace(support, rows=rows, names=[str(n) for n in range(len(groups))]))
 
     def truths(self, codes: Tensor) -> np.ndarray:
-        """Encoded targets in the form of `values`."""
-        targets = self.trained.likelihood
-        if targets.classes is None:
-            return targets.decode(codes)[:, None].numpy()
-        return torch.nn.functional.one_hot(codes, len(targets.classes)).double().numpy()
+        """Convert encoded targets to the form of `values`: numbers in the user's units, or one-hot rows."""
+        likelihood = self.trained.likelihood
+        if likelihood.classes is None:
+            return likelihood.decode(codes)[:, None].numpy()
+        return torch.nn.functional.one_hot(codes, len(likelihood.classes)).double().numpy()
 
 
 def losses_of(values: np.ndarray, truths: np.ndarray) -> np.ndarray:
-    """Each query's squared error or log-loss, from arrays in the form of `WhatIfModel.values`."""
+    """Return each query's squared error or log-loss, from arrays in the form of `WhatIfModel.values`."""
     if values.shape[1] == 1:
         return (values - truths)[:, 0] ** 2
     return -np.log((values * truths).sum(1).clip(1e-12))
 
 
-def telling_output(changes: np.ndarray) -> int:
-    """Which output to speak of, given (n, outputs) changes: the later of two classes, or the most moved."""
+def reported_output(changes: np.ndarray) -> int:
+    """Choose the output to report from (n, outputs) changes: the last of up to two, or the most changed."""
     return changes.shape[1] - 1 if changes.shape[1] <= 2 else int(np.abs(changes.mean(0)).argmax())

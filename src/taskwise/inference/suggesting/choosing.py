@@ -1,4 +1,4 @@
-"""Applying the rule that a goal calls for to each task among some candidates."""
+"""Choosing each task's candidates with the acquisition rule that suits the goal and the target."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ LEARN = "learn"
 
 @dataclass(frozen=True)
 class SuggestRequest:
-    """What is asked for.
+    """The checked arguments of `suggest`.
 
     Attributes:
         goal: `learn`, `maximise` or `minimise`.
@@ -39,7 +39,7 @@ class SuggestRequest:
 
     @classmethod
     def of(cls, trained: Trained, goal: str | None, count: int) -> Self:
-        """Check the arguments. Without a goal, it is the one that the run was fitted for, or else `learn`."""
+        """Check the arguments. The default goal is the one that the run was fitted for, or else `learn`."""
         fitted_for = trained.config.data.goal
         goal = goal or fitted_for or LEARN
         choose("goal", goal, dict.fromkeys([LEARN, *SIGNS]))
@@ -56,12 +56,12 @@ class SuggestRequest:
 
 @dataclass(frozen=True)
 class AdaptedTasks:
-    """What a model knows of the candidates' tasks.
+    """The tasks that a model has been adapted to, as the acquisition rules need them.
 
     Attributes:
-        support: Its labelled examples.
+        support: Their labelled examples.
         routes: For each candidate, the position of its task among the support's members.
-        probabilities: From the positions of some candidates, their (n, classes) probabilities.
+        probabilities: Maps the positions of n candidates to their (n, classes) predicted probabilities.
     """
 
     support: Support
@@ -71,68 +71,57 @@ class AdaptedTasks:
 
 @torch.no_grad()
 def choose_picks(
-    trained: Trained, candidates: Options, order: SuggestRequest, known: AdaptedTasks | None
+    trained: Trained, candidates: Options, request: SuggestRequest, known: AdaptedTasks | None
 ) -> list[Pick]:
-    """Each task's picks in turn, best first. Without `known`, there is only an encoder to go by."""
-    tasks, picks = candidates.by_task(), []
+    """Return each task's picks in turn, best first. `known` is None before there is a model."""
+    tasks, picks, features = candidates.by_task(), [], candidates.features
     for name, rows in tasks.items():
-        _require_enough(len(rows), order, name if len(tasks) > 1 else None, "")
+        _require_enough(len(rows), request.count, name if len(tasks) > 1 else None, "")
     for name, rows in tasks.items():
-        situation = Situation(
-            trained.method, candidates.features[rows], candidates.features[:0], torch.zeros(0)
-        )
+        state = Situation(trained.method, features[rows], features[:0], torch.zeros(0))
         if known is not None:
-            members = known.support.members[known.routes[rows[0]]]
-            situation = replace(
-                situation, tried=known.support.features[members], outcomes=known.support.codes[members]
-            )
-        if order.goal == LEARN:
-            rule = _learning(trained, situation, order.count, rows, known)
+            tried = known.support.members[known.routes[rows[0]]]
+            state = replace(state, tried=known.support.features[tried], outcomes=known.support.codes[tried])
+        if request.goal == LEARN:
+            ranked = _to_label(trained, state, request.count, rows, known)
         elif not trained.likelihood.is_comparable:
-            rule = search(situation, order.goal)
+            ranked = search(state, request.goal)
         else:
-            rule = _in_units(improvement(situation, SIGNS[order.goal], situation.tried[:0]), trained)
-        best = list(islice(rule, order.count))
-        _require_enough(len(best), order, name if len(tasks) > 1 else None, " once repeats and tried rows go")
+            ranked = improvement(state, SIGNS[request.goal], state.tried[:0])
+            ranked = (replace(pick, score=pick.score * trained.likelihood.scale) for pick in ranked)
+        best, proviso = list(islice(ranked, request.count)), " once repeats and tried rows go"
+        _require_enough(len(best), request.count, name if len(tasks) > 1 else None, proviso)
         picks += [replace(pick, position=int(rows[pick.position])) for pick in best]
-    if repeats := sum(pick.reason == "leftover" for pick in picks):
+    if leftovers := sum(pick.reason == "leftover" for pick in picks):
         warn(
-            f"There are too few distinct, typical candidates without a label, so {repeats:,} of those chosen "
-            "are outliers or repeats. Their reason is `leftover`."
+            f"There are too few distinct, typical candidates without a label, so {leftovers:,} of those "
+            "chosen are outliers or repeats. Their reason is `leftover`."
         )
     return picks
 
 
-def _require_enough(available: int, order: SuggestRequest, task: str | None, proviso: str) -> None:
-    if available < order.count:
+def _require_enough(available: int, count: int, task: str | None, proviso: str) -> None:
+    if available < count:
         whose = "" if task is None else f" for the task {task!r}"
         remedy = f"Lower --count to {available}, or add candidates." if available else "Add new candidates."
         raise TaskwiseError(
-            f"--count asks for {order.count:,}, but the candidates{whose} number {available:,}{proviso}. "
-            + remedy
+            f"--count asks for {count:,}, but the candidates{whose} number {available:,}{proviso}. {remedy}"
         )
 
 
-def _in_units(picks: Iterator[Pick], trained: Trained) -> Iterator[Pick]:
-    return (replace(pick, score=pick.score * trained.likelihood.scale) for pick in picks)
-
-
-def _learning(
-    trained: Trained, situation: Situation, count: int, rows: np.ndarray, known: AdaptedTasks | None
+def _to_label(
+    trained: Trained, state: Situation, count: int, rows: np.ndarray, known: AdaptedTasks | None
 ) -> Iterator[Pick]:
-    """The population in its rule's order. After it come the outliers, and last of all the repeats."""
-    population = Population.of(situation, count)
-    if len(population.positions) and trained.likelihood.classes is not None:
-        probabilities = None if known is None else known.probabilities(rows[population.positions.numpy()])
-        yield from coverage(population, situation.tried.flatten(1), probabilities)
-    elif len(population.positions):
-        outcomes = (
-            situation.outcomes if trained.likelihood.is_comparable else normal_ranks(situation.outcomes)
-        )
-        yield from variance(replace(situation, outcomes=outcomes), population)
-    rest = np.delete(np.arange(len(rows)), population.positions.numpy())
-    is_repeat = situation.copies_of(
-        torch.cat([situation.tried, situation.candidates[population.positions]])
-    ).numpy()
+    """Yield the population in the order of active learning, then the outliers, and last the repeats."""
+    population, likelihood = Population.of(state, count), trained.likelihood
+    members = population.positions.numpy()
+    if len(members) and likelihood.classes is not None:
+        probabilities = None if known is None else known.probabilities(rows[members])
+        yield from coverage(population, state.tried.flatten(1), probabilities)
+    elif len(members):
+        outcomes = state.outcomes if likelihood.is_comparable else normal_ranks(state.outcomes)
+        yield from variance(replace(state, outcomes=outcomes), population)
+    rest = np.delete(np.arange(len(rows)), members)
+    is_repeat = state.copies_of(torch.cat([state.tried, state.candidates[members]])).numpy()
     for position in rest[np.argsort(is_repeat[rest], kind="stable")]:
         yield Pick(int(position), "leftover", 0.0)

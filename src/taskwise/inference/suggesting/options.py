@@ -24,11 +24,11 @@ from taskwise.search.situation import Pick
 
 @dataclass(frozen=True)
 class Options:
-    """The inputs to choose among.
+    """The candidate inputs of `suggest`, read and encoded.
 
     Attributes:
-        queries: As they were read.
-        rows: With the encoder's features, and the problems of those that cannot be used.
+        queries: The inputs as they were read.
+        rows: Their rows, which hold the encoder's features, and say why any input cannot be used.
         ids: Each input's task id, or None where they name no task.
     """
 
@@ -48,10 +48,8 @@ class Options:
         if rows.problems:
             named = (f"{trained.format.name(queries.inputs, n)} ({why})" for n, why in rows.problems.items())
             warn(f"Passed over {trained.format.noun} that cannot be used: {listing(named)}.")
-        ids, rows = (
-            queries.tasks if tasks is None else tasks,
-            rows.with_features(_features(trained, rows.features)),
-        )
+        ids = queries.tasks if tasks is None else tasks
+        rows = rows.with_features(_features(trained, rows.features))
         return cls(queries, rows, ids if trained.likelihood.is_shared else None)
 
     @property
@@ -60,17 +58,16 @@ class Options:
         return torch.from_numpy(self.rows.features)
 
     def by_task(self) -> dict[str, np.ndarray]:
-        """The readable candidates of each task, in the order in which the tasks first appear."""
-        readable = self.rows.usable
+        """Return the positions of each task's usable candidates, with tasks in order of first appearance."""
+        usable = self.rows.usable
         if self.ids is None:
-            return {"": readable}
+            return {"": usable}
         codes, names = pd.factorize(TaskKeys.of(self.ids).fillna(""))
-        return dict(
-            zip(names, (readable[rows] for rows in group_rows(codes[readable], len(names))), strict=True)
-        )
+        groups = group_rows(codes[usable], len(names))
+        return {name: usable[rows] for name, rows in zip(names, groups, strict=True)}
 
     def shown(self, picks: list[Pick], predictions: dict[str, np.ndarray]) -> pd.DataFrame:
-        """The chosen inputs with these columns and their reasons, indexed by their positions."""
+        """Tabulate the picked inputs with these predictions and the picks' reasons, indexed by position."""
         positions = pd.Index([pick.position for pick in picks], name="position")
         reasons = {"reason": [pick.reason for pick in picks], "reason_score": [pick.score for pick in picks]}
         added = pd.DataFrame(predictions | reasons, positions)
@@ -79,7 +76,7 @@ class Options:
 
 
 def _features(trained: Trained, inputs: np.ndarray) -> np.ndarray:
-    """Labelling meets one large pool again and again, so inputs that are cached get their features cached."""
+    """Run the encoder. Inputs that are cached on disk get their features cached, for the next round."""
     if not isinstance(inputs, np.memmap):
         return features_of(trained, inputs).numpy()
     pool = embedded(Pool.of_inputs(inputs, trained.format), trained.method.encoder, trained.method.device)

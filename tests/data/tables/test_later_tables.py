@@ -184,12 +184,28 @@ def test_half_an_emoji_is_a_question_mark(tmp_path):
     assert read_table(path).to_numpy().tolist() == [["late ?", "😀"]]
 
 
-def test_the_keys_of_an_earlier_format_are_rewritten():
-    column = {"name": "kind", "type": "category", "shares": {"sqrt": 0.5, "1.0": 0.3, "1e-05": 0.2}}
+def upgraded(column, **data):
+    """The format and the settings of a run that format 2 stored with this one column."""
     table = {"kind": "table", "columns": [column], "dialect": {}}
-    tables.upgrade({"preprocessing": {"inputs": table}, "split": {"train": []}}, 2)
-    rows = TableFormat.model_validate(table).encode(pd.DataFrame({"kind": ["sqrt", 1.0, 1e-5]})).rows
-    assert rows.argmax(1).tolist() == [0, 1, 2]
+    model = {"preprocessing": {"inputs": table}, "split": {"train": []}, "config": {"data": ROLES | data}}
+    tables.upgrade(model, 2)
+    return TableFormat.model_validate(table), DataConfig(**model["config"]["data"])
+
+
+def test_the_keys_of_an_earlier_format_are_rewritten():
+    table, _ = upgraded(
+        {"name": "kind", "type": "category", "shares": {"sqrt": 0.5, "1.0": 0.3, "1e-05": 0.2}}
+    )
+    assert table.encode(pd.DataFrame({"kind": ["sqrt", 1.0, 1e-5]})).rows.argmax(1).tolist() == [0, 1, 2]
+
+
+def test_an_earlier_format_s_training_table_is_read_as_it_was():
+    table, config = upgraded({"name": "term", "type": "category", "shares": {"2020 q1": 0.5, "2020 q2": 0.5}})
+    rows = TWO_PRODUCTS.assign(term=["2020 Q1", "2020 Q2"] * 72)
+    coded = read(rows.assign(month=rows["month"].dt.strftime("%Y%m")), config)
+    assert (coded.times[0], table.encode(coded.inputs).rows[:2].argmax(1).tolist()) == (202001, [0, 1])
+    zoned = read(rows.assign(month=rows["month"].dt.tz_localize("Asia/Tokyo")), config)
+    assert zoned.times[0] == 18262 - 9 / 24
 
 
 def test_a_run_of_an_earlier_format_knows_its_own_dated_table():

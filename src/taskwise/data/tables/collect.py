@@ -160,9 +160,9 @@ def _tasks(frame: pd.DataFrame, config: DataConfig, known: Sequence[str]) -> pd.
 
 def _is_one_series_per_task(calendar: Calendar | None, config: DataConfig, fitting: bool) -> bool:
     """Regular dates are a series unless the user says otherwise, and numbers only if the user says so."""
-    if calendar is None:
-        return fitting and config.forecast is True
-    return calendar.period is not None and not config.irregular and config.forecast is not False
+    if config.irregular or config.forecast is False:
+        return False
+    return fitting and bool(config.forecast) if calendar is None else calendar.period is not None
 
 
 def _labels(column: pd.Series, dialect: Dialect, problem: str | None) -> pd.Series:

@@ -22,6 +22,24 @@ def upgrade(model: dict[str, Any], version: int) -> None:
         for column in table["columns"]:
             if column["type"] == "category":
                 _upgrade_categories(column)
+        model["config"]["data"] |= _settings_of_the_old_reading(table["columns"], model["config"]["data"])
+
+
+def _settings_of_the_old_reading(columns: list[dict[str, Any]], data: dict[str, Any]) -> dict[str, Any]:
+    """The settings under which the run's own training file is still read as it was.
+
+    These formats knew no zones, periods or integer codes, and took labels such as 1998 Q1 for categories.
+    """
+    settings: dict[str, Any] = {}
+    if data.get("order") or any(column["type"] == "date" for column in columns):
+        settings = {"zone": "UTC", "irregular": True, "date_format": "number"}
+    declared = data.get("categorical", [])
+    labels = [
+        column["name"]
+        for column in columns
+        if column["name"] not in declared and re.search(r"\d\d", "".join(column.get("shares", [])))
+    ]
+    return settings | {"categorical": declared + labels}
 
 
 def _calendar(column: dict[str, Any], dialect: dict[str, Any]) -> dict[str, Any]:

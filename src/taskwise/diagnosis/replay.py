@@ -18,7 +18,7 @@ from taskwise.evaluation.tally import OURS
 from taskwise.inference.support import Support
 from taskwise.likelihoods.ranks import SIGNS
 from taskwise.models.trained import Trained
-from taskwise.search.situation import Situation
+from taskwise.search.state import SearchState
 from taskwise.search.trials import history_of, opening, search
 
 USUAL_TRIALS = 30
@@ -65,7 +65,7 @@ def _replayed(tests: list[tuple[Trained, Support]], trials: int, adjective: str)
             for name, rows in zip(support.names, support.members, strict=False):
                 rows = generator("replay").permutation(rows)  # so that a sorted table breaks no ties
                 scores, features = support.codes[rows], support.features[rows]
-                start = Situation(trained.method, features, features[:0], scores[:0])
+                start = SearchState(trained.method, features, features[:0], scores[:0])
                 if (regret := regrets(SIGNS[goal] * scores.double().numpy())).any():
                     orders = {OURS: _searched(start, scores, goal)}
                     orders |= {PORTFOLIO: _listed(start, goal)} if history_of(trained.method) else {}
@@ -90,20 +90,18 @@ def _replayed(tests: list[tuple[Trained, Support]], trials: int, adjective: str)
     return Replay.of_searches(every, searches, trials, adjective)
 
 
-def _searched(situation: Situation, scores: Tensor, goal: str) -> Iterator[int]:
+def _searched(state: SearchState, scores: Tensor, goal: str) -> Iterator[int]:
     """The rows that `suggest` tries, when it is told each score before the next choice."""
-    while pick := next(search(situation, goal), None):
+    while pick := next(search(state, goal), None):
         yield pick.position
-        situation = situation.supposing(
-            situation.candidates[pick.position, None], scores[pick.position, None]
-        )
+        state = state.with_outcomes(state.candidates[pick.position, None], scores[pick.position, None])
 
 
-def _listed(situation: Situation, goal: str) -> Iterator[int]:
+def _listed(state: SearchState, goal: str) -> Iterator[int]:
     """A fixed list. When it holds every past task's best, a new portfolio starts among the other rows."""
-    left = np.arange(len(situation.candidates))
+    left = np.arange(len(state.candidates))
     while len(left):
-        picks = opening(replace(situation, candidates=situation.candidates[left]), goal)
+        picks = opening(replace(state, candidates=state.candidates[left]), goal)
         places = [pick.position for pick in picks] or [0]
         yield from left[places].tolist()
         left = np.delete(left, places)

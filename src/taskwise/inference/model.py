@@ -28,7 +28,7 @@ from taskwise.inference.support import Support
 from taskwise.inference.table import Layout, answer_table, point_columns, region_columns
 from taskwise.likelihoods.distribution import Distribution, NumberDistribution
 from taskwise.models.trained import Trained
-from taskwise.search.situation import Pick
+from taskwise.search.state import Pick
 from taskwise.storage import atomic_folder, read_folder, write_folder
 from taskwise.storage.folders import prefixed, under
 from taskwise.uncertainty.calibration import require_level

@@ -19,7 +19,7 @@ from taskwise.report.page import Panel
 
 
 @dataclass(frozen=True)
-class Subject:
+class ReportedRun:
     """A run that is being reported on, with its measurements, which are made once."""
 
     run: Run
@@ -41,7 +41,7 @@ class Subject:
         return self.inspection.evaluation if self.is_on_episodes else self.run.evaluate()
 
 
-def research_panels(subject: Subject) -> Iterator[Panel]:
+def research_panels(subject: ReportedRun) -> Iterator[Panel]:
     """Yield the panels that follow a run's summary, in the order of the page."""
     run, result = subject.run, subject.evaluation
     yield from _baselines(result)

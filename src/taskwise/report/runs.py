@@ -13,7 +13,7 @@ from taskwise.evaluation.result import Evaluation, shown
 from taskwise.inference.model import Model
 from taskwise.report.models import model_section
 from taskwise.report.page import Panel, Section, write_page
-from taskwise.report.panels import Subject, research_panels
+from taskwise.report.panels import ReportedRun, research_panels
 from taskwise.report.summary import summary_panels
 from taskwise.storage import require_new
 
@@ -53,7 +53,7 @@ def write_report(
     if isinstance(first, Model) and not others:
         sections = [model_section(name, first, data)]
     elif data is None and all(isinstance(run, Run) for run in opened.values()):
-        subjects = {name: Subject(run) for name, run in opened.items()}
+        subjects = {name: ReportedRun(run) for name, run in opened.items()}
         sections = [*_comparison(subjects), *sections_of(subjects)]
     else:
         raise TaskwiseError(
@@ -69,7 +69,7 @@ def _run_folders(run: str | Path) -> list:
     return sorted(path.parent for path in Path(run).glob("*/run.json")) or [run]
 
 
-def sections_of(runs: Mapping[str, Subject]) -> list[Section]:
+def sections_of(runs: Mapping[str, ReportedRun]) -> list[Section]:
     """Build two sections for each run: a summary under its name, and the details for researchers."""
     sections = []
     for name, subject in runs.items():
@@ -83,7 +83,7 @@ def sections_of(runs: Mapping[str, Subject]) -> list[Section]:
     return sections
 
 
-def _comparison(runs: Mapping[str, Subject]) -> list[Section]:
+def _comparison(runs: Mapping[str, ReportedRun]) -> list[Section]:
     """Tabulate several runs' scores, each paired with the first run that was scored on the same episodes."""
     if len(runs) < 2:
         return []

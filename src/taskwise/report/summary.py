@@ -14,7 +14,7 @@ from taskwise.evaluation.tally import OURS
 from taskwise.inference.explaining.base import CAUTION
 from taskwise.report import figures
 from taskwise.report.page import Panel, rounded
-from taskwise.report.panels import Subject
+from taskwise.report.panels import ReportedRun
 
 
 def _score_tiles(result: Evaluation, target: str | None, scope: str) -> Iterator[Panel]:
@@ -47,7 +47,7 @@ def _score_tiles(result: Evaluation, target: str | None, scope: str) -> Iterator
     yield Panel("Against the best simple method", text, headline=headline)
 
 
-def summary_panels(subject: Subject) -> Iterator[Panel]:
+def summary_panels(subject: ReportedRun) -> Iterator[Panel]:
     """Return the panels of a run's summary, whether it is scored on episodes, as a search or on domains."""
     if subject.is_on_episodes:
         return _episode_panels(subject.inspection)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from taskwise.search.population import Population
-from taskwise.search.situation import Pick
+from taskwise.search.state import Pick
 
 _LEAST_UNCERTAINTY = 0.25  # not 0, as a model can be sure of an example whose class it has never seen
 

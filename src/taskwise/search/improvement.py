@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from taskwise.search.situation import Pick, Situation
+from taskwise.search.state import Pick, SearchState
 
 _PENALTY_RADIUS = 0.1  # around a pending row, as a share of its mean distance from the candidates
 
 
-def improvement(state: Situation, sign: float, pending: Tensor) -> Iterator[Pick]:
+def improvement(state: SearchState, sign: float, pending: Tensor) -> Iterator[Pick]:
     """Yield each untried candidate in turn, by its expected improvement given the earlier picks.
 
     Two things spread a batch out. A pending or picked row is given a made-up outcome, one standard deviation
@@ -30,7 +30,7 @@ def improvement(state: Situation, sign: float, pending: Tensor) -> Iterator[Pick
     has_scale = len(state.outcomes.unique()) > 1  # if not, made-up outcomes would set the task's scale
     if len(pending) and has_scale:
         means, spreads = state.predict(pending)
-        state = state.supposing(pending, means - sign * spreads)
+        state = state.with_outcomes(pending, means - sign * spreads)
     while is_untried.any():
         means, spreads = state.predict(candidates)
         log_scores = log_expected_improvement(sign * means - best, spreads) + log_penalty
@@ -40,7 +40,7 @@ def improvement(state: Situation, sign: float, pending: Tensor) -> Iterator[Pick
         is_untried &= ~state.copies_of(candidates[position])
         log_penalty += _log_penalty(candidates, candidates[position])
         if has_scale:
-            state = state.supposing(candidates[position], (means - sign * spreads)[position])
+            state = state.with_outcomes(candidates[position], (means - sign * spreads)[position])
 
 
 def _log_penalty(candidates: Tensor, pending: Tensor) -> Tensor:

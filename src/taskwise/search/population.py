@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from taskwise.compute.randomness import generator
-from taskwise.search.situation import Situation
+from taskwise.search.state import SearchState
 
 _MOST_MEMBERS = 4000  # all pairs are compared, so more candidates than this are sampled
 _COPY_RADIUS = 0.03  # rows are near copies within this share of the upper quartile of all distances
@@ -33,7 +33,7 @@ class Population:
     distance: float
 
     @classmethod
-    def of(cls, state: Situation, count: int) -> Self:
+    def of(cls, state: SearchState, count: int) -> Self:
         """Build the population from which `count` rows will be chosen for labelling."""
         rows = np.ascontiguousarray(state.candidates.flatten(1).numpy())
         distinct = np.unique(rows.view(f"V{rows.shape[1] * rows.itemsize}"), return_index=True)[1]

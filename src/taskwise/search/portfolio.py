@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from taskwise.search.situation import Pick
+from taskwise.search.state import Pick
 
 _LEAST_GAIN = 0.003  # in normal ranks; a near copy of an earlier pick gains less than this
 

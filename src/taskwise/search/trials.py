@@ -11,12 +11,12 @@ from taskwise.likelihoods.ranks import SIGNS, normal_ranks
 from taskwise.models.method import Method
 from taskwise.search.improvement import improvement
 from taskwise.search.portfolio import portfolio
-from taskwise.search.situation import Pick, Situation
+from taskwise.search.state import Pick, SearchState
 
 _PORTFOLIO_TRIALS = 3  # fewer scores than this say too little about a task to guide the search
 
 
-def search(state: Situation, goal: str, pending: Tensor | None = None) -> Iterator[Pick]:
+def search(state: SearchState, goal: str, pending: Tensor | None = None) -> Iterator[Pick]:
     """Yield the untried candidates, best first, for a run with a goal. Only the order of outcomes counts.
 
     Args:
@@ -32,7 +32,7 @@ def search(state: Situation, goal: str, pending: Tensor | None = None) -> Iterat
     yield from improvement(replace(state, outcomes=normal_ranks(state.outcomes)), SIGNS[goal], pending)
 
 
-def opening(state: Situation, goal: str) -> Iterator[Pick]:
+def opening(state: SearchState, goal: str) -> Iterator[Pick]:
     """Yield the portfolio's picks, if the method has a history. They ignore the outcomes of tried rows."""
     if (history := history_of(state.method)) is not None:
         candidates, tried = history.past_ranks(state.candidates), history.past_ranks(state.tried)

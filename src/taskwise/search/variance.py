@@ -8,13 +8,13 @@ import torch
 from taskwise.compute.randomness import generator
 from taskwise.models.method import BATCH_NUMBERS
 from taskwise.search.population import Population
-from taskwise.search.situation import Pick, Situation
+from taskwise.search.state import Pick, SearchState
 
 _REFERENCE_ROWS = 128  # the variance is measured on a sample of this many members
 _FEWEST_COMPARED, _MOST_COMPARED = 4, 64  # members compared for one pick; fewer where a fit needs much memory
 
 
-def variance(state: Situation, population: Population) -> Iterator[Pick]:
+def variance(state: SearchState, population: Population) -> Iterator[Pick]:
     """Greedily pick the member whose label would help most, among a random shortlist for each pick.
 
     The task is refitted once for each shortlisted row, with that row's predicted mean as its label. A pick's
@@ -38,4 +38,4 @@ def variance(state: Situation, population: Population) -> Iterator[Pick]:
         gain, best = ((1 - (after / before).square()) @ weights).max(0)
         row = shortlist[int(best)]
         yield Pick(int(population.positions[row]), "variance", float(gain))
-        state, unpicked = state.supposing(rows[row, None], means[best]), unpicked[unpicked != row]
+        state, unpicked = state.with_outcomes(rows[row, None], means[best]), unpicked[unpicked != row]

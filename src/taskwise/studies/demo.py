@@ -13,7 +13,7 @@ from taskwise.compute.randomness import generator
 from taskwise.errors import quietly
 from taskwise.report.figures import fitted_curves, rendered
 from taskwise.report.page import write_page
-from taskwise.report.panels import Subject
+from taskwise.report.panels import ReportedRun
 from taskwise.report.runs import sections_of
 from taskwise.storage import atomic_file, require_free
 
@@ -23,7 +23,7 @@ def run_demo(out: Path | None = None) -> Iterator[str]:
     names = (Path("taskwise-demo" + f"-{number}" * (number > 1)) for number in itertools.count(1))
     out = out or next(path for path in names if not path.exists())
     require_free(out)
-    sines = Subject(fit("sine", out=out / "sine", regularizer="tanh", steps=1000))
+    sines = ReportedRun(fit("sine", out=out / "sine", regularizer="tanh", steps=1000))
     yield f"Sine waves, from 5 points each\n{_without_diagnosis(sines)}"
     subjects = {"Sine waves": sines}
     curves = sines.inspection.curves([f"new sine wave {n}" for n in (1, 2, 3)])
@@ -36,14 +36,14 @@ def run_demo(out: Path | None = None) -> Iterator[str]:
             run = fit(
                 path, out=out / "fertility", task="country", target="births", learner="gp", set=settings
             )
-        subjects = {"Fertility": (births := Subject(run))} | subjects
+        subjects = {"Fertility": (births := ReportedRun(run))} | subjects
         yield f"Births per woman in unseen countries, from 5 years each\n{_without_diagnosis(births)}"
         countries = list(births.evaluation.by_unit)
         curves = births.inspection.curves(countries[len(countries) // 6 :: len(countries) // 3][:3]) + curves
 
     path = _saved(past_searches(), out / "trials.csv")
     run = fit(path, out=out / "tuning", task="problem", target="accuracy", goal="maximise")
-    subjects["Tuning"] = Subject(run)
+    subjects["Tuning"] = ReportedRun(run)
     yield f"Tuning an SVM for unseen problems, after others were tuned\n{run.evaluate(trials=5)}"
 
     with atomic_file(out / "curves.png") as partial:
@@ -88,5 +88,5 @@ def _saved(table: pd.DataFrame, path: Path) -> Path:
     return path
 
 
-def _without_diagnosis(subject: Subject) -> str:
+def _without_diagnosis(subject: ReportedRun) -> str:
     return str(replace(subject.evaluation, diagnosis={}))

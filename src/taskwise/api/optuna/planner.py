@@ -19,7 +19,7 @@ from taskwise.errors import quietly
 from taskwise.inference.support import features_of
 from taskwise.likelihoods.ranks import SIGNS, failed_score, normal_ranks
 from taskwise.models.trained import Trained
-from taskwise.search.situation import Situation
+from taskwise.search.state import SearchState
 from taskwise.search.trials import search
 
 _CANDIDATES = 1500
@@ -78,11 +78,11 @@ class Planner:
         if (is_empty := rows[column.name].isna().to_numpy()).any():
             filled = varied(rows[column.name], column, space[asked], np.zeros(len(rows), bool), random)
             rows = rows.assign(**{column.name: rows[column.name].where(~is_empty, filled)})
-        situation = Situation(
+        state = SearchState(
             self.trained.method, self._features(rows), self._features(tried.iloc[kept]), ranks[kept]
         )
         with torch.no_grad():
-            pick = next(search(situation, self.goal, self._features(pending)), None)
+            pick = next(search(state, self.goal, self._features(pending)), None)
         return rows.iloc[0 if pick is None else pick.position]  # a small grid may have nothing untried
 
     @cached_property

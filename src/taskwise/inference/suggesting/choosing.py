@@ -18,7 +18,7 @@ from taskwise.models.trained import Trained
 from taskwise.search.coverage import coverage
 from taskwise.search.improvement import improvement
 from taskwise.search.population import Population
-from taskwise.search.situation import Pick, Situation
+from taskwise.search.state import Pick, SearchState
 from taskwise.search.trials import search
 from taskwise.search.variance import variance
 
@@ -78,7 +78,7 @@ def choose_picks(
     for name, rows in tasks.items():
         _require_enough(len(rows), request.count, name if len(tasks) > 1 else None, "")
     for name, rows in tasks.items():
-        state = Situation(trained.method, features[rows], features[:0], torch.zeros(0))
+        state = SearchState(trained.method, features[rows], features[:0], torch.zeros(0))
         if known is not None:
             tried = known.support.members[known.routes[rows[0]]]
             state = replace(state, tried=known.support.features[tried], outcomes=known.support.codes[tried])
@@ -110,7 +110,7 @@ def _require_enough(available: int, count: int, task: str | None, proviso: str) 
 
 
 def _to_label(
-    trained: Trained, state: Situation, count: int, rows: np.ndarray, known: AdaptedTasks | None
+    trained: Trained, state: SearchState, count: int, rows: np.ndarray, known: AdaptedTasks | None
 ) -> Iterator[Pick]:
     """Yield the population in the order of active learning, then the outliers, and last the repeats."""
     population, likelihood = Population.of(state, count), trained.likelihood

@@ -19,7 +19,7 @@ from taskwise.evaluation.features import embedded
 from taskwise.inference.answering import query_rows
 from taskwise.inference.support import features_of
 from taskwise.models.trained import Trained
-from taskwise.search.situation import Pick
+from taskwise.search.state import Pick
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ class Pick:
 
 
 @dataclass(frozen=True)
-class Situation:
+class SearchState:
     """The state of a search on one task: its candidates, and what has been observed. Tensors are on the CPU.
 
     Attributes:
@@ -46,7 +46,7 @@ class Situation:
     tried: Tensor
     outcomes: Tensor
 
-    def supposing(self, features: Tensor, outcomes: Tensor) -> Self:
+    def with_outcomes(self, features: Tensor, outcomes: Tensor) -> Self:
         """Return the state after these rows have been tried, with these real or made-up outcomes."""
         tried = torch.cat([self.tried, features])
         return replace(self, tried=tried, outcomes=torch.cat([self.outcomes, outcomes.float()]))

@@ -68,18 +68,22 @@ class Inspection:
         with quietly():
             return {n: scored(self.splits, request, "") for n, request in requests.items()}
 
-    def coverage(self) -> pd.DataFrame | None:
-        """Measure the coverage of intervals at several nominal levels. An uncalibrated run gives None."""
-        covered, levels = [], [0.5, 0.6, 0.7, 0.8, 0.9, 0.95]
+    def shares_below(self) -> dict[float, float]:
+        """Return the share of held-out truths below each of some quantiles, or nothing without calibration.
+
+        A truth that ties with a quantile, as counts do, counts with the part of its probability below it.
+        """
+        probabilities, below = np.array([0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99]), []
         for split in self.splits:
             if split.trained.calibration is None:
-                return None
+                return {}
             scorer, episodes = self._sample(split)
-            truths = split.trained.likelihood.decode(episodes.query.targets)
-            intervals = map(_distribution(split.trained, scorer, episodes).interval, levels)
-            inside = torch.stack([(lower <= truths) & (truths <= upper) for lower, upper in intervals], 2)
-            covered.append(inside[episodes.query.mask].numpy())
-        return pd.DataFrame({"nominal": levels, "measured": np.concatenate(covered).mean(0)})
+            answer, mask = _distribution(split.trained, scorer, episodes), episodes.query.mask
+            truths = answer.likelihood.domain.nearest(answer.likelihood.decode(episodes.query.targets))
+            ends = truths.nextafter(truths - 1), truths
+            low, high = (answer.cdf(end)[mask].numpy()[:, None] for end in ends)
+            below.append(((probabilities - low) / (high - low).clip(1e-12)).clip(0, 1))
+        return dict(zip(probabilities.tolist(), np.concatenate(below).mean(0).tolist(), strict=True))
 
     @torch.no_grad()
     def hyperparameters(self) -> pd.DataFrame:

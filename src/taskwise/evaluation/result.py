@@ -13,6 +13,8 @@ from taskwise.evaluation.intervals import Estimate, estimate, half_width, rooted
 from taskwise.evaluation.tally import OURS, Tally
 from taskwise.evaluation.verdict import META_LEARNING, TRAINING, Claims
 
+_OF_NO_LEVEL = ("mae", "crps")
+
 
 @dataclass(frozen=True)
 class BaselineScore:
@@ -47,8 +49,9 @@ class Evaluation:
         baselines: Each baseline's score, by name.
         verdict: Whether meta-learning helped, in one sentence.
         log_loss: For classes that all tasks share, the same comparison in log-loss, which the verdict uses.
-        uncertainty: The measured `coverage` at 90%. Numbers also have `width` and `interval_score`, and
-            classes `set_size`, `abstained` and `calibration_error`; for new classes `strangers_caught`.
+        uncertainty: The measured `coverage` at 90%. Numbers also have `width`, `interval_score`, the shares
+            `missed_below` and `missed_above`, the prediction's `mae` and the distribution's `crps`. Classes
+            have `set_size`, `abstained` and `calibration_error`, and new classes `strangers_caught`.
         by_unit: The score of each task or class.
         reliability: (mean confidence, accuracy, number of queries) in each bin of confidence.
         confusions: (true, predicted, count), from leave-one-out on a small folder.
@@ -177,6 +180,16 @@ class Evaluation:
         """Return the evaluation as plain JSON values. An interval that cannot be estimated is None."""
         return _as_json(asdict(self))
 
+    def uncertainty_lines(self) -> list[str]:
+        """Describe `uncertainty`: a line for the figures at the 90% level, and one for any others."""
+        halves = {name: f" ± {half:.2g}" for name, half in self.uncertainty_ci95.items() if half > 1e-12}
+        figures = {
+            n: f"{n.replace('_', ' ')} {v:.3g}{halves.get(n, '')}" for n, v in self.uncertainty.items()
+        }
+        others = ", ".join(figures.pop(name) for name in _OF_NO_LEVEL if name in figures)
+        at_level = [f"At a nominal {LEVEL:.0%}: {', '.join(figures.values())}"] if figures else []
+        return [others, *at_level] if others else at_level
+
     def __str__(self) -> str:
         lines = [f"{self.metric} {shown(self.metric, self.mean, self.ci95)} on {self.setting}"]
         if self.ci95 > 1.1 * self.ci95_episodes:
@@ -186,12 +199,7 @@ class Evaluation:
         if self.log_loss:
             lines.append(f"log-loss {shown('', self.log_loss.mean, self.log_loss.ci95)}")
             lines += self.log_loss._baseline_lines()
-        if self.uncertainty:
-            halves = {name: f" ± {half:.2g}" for name, half in self.uncertainty_ci95.items() if half > 1e-12}
-            figures = (
-                f"{n.replace('_', ' ')} {v:.3g}{halves.get(n, '')}" for n, v in self.uncertainty.items()
-            )
-            lines.append(f"At a nominal {LEVEL:.0%}: {', '.join(figures)}")
+        lines += self.uncertainty_lines()
         lines += coverage_lines(self.coverage)
         lines += [
             f"  {true} taken for {predicted}: {count}" for true, predicted, count in self.confusions[:20]
@@ -233,8 +241,8 @@ def _verdict(metric: str, mean: float, baselines: dict[str, BaselineScore], clai
 
 def _uncertainty_estimates(tally: Tally) -> dict[str, Estimate]:
     """Estimate the mean of each measure of intervals or sets that the tally recorded."""
-    names = ("coverage", "width", "interval_score", "set_size", "abstained")
-    measured = {name: tally.values(OURS, name) for name in names}
+    names = ("coverage", "width", "interval_score", "missed_below", "missed_above", "set_size", "abstained")
+    measured = {name: tally.values(OURS, name) for name in names + _OF_NO_LEVEL}
     return {name: estimate(values, tally.units) for name, values in measured.items() if values is not None}
 
 

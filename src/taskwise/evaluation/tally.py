@@ -89,9 +89,12 @@ class Tally:
 
     def _score_intervals(self, answer: NumberDistribution, truths: Tensor, query: Examples) -> _Columns:
         (lower, upper), mean = answer.interval(), answer.mean
+        truths = answer.likelihood.domain.nearest(truths)  # a count has been through single precision
         width, missed_by = upper - lower, torch.maximum(lower - truths, truths - upper).clamp_min(0)
         score = width + 2 / (1 - LEVEL) * missed_by  # Gneiting and Raftery, 2007, equation 43
         self._keep(OURS, {"coverage": missed_by == 0, "width": width, "interval_score": score}, query)
+        self._keep(OURS, {"missed_below": truths < lower, "missed_above": truths > upper}, query)
+        self._keep(OURS, {"mae": (mean - truths).abs(), "crps": answer.crps(truths)}, query)
         return {
             "covered": missed_by == 0,
             "size": width,

@@ -20,8 +20,7 @@ from taskwise.uncertainty.correlation import ASSUMED, Copula
 
 _MOST_SAMPLED = 500_000_000  # numbers, which take 4 GB
 _CHUNK = 1_000_000  # numbers that are drawn at a time
-_TOTAL_DRAWS = (200, 10_000)  # the fewest and the most draws behind a total
-_TOTAL_NUMBERS = 50_000_000  # that a total draws, within those limits
+_TOTAL_DRAWS = (200, 10_000)  # the fewest and the most samples behind a total
 
 
 class Distribution(ABC):
@@ -91,7 +90,8 @@ class Distribution(ABC):
     def total(self, groups: Any = None) -> "Distribution":
         """Give the distribution of each group's sum, in the sorted order of its `keys`.
 
-        The means are exact. Quantiles and chances come from joint samples, 10,000 unless the rows are many.
+        The means are exact. Quantiles and chances come from joint samples: 10,000 of up to 100 rows,
+        1,000 of 10,000 rows, and never fewer than 200.
 
         Args:
             groups: Each row's group, or a DataFrame whose columns name it together. By default, all the rows.
@@ -195,7 +195,7 @@ class _Totals(Distribution):
 
     @cached_property
     def _sorted(self) -> np.ndarray:
-        samples = self.sample(int(np.clip(_TOTAL_NUMBERS // self._rows, *_TOTAL_DRAWS)))
+        samples = self.sample(int(np.clip(100_000 / self._rows**0.5, *_TOTAL_DRAWS)))
         samples.sort(0)
         return samples
 

@@ -100,17 +100,18 @@ def _accuracy_table(ranked: list[tuple[str, float]]) -> pd.DataFrame:
 
 
 def _calibration(inspection: Inspection, result: Evaluation) -> Iterator[Panel]:
-    """Plot a reliability diagram for classes, or measured against nominal coverage for numbers."""
+    """Plot a reliability diagram for classes, or for numbers the share of truths below each quantile."""
+    text = [f"{line}." for line in result.uncertainty_lines()]
+    text.append("On the dotted line, promise and result agree.")
     if result.reliability:
         confidence, accuracy, _ = zip(*result.reliability, strict=True)
         figure = figures.against_diagonal(confidence, accuracy, ("confidence", "accuracy"))
-    elif result.metric != "accuracy" and (table := inspection.coverage()) is not None:
-        labels = ("nominal coverage", "measured coverage")
-        figure = figures.against_diagonal(list(table["nominal"]), list(table["measured"]), labels)
+    elif result.metric != "accuracy" and (shares := inspection.shares_below()):
+        text.append("A point above it on the left, or under it on the right, is a tail missed too often.")
+        labels = ("probability of the quantile", "share of truths below it")
+        figure = figures.against_diagonal(list(shares), list(shares.values()), labels)
     else:
         return
-    measured = ", ".join(f"{key.replace('_', ' ')} {value:.3g}" for key, value in result.uncertainty.items())
-    text = [f"At a nominal 90%: {measured}. On the dotted line, promise and result agree."]
     yield Panel("Calibration", text, figure)
 
 

@@ -140,7 +140,8 @@ class Scale(BaseModel, frozen=True):
         quantiles, scores = Quantiles.of(outcomes, domain)
         places = {"fold": fold, "task": tasks, "episode": errors.episodes, "time": errors.times}
         table = pd.DataFrame({name: column.numpy() for name, column in places.items()}).assign(score=scores)
-        return cls(shots=shots, ways=1, quantiles=quantiles, correlation=Correlation.of(table))
+        correlation = Correlation.of(table, quantiles.bias(outcomes, domain))
+        return cls(shots=shots, ways=1, quantiles=quantiles, correlation=correlation)
 
 
 class Calibration(BaseModel, frozen=True):

@@ -33,18 +33,20 @@ class Correlation(BaseModel, frozen=True):
     reach: float = 1.0
 
     @classmethod
-    def of(cls, errors: pd.DataFrame) -> Self:
+    def of(cls, errors: pd.DataFrame, bias: float = 0.0) -> Self:
         """Measure the shares, as mean products of the normal scores of pairs of rows.
 
         Args:
             errors: The `score`, `fold`, `task`, `episode` and `time` of each held-out query. An episode's
                 queries are adjacent and in random order. Without an order column, all times are the same.
+            bias: An error that all rows are known to share, in standard deviations.
         """
         ranks = torch.tensor((errors["score"].rank().to_numpy() - 0.5) / len(errors))
         errors = errors.assign(score=torch.special.ndtri(ranks).numpy())
         by_task = errors.groupby("task")["score"].mean()
         # A few folds measure it roughly, and so few tasks cannot have placed the model better than this.
         common = max(_across_tasks(errors, ["fold"]), float(by_task.var(ddof=0)) / len(by_task))
+        common += bias**2
         time = _across_tasks(errors, ["fold", "time"]) - common if errors["time"].nunique() > 1 else 0.0
         task, near, reach = _within_tasks(errors)
         shares = np.clip([common, time, task - common, near], 0, None)

@@ -87,6 +87,17 @@ class Quantiles(BaseModel, frozen=True):
         tails = (_mean_excess(-scores), _mean_excess(scores))
         return cls(scores=_rounded(table), factor=factor, skew=skew, tails=tails), scores
 
+    def bias(self, outcomes: Outcomes, domain: Domain) -> float:
+        """Return by how many deviations these distributions' samples miss the truths on average.
+
+        One shape cannot suit all rows. That hardly matters to a row, but it adds up in a total of thousands.
+        """
+        deviations = self.factor * outcomes.spreads
+        scores = np.interp(generator(0, "bias").random(len(deviations)), PROBABILITIES, self.table())
+        errors = skewed(torch.from_numpy(scores), self.skew * domain.skew(outcomes.means, deviations))
+        samples = domain.nearest(outcomes.means + deviations * errors)
+        return float((samples - outcomes.truths).sum() / deviations.sum())
+
     def table(self) -> np.ndarray:
         """Return the quantiles at `PROBABILITIES`."""
         table = np.interp(

@@ -77,7 +77,7 @@ class Quantiles(BaseModel, frozen=True):
         correlated across tasks, so the first is the worst origin's. The second counts as far as it is sure.
         """
         sizes = ((outcomes.truths - outcomes.means) / outcomes.spreads).abs().numpy()
-        factor = max(float(np.sqrt(np.pi / 2) * sizes.clip(max=np.quantile(sizes, 0.99)).mean()), 1e-12)
+        factor = max(float(np.mean(sizes.clip(max=np.quantile(sizes, 0.99)) ** 2)) ** 0.5, 1e-12)
         skew = _best_skew(outcomes.thinned(_MOST_COMPARED), domain, factor) if domain.is_bounded else _NORMAL
         scores, origins = _scores(outcomes, domain, factor, skew), outcomes.origins.numpy()
         by_origin = np.array([_mirrored(scores[origins == origin]) for origin in np.unique(origins)])

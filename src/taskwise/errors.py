@@ -37,6 +37,11 @@ def listing(names: Iterable[object], most: int = 5) -> str:
     return ", ".join(shown[:most]) + more
 
 
+def counted(count: int, noun: str) -> str:
+    """The count with its noun, as in "1 example" and "1,200 examples"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> TaskwiseError:
     """The error for a name that is not among the known ones, with the nearest as a suggestion."""
     known = list(known)

@@ -18,13 +18,13 @@ from taskwise.data.tables.cells import header_key
 from taskwise.errors import TaskwiseError
 from taskwise.inference.answering import Answerer
 from taskwise.inference.table import quantile_name
-from taskwise.likelihoods.distribution import ClassDistribution
+from taskwise.likelihoods.distribution import ClassDistribution, Distribution
 from taskwise.models.trained import Trained
 from taskwise.storage import atomic_file, require_new
 
 
 @final
-class _Graph(nn.Module):
+class Graph(nn.Module):
     """From raw inputs, and last of them any task index, to answers."""
 
     def __init__(self, answerer: Answerer, inputs: list[GraphInput], quantiles: list[float]) -> None:
@@ -37,6 +37,16 @@ class _Graph(nn.Module):
         self._latest, self._order = torch.from_numpy(answerer.latest), _order_input(self._trained, inputs)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        answer = self.answer(*inputs)
+        if isinstance(answer, ClassDistribution):
+            answers = [answer.logits.argmax(2), answer.mean]
+        else:
+            answers = [answer.mean, *(answer.interval() if self._trained.calibration else ())]
+            answers += [answer.quantile(probability) for probability in self._quantiles]
+        return tuple(each[0] if len(self._sizes) == 1 else each[:, 0] for each in answers)
+
+    def answer(self, *inputs: Tensor) -> Distribution:
+        """Answer (1, batch) queries if the model has only the prior, and otherwise (batch, 1)."""
         trained, count = self._trained, len(self._sizes)
         features = self.encoder(trained.format.in_graph(list(inputs)))
         tasks: Tensor | slice
@@ -63,13 +73,7 @@ class _Graph(nn.Module):
                 prediction, mean=prediction.mean.masked_fill(unanswered[..., None], torch.nan)
             )
         drifts = None if distance is None else drift(distance)
-        answer = trained.distribution(prediction, self._sizes[tasks, None], ahead, drifts)
-        if isinstance(answer, ClassDistribution):
-            answers = [answer.logits.argmax(2), answer.mean]
-        else:
-            answers = [answer.mean, *(answer.interval() if trained.calibration else ())]
-            answers += [answer.quantile(probability) for probability in self._quantiles]
-        return tuple(each[0] if count == 1 else each[:, 0] for each in answers)
+        return trained.distribution(prediction, self._sizes[tasks, None], ahead, drifts)
 
 
 def _order_input(trained: Trained, inputs: list[GraphInput]) -> int | None:
@@ -84,19 +88,28 @@ def _order_input(trained: Trained, inputs: list[GraphInput]) -> int | None:
 def export(answerer: Answerer, path: Path, quantiles: list[float]) -> None:
     """Write this model's graph as a new file at `path`, with a further output for each of the `quantiles`."""
     trained, adapted = answerer.trained, answerer.adapted
-    require_new(path)
-    try:
-        import onnx
-        import onnxscript  # noqa: F401
-    except ImportError:
-        raise TaskwiseError('Export needs ONNX. Install the extra: pip install ".[export]".') from None
-    inputs, classes = _inputs(trained), trained.likelihood.classes
+    inputs, classes = graph_inputs(trained), trained.likelihood.classes
     bounds = [] if trained.calibration is None else ["lower", "upper"]
     outputs = (
         ["class_index", "probabilities"]
         if classes
         else ["prediction", *bounds, *map(quantile_name, quantiles)]
     )
+    with on_the_cpu(trained.method):
+        metadata = {"labels": classes, "tasks": adapted.tasks}
+        write_graph(Graph(answerer, inputs, quantiles), inputs, outputs, metadata, path)
+
+
+def write_graph(
+    graph: nn.Module, inputs: list[GraphInput], outputs: list[str], metadata: dict[str, Any], path: Path
+) -> None:
+    """Trace a graph into a new file. If the `metadata` has `labels`, an output names the predicted one."""
+    require_new(path)
+    try:
+        import onnx
+        import onnxscript  # noqa: F401
+    except ImportError:
+        raise TaskwiseError('Export needs ONNX. Install the extra: pip install ".[export]".') from None
     beside = {
         path.with_suffix(f".{given.name}.{end}" if len(inputs) > 1 else f".{end}"): text
         for given in inputs
@@ -104,10 +117,8 @@ def export(answerer: Answerer, path: Path, quantiles: list[float]) -> None:
     }
     for file in beside:
         require_new(file)
-    graph = _Graph(answerer, inputs, quantiles).eval()
-    with on_the_cpu(trained.method):
-        model = _traced(graph, inputs, outputs)
-    if classes:
+    model = _traced(graph.eval(), inputs, outputs)
+    if classes := metadata.get("labels"):
         names = onnx.helper.make_tensor(
             "label_names", onnx.TensorProto.STRING, [len(classes)], [str(c).encode() for c in classes]
         )
@@ -118,7 +129,7 @@ def export(answerer: Answerer, path: Path, quantiles: list[float]) -> None:
         )
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of the machine that exported
-    metadata = {"inputs": list(map(_described, inputs)), "labels": classes, "tasks": adapted.tasks}
+    metadata = {"inputs": list(map(_described, inputs))} | metadata
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     for file, text in beside.items():
         with atomic_file(file) as partial:
@@ -155,7 +166,8 @@ def _traced(graph: nn.Module, inputs: list[GraphInput], outputs: list[str]) -> A
     return program.model_proto
 
 
-def _inputs(trained: Trained) -> list[GraphInput]:
+def graph_inputs(trained: Trained) -> list[GraphInput]:
+    """List the inputs of this method's graph."""
     inputs = trained.format.graph_inputs()
     if trained.scenario.extrapolates and _order_input(trained, inputs) is None:
         metadata = {

@@ -59,7 +59,7 @@ def skewed(scores: Tensor, skew: Tensor) -> Tensor:
     That is a shifted log-normal with mean 0 and variance 1, whose long tail has the sign of c. Far out in
     that tail, the map goes on along its tangent.
     """
-    skew, sigma = _log_normal(skew)
+    skew, sigma = log_normal(skew)
     power, knee = sigma * scores, sigma.abs() * _KNEE
     ratio = (power.minimum(knee) - sigma.square() / 2).exp() * (1 + (power - knee).clamp_min(0))
     return (ratio - 1) / skew
@@ -67,12 +67,13 @@ def skewed(scores: Tensor, skew: Tensor) -> Tensor:
 
 def unskewed(errors: Tensor, skew: Tensor) -> Tensor:
     """Invert `skewed`. An error that it cannot reach gets a very large score, and ±∞ stays as it is."""
-    skew, sigma = _log_normal(skew)
+    skew, sigma = log_normal(skew)
     power, knee = (1 + skew * errors).clamp_min(1e-6).log() + sigma.square() / 2, sigma.abs() * _KNEE
     scores = (power.minimum(knee) + (power - knee).clamp_min(0).expm1()) / sigma
     return scores.where(errors.isfinite(), errors)
 
 
-def _log_normal(skew: Tensor) -> tuple[Tensor, Tensor]:
+def log_normal(skew: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the c and the σ of `skewed`, which have the same sign and are never 0."""
     skew = skew.masked_fill(skew.abs() < _LEAST_SKEW, _LEAST_SKEW)
     return skew, skew * ((1 + skew.square()).log() / skew.square()).sqrt()

@@ -21,6 +21,8 @@ def has_checksum(manifest: dict[str, Any]) -> bool:
 def upgrade(manifest: dict[str, Any], tensors: dict[str, Tensor]) -> None:
     """Bring the manifest and the tensors of a run or a model to today's format, in place."""
     version, data = manifest["format"], manifest.get("data", {})
+    if version == FORMAT:
+        return
     is_synthetic = bool(data) and data["path"] == data["fingerprint"]  # a family's name serves as both
     for model in (manifest, *manifest.get("folds", [])):
         tables.upgrade(model, version)

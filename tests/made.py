@@ -32,6 +32,24 @@ def make_table(tasks=30, rows=24, seed=0, first=0):
     return pd.DataFrame({"shop": names, "price": price, "day": day, "sales": sales.round(2)})
 
 
+def make_visits(patients=60, correlation=0.8, seed=0, visits=12):
+    """Two outcomes, whose patients' levels and whose noise both have this correlation."""
+    random, patient = np.random.default_rng(seed), np.repeat(np.arange(patients), visits)
+    level, noise = (
+        random.multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], count)
+        for count in (patients, len(patient))
+    )
+    dose, ward = random.normal(size=len(patient)), random.choice(["a", "b", "c"], len(patient))
+    outcomes = (level[patient] + 0.5 * noise + dose[:, None] * [1, -1] + (ward == "b")[:, None]) * [1, 5] + [
+        0,
+        40,
+    ]
+    names = [f"p{seed}-{number}" for number in patient]
+    return pd.DataFrame({"patient": names, "dose": dose, "ward": ward}).join(
+        pd.DataFrame(outcomes, columns=["bilirubin", "albumin"])
+    )
+
+
 def make_clusters(classes=20, each=20, width=8, seed=0):
     random = np.random.default_rng(seed)
     labels = np.repeat(np.arange(classes), each)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import timm
-from made import QUICK, make_photos, make_table
+from made import QUICK, make_photos, make_table, make_visits
 from made_text import TOPICS, make_sentence_model, make_texts
 from made_trials import make_trials
 
@@ -37,6 +37,9 @@ def desk(tmp_path, monkeypatch, photos):
     make_table(2, 6, first=50).to_csv("new_shops.csv", index=False)
     make_table(2, 3, first=50).drop(columns="sales").to_csv("next_week.csv", index=False)
     make_table(2, 2, first=50, seed=1).to_csv("more_rows.csv", index=False)
+    make_visits(12).to_csv("visits.csv", index=False)
+    make_visits(2, seed=1, visits=3).drop(columns="bilirubin").to_csv("first_visits.csv", index=False)
+    make_visits(2, seed=1, visits=1).assign(bilirubin=None).to_csv("today.csv", index=False)
     weekly = make_table(8, 14).assign(week=lambda table: table.groupby("shop").cumcount())
     weekly.query("week < 12").to_csv("history.csv", index=False)
     weekly.query("week == 12").to_csv("latest_week.csv", index=False)

@@ -3,11 +3,12 @@
 import warnings
 from collections.abc import Iterable
 from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 
 from taskwise.config import Config, Settings
-from taskwise.config.options import Overrides, data_config, from_flags, overrides
+from taskwise.config.options import Overrides, data_config, from_flags, listed, overrides
 from taskwise.data.base import Encoded
 from taskwise.data.collection import Collection
 from taskwise.data.copies import without_copies
@@ -18,6 +19,7 @@ from taskwise.data.splits import usable
 from taskwise.defaults.candidates import candidates, defaults_for
 from taskwise.errors import TaskwiseError, TaskwiseWarning, quietly, warn
 from taskwise.fitting.preparing import prepare
+from taskwise.joint.table import JointTable
 from taskwise.likelihoods import Number
 
 
@@ -25,7 +27,7 @@ def check(
     data: str,
     *,
     task: str | Iterable[str] | None = None,
-    target: str | None = None,
+    target: str | Iterable[str] | None = None,
     text: Iterable[str] = (),
     drop: Iterable[str] = (),
     order: str | None = None,
@@ -36,18 +38,28 @@ def check(
     """The lines that `taskwise data check` prints. The arguments are as for `fit`."""
     if is_family(data):
         return [f"{data} is a synthetic family, so there is nothing to check."]
-    given = from_flags(
-        task=task, target=target, text=text, drop=drop, order=order, forecast=forecast, problem=problem
-    ) | overrides(set)
+    targets = listed(target)
+    given = from_flags(task=task, text=text, drop=drop, order=order, forecast=forecast, problem=problem)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TaskwiseWarning)
-        examples = read(data, data_config(given))
-        plan = _rehearsed(examples, given)
-        # What fit's own stages have said is not said again. If they stopped short, reading says the rest.
-        with quietly() if plan else nullcontext():
-            lines = _described(examples, _first_candidate(examples, given))
+        if len(targets) > 1:
+            table = JointTable.for_training(data, targets, data_config(given := given | overrides(set)))
+            lines = [
+                line for each in targets for line in _checked(table.of(each), given | {"data.target": each})
+            ]
+        else:
+            lines = _checked(data, given | from_flags(target=next(iter(targets), None)) | overrides(set))
     problems = dict.fromkeys(f"Problem: {w.message}" for w in caught if w.category is TaskwiseWarning)
-    return [*lines, *plan, *(problems or ["No problems found."])]
+    return [*lines, *(problems or ["No problems found."])]
+
+
+def _checked(data: Any, given: Settings) -> list[str]:
+    """Describe the data of one target, and what `fit` would do with it."""
+    examples = read(data, data_config(given))
+    plan = _rehearsed(examples, given)
+    # What fit's own stages have said is not said again. If they stopped short, reading says the rest.
+    with quietly() if plan else nullcontext():
+        return [*_described(examples, _first_candidate(examples, given)), *plan]
 
 
 def _first_candidate(data: Collection, given: Settings) -> Config:

@@ -1,18 +1,20 @@
 """`fit`: from data to a run."""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
+from taskwise.api.joint import JointRun
 from taskwise.api.run import Run
 from taskwise.api.training_data import TrainingData, for_training
 from taskwise.candidates.restoring import Loading
 from taskwise.compute.console import note
 from taskwise.compute.devices import pick_device
 from taskwise.config import Config, Settings, from_file, merge
-from taskwise.config.options import Overrides, data_config, from_flags, overrides, require_one_budget
+from taskwise.config.options import Overrides, data_config, from_flags, listed, overrides, require_one_budget
 from taskwise.data.collection import Collection
 from taskwise.data.reading import Data, fingerprint, read_data
 from taskwise.defaults.candidates import candidates, defaults_for
@@ -23,6 +25,7 @@ from taskwise.fitting.choosing import choose, train_chosen
 from taskwise.fitting.preparing import prepare
 from taskwise.fitting.record import EpisodicRecord
 from taskwise.fitting.training import Trainer
+from taskwise.joint.table import JointTable
 from taskwise.models.assembly import OWN_MODULE
 from taskwise.training import Outcome, Ranks
 from taskwise.training.timing import Budget
@@ -34,7 +37,7 @@ def fit(
     *,
     out: str | Path | None = None,
     task: str | Iterable[str] | None = None,
-    target: str | None = None,
+    target: str | Iterable[str] | None = None,
     weight: str | None = None,
     text: str | Iterable[str] = (),
     drop: str | Iterable[str] = (),
@@ -60,7 +63,7 @@ def fit(
     config: str | Path | None = None,
     set: Overrides = (),
     resume: bool = False,
-) -> Run:
+) -> Run | Any:
     """Meta-train on many small tasks. Whatever is not given is chosen from what the data is like.
 
     >>> run = fit("sine", steps=20)
@@ -72,7 +75,8 @@ def fit(
             a PyTorch data set, or `(inputs, labels)` with perhaps `tasks` as a third.
         out: The folder for the run and its checkpoints. Without it, nothing is written until `Run.save`.
         task: The table's column that names each row's task, or several that do so together.
-        target: The table's column to predict.
+        target: The table's column to predict. Several columns of numbers, which may have empty cells, give a
+            run in which each informs the others: see docs/several-targets.md.
         weight: The table's column that says how much each row counts, such as its exposure.
         text: The table's columns that hold sentences. Without `task`, they alone are sorted into classes.
         drop: The table's columns to ignore.
@@ -109,10 +113,11 @@ def fit(
     if recipe and config:
         raise TaskwiseError("--recipe and --config both replace the defaults. Give one, and --set the rest.")
     network = encoder if isinstance(encoder, nn.Module) else None
+    targets = listed(target)
     flags = from_flags(
         regularizer,
         task=task,
-        target=target,
+        target=targets[0] if len(targets) == 1 else None,
         weight=weight,
         text=text,
         drop=drop,
@@ -136,6 +141,12 @@ def fit(
     request = {**given, "recipe": recipe, "minutes": minutes}
     place = pick_device(device, second_order="maml" in (given.get("learner.name") or recipe or ""))
     ranks = Ranks.join(place)
+    if len(targets) > 1:
+        table = JointTable.for_training(data, targets, data_config(given))
+        each = minutes and minutes / len(targets)
+        fit_one = partial(fit, encoder=network, minutes=each, device=device, recipe=recipe, set=given)
+        with workspace(out, {**request, "targets": targets}, resume, ranks) as space:
+            return JointRun.fit(table, fit_one, space)
 
     examples = read_data(data, data_config(given))
     origin = TrainingData(examples.origin, fingerprint(examples))

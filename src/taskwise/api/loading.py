@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 from torch import nn
 
+from taskwise.api.joint import JointRun
 from taskwise.api.pretrained import Pretrained
 from taskwise.api.run import Run
 from taskwise.candidates.restoring import Loading
@@ -17,6 +18,15 @@ from taskwise.errors import TaskwiseError
 from taskwise.evaluation import Evaluation
 from taskwise.inference.explaining.base import Explanation
 from taskwise.inference.model import Model
+from taskwise.joint.model import JointModel
+from taskwise.joint.results import JointEvaluation
+
+_KINDS: dict[str, type[Run | Model | JointRun | JointModel]] = {
+    "run.json": Run,
+    "model.json": Model,
+    "joint-run.json": JointRun,
+    "joint-model.json": JointModel,
+}
 
 
 def load(
@@ -39,7 +49,7 @@ def load(
     folder = Path(path).expanduser()
     if is_pretrained(str(path)) and not folder.exists():
         return Pretrained(str(path), device)
-    kind = Run if (folder / "run.json").exists() else Model if (folder / "model.json").exists() else None
+    kind = next((kind for manifest, kind in _KINDS.items() if (folder / manifest).exists()), None)
     if kind is None:
         raise TaskwiseError(_why_not_loadable(folder))
     try:
@@ -54,7 +64,7 @@ def _why_not_loadable(folder: Path) -> str:
     """Return the error message for a path that holds neither a run nor a model."""
     if not folder.exists():
         return f"{folder} does not exist. Give a folder that fit or adapt wrote, or timm:NAME or hf:NAME."
-    if (folder / "checkpoints").exists():
+    if (folder / "checkpoints").exists() or (folder / "target1").exists():
         return f"{folder} is an unfinished run. Repeat its command with --resume."
     return f"{folder} has no run.json or model.json. Give a folder that fit or adapt wrote."
 
@@ -67,7 +77,7 @@ def evaluate(
     set: Overrides = (),
     allow_import: bool = False,
     **options: Any,
-) -> Evaluation:
+) -> Evaluation | JointEvaluation:
     """Score a run or a pretrained encoder on tasks that it never saw, beside baselines.
 
     >>> import taskwise
@@ -83,7 +93,7 @@ def evaluate(
         options: The other arguments of `Run.evaluate`.
     """
     opened = as_run(run, device, set, allow_import)
-    if isinstance(opened, Run):
+    if isinstance(opened, Run | JointRun):
         return opened.evaluate(data, set=set, **options)
     return opened.evaluate(data, **options)
 
@@ -98,7 +108,7 @@ def adapt(
     device: str = "auto",
     set: Overrides = (),
     allow_import: bool = False,
-) -> Model:
+) -> Model | JointModel:
     """Learn new tasks from a few labelled examples.
 
     >>> import taskwise
@@ -116,7 +126,7 @@ def adapt(
         allow_import: As for `load`.
     """
     opened = as_run(run, device, set, allow_import)
-    if isinstance(opened, Run):
+    if isinstance(opened, Run | JointRun):
         return opened.adapt(support, text=text, target=target, unlabelled=unlabelled, set=set)
     return opened.adapt(support, text=text, target=target, unlabelled=unlabelled)
 
@@ -147,22 +157,22 @@ def explain(
 
 def as_run(
     run: Any, device: str = "auto", set: Overrides = (), allow_import: bool = False
-) -> Run | Pretrained:
+) -> Run | JointRun | Pretrained:
     """Open `run` if it is a folder or an encoder's name, and refuse a model.
 
     `set` is applied only to a pretrained encoder. A run's own methods take it as an argument.
     """
     opened = load(run, device=device, allow_import=allow_import) if isinstance(run, str | Path) else run
-    if isinstance(opened, Model):
+    if isinstance(opened, Model | JointModel):
         raise TaskwiseError(
             "This is a model, which is adapted already. Give the run that it was adapted from."
         )
     return opened.with_read_options(set) if isinstance(opened, Pretrained) else opened
 
 
-def as_model(path: str | Path, device: str = "auto", allow_import: bool = False) -> Model:
+def as_model(path: str | Path, device: str = "auto", allow_import: bool = False) -> Model | JointModel:
     """Open the model in a folder. A run's folder gives the model that predicts without any support."""
     opened = load(path, device=device, allow_import=allow_import)
     if isinstance(opened, Pretrained):
         raise TaskwiseError(f"{path} knows no classes yet. First: taskwise adapt {path} SUPPORT --out MODEL")
-    return opened.as_model() if isinstance(opened, Run) else opened
+    return opened.as_model() if isinstance(opened, Run | JointRun) else opened

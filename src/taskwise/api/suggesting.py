@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from taskwise.api.joint import JointRun
 from taskwise.api.loading import load
 from taskwise.api.pretrained import Pretrained
 from taskwise.api.run import Run
@@ -15,6 +16,7 @@ from taskwise.errors import TaskwiseError
 from taskwise.inference.model import Model
 from taskwise.inference.suggesting.choosing import SuggestRequest, choose_picks
 from taskwise.inference.suggesting.options import Options, require_candidates
+from taskwise.joint.model import JointModel
 from taskwise.models.trained import Trained
 
 
@@ -65,6 +67,8 @@ def suggestions(
         require_candidates(given)
         encoder = opened.with_read_options(set) if overrides(set) else opened
         return _before_any_label(encoder.trained_for_queries(given, text), given, count, goal)
+    if isinstance(opened, JointRun | JointModel):
+        (opened.as_model() if isinstance(opened, JointRun) else opened).suggest()
     if not isinstance(opened, Model | Run):
         raise TaskwiseError(
             f"A {type(model).__name__} cannot suggest. Pass a model, a run or an encoder's name, and then "

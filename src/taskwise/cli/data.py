@@ -42,7 +42,7 @@ def get(
 def check(
     data: flags.Data,
     task: flags.Task = None,
-    target: flags.Target = None,
+    target: flags.Targets = None,
     text: flags.Text = None,
     drop: Annotated[list[str] | None, Option(metavar="COL", help="A column to ignore; may repeat.")] = None,
     order: Annotated[str | None, Option(metavar="COL", help="The column that orders a task's rows.")] = None,

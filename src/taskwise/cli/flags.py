@@ -20,6 +20,9 @@ Forecast = Annotated[
     bool | None, Option(help="--order is a shared calendar, and predictions lie after its end.")
 ]
 Target = Annotated[str | None, Option(metavar="COL", help="The column to predict.")]
+Targets = Annotated[
+    list[str] | None, Option(metavar="COL", help="The column to predict; may repeat, for numbers.")
+]
 Text = Annotated[list[str] | None, Option(metavar="COL", help="A column of sentences; may repeat.")]
 Encoder = Annotated[
     str | None,

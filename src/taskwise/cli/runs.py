@@ -14,7 +14,7 @@ def fit(
     data: flags.Data,
     out: flags.Out,
     task: flags.Task = None,
-    target: flags.Target = None,
+    target: flags.Targets = None,
     weight: Annotated[str | None, Option(metavar="COL", help="How much each row counts.")] = None,
     text: flags.Text = None,
     drop: Annotated[list[str] | None, Option(metavar="COL", help="A column to ignore; may repeat.")] = None,

@@ -1,16 +1,20 @@
 """`write_report`: one page about a run, several runs side by side, or a model."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from taskwise.api.joint import JointRun
 from taskwise.api.loading import load
 from taskwise.api.run import Run
 from taskwise.errors import TaskwiseError
 from taskwise.evaluation.result import Evaluation, shown
 from taskwise.inference.model import Model
+from taskwise.joint.model import JointModel
+from taskwise.report.joint import joint_section
 from taskwise.report.models import model_section
 from taskwise.report.page import Panel, Section, write_page
 from taskwise.report.panels import ReportedRun, research_panels
@@ -19,7 +23,7 @@ from taskwise.storage import require_new
 
 
 def write_report(
-    *runs: Run | Model | str | Path,
+    *runs: Run | Model | JointRun | JointModel | str | Path,
     out: str | Path | None = None,
     data: Any = None,
     device: str = "auto",
@@ -39,18 +43,24 @@ def write_report(
         device: Where to open the folders: `auto`, `cpu`, `cuda` or `mps`.
         allow_import: As for `load`.
     """
-    if not runs or (out is None and isinstance(runs[0], Run | Model)):
+    if not runs or (out is None and not isinstance(runs[0], str | os.PathLike)):
         raise TaskwiseError("Give at least one run, and `out` if it has no folder.")
     if out is not None:
         require_new(Path(out))
     opened: dict[str, Any] = {}
     for number, given in enumerate(runs, 1):
-        if isinstance(given, Run | Model):
+        if not isinstance(given, str | os.PathLike):
             opened[f"{type(given).__name__.lower()} {number}"] = given
         else:
             opened |= {str(f): load(f, device=device, allow_import=allow_import) for f in _run_folders(given)}
     (name, first), *others = opened.items()
-    if isinstance(first, Model) and not others:
+    if isinstance(first, JointModel) and not others:
+        alone = [model_section(target, model, None) for target, model in first.alone.items()]
+        sections = [joint_section(name, first, data), *alone]
+    elif isinstance(first, JointRun) and not others and data is None:
+        sections = [joint_section(name, first, None)]
+        sections += sections_of({target: ReportedRun(run) for target, run in first.alone.items()})
+    elif isinstance(first, Model) and not others:
         sections = [model_section(name, first, data)]
     elif data is None and all(isinstance(run, Run) for run in opened.values()):
         subjects = {name: ReportedRun(run) for name, run in opened.items()}
@@ -58,7 +68,7 @@ def write_report(
     else:
         raise TaskwiseError(
             "A report is about folders that fit or domains wrote, or about one that adapt wrote. "
-            "Only the last takes --data."
+            "Only the last takes --data, and a run with several targets has a report to itself."
         )
     path = Path(str(runs[0])) / "report.html" if out is None else Path(out)
     return write_page(path, "taskwise report", sections)
@@ -66,7 +76,8 @@ def write_report(
 
 def _run_folders(run: str | Path) -> list:
     """List the runs inside this folder, as `domains --holdout all` writes them, or else the folder itself."""
-    return sorted(path.parent for path in Path(run).glob("*/run.json")) or [run]
+    inner = sorted(path.parent for path in Path(run).glob("*/run.json"))
+    return inner if inner and not Path(run, "joint-run.json").exists() else [run]
 
 
 def sections_of(runs: Mapping[str, ReportedRun]) -> list[Section]:

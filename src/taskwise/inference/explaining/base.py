@@ -29,10 +29,10 @@ class Explanation(ABC):
         return "\n\n".join([*filter(None, self.paragraphs()), CAUTION])
 
 
-def printed(title: str, table: pd.DataFrame) -> str:
+def printed(title: str, table: pd.DataFrame, most: int = _PRINTED_ROWS) -> str:
     """Format a table's first rows under a title. An empty table gives an empty string."""
     if table.empty:
         return ""
-    text = table.head(_PRINTED_ROWS).to_string(index=False, na_rep="", float_format="{:.4g}".format)
-    more = f"\n... and {len(table) - _PRINTED_ROWS:,} more" * (len(table) > _PRINTED_ROWS)
+    text = table.head(most).to_string(index=False, na_rep="", float_format="{:.4g}".format)
+    more = f"\n... and {len(table) - most:,} more" * (len(table) > most)
     return f"{title}\n{text}{more}"

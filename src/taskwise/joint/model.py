@@ -1,0 +1,242 @@
+"""A model of several targets: one `Model` for each, whose answers the coupling conditions on the others."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NoReturn, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from taskwise.candidates.restoring import Loading
+from taskwise.config.options import Overrides
+from taskwise.data.base import Queries
+from taskwise.data.rows import Rows
+from taskwise.data.task_keys import TaskKeys
+from taskwise.errors import TaskwiseError, counted, listing
+from taskwise.inference.answering import Answerer, Answers
+from taskwise.inference.distribution import Distribution
+from taskwise.inference.distribution import probabilities as as_probabilities
+from taskwise.inference.explaining.rows import RowExplanation
+from taskwise.inference.model import Model
+from taskwise.inference.support import Support
+from taskwise.joint import latent
+from taskwise.joint.coupling import Cells, Coupling, Evidence
+from taskwise.joint.results import JointExplanation, correlation_table
+from taskwise.joint.table import JointTable
+from taskwise.likelihoods.distribution import NumberDistribution
+from taskwise.models.trained import Trained
+from taskwise.storage import atomic_folder, read_folder, write_folder
+from taskwise.storage.folders import prefixed, under
+
+
+class JointModel:
+    """Predicts several targets, each in the light of what is known of the others.
+
+    `adapt` makes one from a run with several targets, and `taskwise.load` opens one. The arguments of its
+    methods are those of `Model`'s. On a row that is asked about, filled targets inform the empty ones.
+
+    Attributes:
+        alone: Each target's own `Model`, which knows nothing of the others.
+    """
+
+    def __init__(self, alone: Mapping[str, Model], coupling: Coupling, cells: Cells, hashes: Tensor) -> None:
+        self.alone, self._coupling, self._cells = dict(alone), coupling, cells
+        self._hashes = hashes  # one of each row of the cells, by which copies are recognised
+
+    @classmethod
+    def prior(cls, trained: Mapping[str, Trained], coupling: Coupling) -> Self:
+        """Make the model that has no support."""
+        alone = {target: Model.of(each, Support.empty(each)) for target, each in trained.items()}
+        return cls(alone, coupling, Cells.empty(coupling), torch.zeros(0, dtype=torch.long))
+
+    @property
+    def targets_(self) -> list[str]:
+        """The targets, in the order of `predict`'s columns."""
+        return list(self.alone)
+
+    @property
+    def tasks_(self) -> list[str]:
+        """The keys of the tasks that had support for any target."""
+        return self._first.tasks_
+
+    @property
+    def correlations(self) -> pd.DataFrame:
+        """As `JointRun.correlations`."""
+        return correlation_table(self._coupling, self.targets_, self._first._trained.format)
+
+    def update(self, support: Any, *, set: Overrides = ()) -> Self:
+        """Give a new model that has these rows too. Any of their targets' cells may be empty."""
+        table = JointTable.read(support, self.targets_, self._first._trained.config.data)
+        table.require_values()
+        names, supports = self.tasks_, {}
+        tasks, errors = np.full(len(table.frame), -1), np.full((len(table.frame), len(self.alone)), np.nan)
+        values = errors.copy()
+        for number, (target, model) in enumerate(self.alone.items()):
+            trained = model._trained.with_read_options(set)
+            supports[target] = replace(model._answerer.support, names=names)
+            if (data := table.examples(target, trained.reading())) is not None:
+                supports[target] = supports[target].joined(Support.of(trained, data))
+                names, rows = supports[target].names, table.positions(data)
+                tasks[rows] = TaskKeys(names).positions(data.tasks) if len(names) > 1 else 0
+                values[rows, number], errors[rows, number] = data.labels, latent.prior_errors(trained, data)
+        # Every target's model lists all tasks, in one order, even those in which it has no cell.
+        alone = {
+            target: Model.of(model._trained, replace(supports[target], names=names))
+            for target, model in self.alone.items()
+        }
+        features = table.features(self._first._trained.with_read_options(set))
+        added = Cells(torch.from_numpy(tasks), self._coupling.basis(features), torch.from_numpy(errors))
+        content = pd.DataFrame(np.column_stack([tasks, features, values])[tasks >= 0])
+        hashes = torch.tensor(pd.util.hash_pandas_object(content, index=False).to_numpy().view(np.int64))
+        cells = self._cells.followed_by(added[tasks >= 0])
+        return type(self)(alone, self._coupling, cells, torch.cat([self._hashes, hashes]))
+
+    def predict(self, inputs: Any, *, tasks: Any = None, set: Overrides = ()) -> np.ndarray:
+        """Give the (n, targets) expected values."""
+        return np.column_stack([each.predict(inputs) for each in self._asked(inputs, tasks, set).values()])
+
+    def predict_distribution(
+        self, inputs: Any, *, tasks: Any = None, set: Overrides = ()
+    ) -> dict[str, Distribution]:
+        """Give each target's `Distribution`, by name. Samples are joint over its rows, not over targets."""
+        asked = self._asked(inputs, tasks, set)
+        return {target: each.predict_distribution(inputs) for target, each in asked.items()}
+
+    def predict_interval(
+        self, inputs: Any, level: float | Sequence[float] = 0.9, *, tasks: Any = None, set: Overrides = ()
+    ) -> np.ndarray:
+        """Give (n, targets, 2) lower and upper bounds or, for several levels, (levels, n, targets, 2)."""
+        asked = self._asked(inputs, tasks, set)
+        return np.stack([each.predict_interval(inputs, level) for each in asked.values()], -2)
+
+    def predict_table(
+        self, inputs: Any, *, tasks: Any = None, set: Overrides = (), **options: Any
+    ) -> pd.DataFrame:
+        """Give the inputs, and then each target's columns, such as `albumin_prediction` and `albumin_lower`.
+
+        The `options` are the other arguments of `Model.predict_table`.
+        """
+        parts = []
+        for target, each in self._asked(inputs, tasks, set).items():
+            table = each.predict_table(inputs, **options)
+            first = list(table).index("prediction")
+            parts.append(table.iloc[:, first:].add_prefix(f"{target}_"))
+        clashes = {name: f"input_{name}" for part in parts for name in part}
+        return pd.concat([table.iloc[:, :first].rename(columns=clashes), *parts], axis=1)
+
+    def explain(self, inputs: Any = None, *, tasks: Any = None, set: Overrides = ()) -> JointExplanation:
+        """Explain each target's own model and, given `inputs`, say what the other targets add to it."""
+        alone = {target: model.explain(inputs, tasks=tasks, set=set) for target, model in self.alone.items()}
+        if inputs is None:
+            return JointExplanation(alone, self.correlations)
+        parts = []
+        for (target, own), final in zip(
+            alone.items(), self.predict(inputs, tasks=tasks, set=set).T, strict=True
+        ):
+            assert isinstance(own, RowExplanation)
+            before = own.rows["prediction"]
+            amounts = {"alone": before, "other targets": final - before, "prediction": final}
+            parts.append(own.rows[["row", "input", "task"]].assign(target=target, **amounts))
+        return JointExplanation(
+            alone, rows=pd.concat(parts).sort_values("row", kind="stable", ignore_index=True)
+        )
+
+    def suggest(self, *arguments: Any, **options: Any) -> NoReturn:
+        """Refuse, as a suggestion seeks one target."""
+        raise TaskwiseError(
+            f"suggest seeks one target, not {listing(self.alone)}. Fit a run with one --target."
+        )
+
+    suggest_table = suggest
+
+    def export(self, path: str | Path, *, quantile: float | Sequence[float] = ()) -> None:
+        """Write one ONNX file, whose outputs have a column for each target. See docs/several-targets.md."""
+        from taskwise.joint.export import export
+
+        quantiles = as_probabilities(quantile, "quantile") if np.size(quantile) else []
+        answerers = {target: model._answerer for target, model in self.alone.items()}
+        export(answerers, self._coupling, self._evidence, Path(path), list(dict.fromkeys(quantiles)))
+
+    def save(self, path: str | Path) -> None:
+        """Write the model as a new folder at `path`, with a folder in it for each target's own model."""
+        tensors = prefixed("coupling", vars(self._coupling)) | prefixed("cells", vars(self._cells))
+        with atomic_folder(Path(path)) as partial:
+            for number, model in enumerate(self.alone.values(), 1):
+                model.save(partial / f"target{number}")
+            write_folder(
+                partial, "joint-model", {"targets": self.targets_}, tensors | {"hashes": self._hashes}
+            )
+
+    @classmethod
+    def load(cls, folder: Path, loading: Loading) -> Self:
+        """Open a model's `folder`, rebuilding it as `loading` says. Users call `taskwise.load`."""
+        manifest, tensors = read_folder(folder, "joint-model")
+        alone = {
+            target: Model.load(folder / f"target{number}", loading)
+            for number, target in enumerate(manifest["targets"], 1)
+        }
+        return cls(
+            alone, Coupling(**under("coupling", tensors)), Cells(**under("cells", tensors)), tensors["hashes"]
+        )
+
+    def __str__(self) -> str:
+        lines = [f"Adapted to {counted(len(self.tasks_), 'task')}, for {len(self.alone)} targets."]
+        return "\n".join(
+            lines + [f"{target}, by itself: {model.notes}" for target, model in self.alone.items()]
+        )
+
+    @property
+    def _first(self) -> Model:
+        """The first target's model, whose features and positions of tasks the coupling uses."""
+        return next(iter(self.alone.values()))
+
+    @cached_property
+    def _evidence(self) -> Evidence:
+        trained = self._first._trained
+        may_repeat = trained.preprocessing.coarse or trained.config.data.keep_copies
+        cells = self._cells if may_repeat else self._cells[np.unique(self._hashes, return_index=True)[1]]
+        return self._coupling.adapt(cells, len(self.tasks_) + 1)
+
+    def _asked(self, inputs: Any, ids: Any, set: Overrides) -> dict[str, Model]:
+        """Return, for each target, a model that gives its answers to these inputs given the other targets."""
+        asked, answers, scores = {}, [], []
+        for target, model in self.alone.items():
+            queries, rows = asked[target] = model._read(inputs, ids, set)
+            own, trained = model._answerer.answer(rows).distribution, model._trained.with_read_options(set)
+            assert isinstance(own, NumberDistribution)
+            values = JointTable.of_frame(queries.shown, self.targets_).values(target, trained)
+            values[list(rows.problems)] = torch.nan
+            answers.append(own)
+            scores.append(latent.scores(own, values))
+        _, rows = asked[self.targets_[0]]
+        basis, tasks = self._coupling.basis(torch.from_numpy(rows.features)), torch.as_tensor(rows.tasks)
+        shifts, factors = self._evidence.at(tasks, basis, torch.stack(scores, 1))
+        return {
+            target: _Asked(self.alone[target], *asked[target], latent.moved(own, shift, factor))
+            for target, own, shift, factor in zip(asked, answers, shifts.T, factors.T, strict=True)
+        }
+
+
+@dataclass(frozen=True)
+class _Answered(Answerer):
+    """An answerer of one set of queries, whose answers are known."""
+
+    known: NumberDistribution
+
+    def answer(self, rows: Rows) -> Answers:
+        return Answers(self.known, torch.zeros(len(rows)))
+
+
+class _Asked(Model):
+    """One target's model for the length of one call, so that `Model` lays out the coupled answers too."""
+
+    def __init__(self, model: Model, queries: Queries, rows: Rows, answer: NumberDistribution) -> None:
+        super().__init__(model._trained, model._adapted)
+        self._queries, self._answerer = (queries, rows), _Answered(model._trained, model._adapted, answer)
+
+    def _read(self, inputs: Any, ids: Any, set: Overrides) -> tuple[Queries, Rows]:
+        return self._queries

@@ -53,7 +53,7 @@ def steps_of(columns: pd.DataFrame, tasks: np.ndarray) -> list[float]:
         if not pd.api.types.is_numeric_dtype(cells):
             steps.append(0.0)
             continue
-        values = pd.Series(cells.to_numpy(float, na_value=np.nan))
+        values = pd.Series(cells.to_numpy(float, na_value=np.nan)).where(np.isfinite)
         if not (values > np.floor(values)).any():
             steps.append(0.25)  # whole numbers are compared exactly
             continue

@@ -40,7 +40,8 @@ class TrainingData:
             gone = f"{path} is not there any more" if path else "it was fitted on data in memory"
             raise TaskwiseError(f"A run stores no rows, and {gone}. Pass that data, or new data, as DATA.")
         with quietly():
-            data = read_data(path, config)
+            # fit may have chosen the forecast itself, after accepting replicates that --forecast refuses.
+            data = read_data(path, config.model_copy(update={"forecast": False}))
             if fingerprint(data) != self.fingerprint:
                 raise TaskwiseError(
                     f"{path} has changed since this run was fitted, so its held-out tasks are not known. "

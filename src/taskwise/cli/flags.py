@@ -40,7 +40,7 @@ Set = Annotated[
 ]
 Reading = Annotated[
     list[str] | None,
-    Option(metavar="data.KEY=VALUE", help="data.decimal, data.day_first or data.keep_wild; may repeat."),
+    Option(metavar="data.KEY=VALUE", help="How this file is read, such as data.decimal or data.zone."),
 ]
 Resume = Annotated[bool, Option("--resume", help="Go on from the last checkpoint in --out.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]

@@ -221,6 +221,10 @@ class Format(BaseModel, ABC, frozen=True):
         """Some encoded rows side by side as uint8 pixels, or None if they are not images."""
         return None
 
+    def times_in_graph(self, order: Tensor, config: DataConfig) -> Tensor:
+        """Turn the graph's input for the order column into the units of `Collection.times`."""
+        return order
+
     def graph_inputs(self) -> list[GraphInput]:
         """The inputs that an exported graph takes."""
         raise TaskwiseError(f"A model of {self.noun} cannot be exported. Use the model folder.")

@@ -48,7 +48,7 @@ class _Graph(nn.Module):
         distance = reduce(torch.maximum, distances) if distances else None
         unanswered = None if distance is None else distance > FURTHEST
         if self._order is not None:
-            order = inputs[self._order].view(shape)
+            order = trained.format.times_in_graph(inputs[self._order], trained.config.data).view(shape)
             times, ahead = (
                 trained.scenario.clock(order),
                 trained.scenario.steps_ahead(order, self._latest[tasks, None]),

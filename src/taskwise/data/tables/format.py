@@ -278,6 +278,12 @@ class TableFormat(Format, frozen=True):
             column.name: column.distance(cells) for column, cells in pairs if isinstance(column, Quantity)
         }
 
+    def times_in_graph(self, order: Tensor, config: DataConfig) -> Tensor:
+        changes, leads = (self.calendar(config) or Calendar()).clock_offsets()
+        if not len(changes):
+            return order - order.new_tensor(leads)
+        return order - order.new_tensor(leads)[(order[:, None] >= order.new_tensor(changes)).sum(1)]
+
     def graph_inputs(self) -> list[GraphInput]:
         return [column.graph_input(f"column{number}") for number, column in enumerate(self.columns)]
 

@@ -145,6 +145,19 @@ class Calendar(BaseModel, frozen=True):
             return times
         return in_days(from_days(times) + zones.offsets_at(from_days(times), self.zones[0]))
 
+    def clock_offsets(self) -> tuple[np.ndarray, np.ndarray]:
+        """The values of `clock` at which its lead over `times` changes, and the lead around each change.
+
+        There is one more lead than changes. They cover ten years on either side of training.
+        """
+        if not self._counts_in_utc or self.middle is None or self.last is None:
+            return np.zeros(0), np.zeros(1)
+        start, end = from_days(np.array([2 * self.middle - self.last - 3653, self.last + 3653]))
+        hours = np.arange(start.astype("M8[h]"), end.astype("M8[h]")).astype("M8[s]")
+        leads = zones.offsets_of(hours, self.zones[0]) / np.timedelta64(1, "D")
+        changes = np.flatnonzero(np.diff(leads)) + 1
+        return in_days(hours[changes]), leads[np.append(0, changes)]
+
     def steps(self, start: np.ndarray | float, end: np.ndarray | float) -> np.ndarray:
         """How many periods each `end` lies after its `start`, where both count as `times` do."""
         period = self._required_period()

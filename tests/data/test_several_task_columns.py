@@ -26,7 +26,7 @@ def test_a_new_class_in_a_known_school_borrows_from_that_school(cli, tmp_path):
     assert model.tasks_[:2] == ["0 / 5", "1 / 5"]
     as_floats = new[["school", "class"]].to_numpy(float)
     np.testing.assert_array_equal(model.predict(new, tasks=as_floats), model.predict(new))
-    with pytest.raises(taskwise.TaskwiseError, match="lacks the columns class"):
+    with pytest.raises(taskwise.TaskwiseError, match="no column 'class'"):
         model.predict(new.drop(columns="class"))
 
 

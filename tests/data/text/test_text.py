@@ -98,9 +98,9 @@ def test_odd_texts_keep_their_rows_and_stay_text(model, cli, tmp_path):
 def test_missing_texts_are_named(encoder, model):
     table = make_texts().astype(object)
     table.loc[[1, 7], "message"] = [None, " "]
-    with pytest.warns(TaskwiseWarning, match=r"row 1 \(it is empty\), row 7"):
+    with pytest.warns(TaskwiseWarning, match=r"row 1 \(unreadable: it is empty\), row 7"):
         assert encoder.adapt(table, **COLUMNS).notes.left_out == 13
-    with pytest.raises(TaskwiseError, match="row 1: it is empty"):
+    with pytest.raises(TaskwiseError, match=r"row 1 \(unreadable: it is empty"):
         model.predict(["apples", float("nan")])
     assert model.predict(["apples \ud83d"]).tolist() == ["apple"]
 
@@ -172,7 +172,7 @@ def test_a_text_that_the_model_cannot_read_gets_no_answer(model, tmp_path):
     table = taskwise.load(tmp_path / "model").predict_table(texts)
     assert table["prediction"].isna().tolist() == [False, True, True, True, False, False]
     assert "written in Cyrillic" in table["problem"][1]
-    with pytest.raises(TaskwiseError, match="row 2: it is written in Greek"):
+    with pytest.raises(TaskwiseError, match=r"row 2 \(unreadable: it is written in Greek"):
         model.predict(["apples", "banks", "Πού είναι το δέμα"])
 
 

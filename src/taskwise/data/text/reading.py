@@ -157,4 +157,7 @@ def _warn_of_contradictions(data: Collection) -> None:
     pairs = pairs[pairs["text"] != ""].drop_duplicates()
     twice = pairs[pairs["text"].duplicated(keep=False)].groupby("text", sort=False)["label"]
     if named := [f"{text[:60]!r} ({listing(labels)})" for text, labels in twice]:
-        warn(f"Some texts stand under more than one label, and count for each: {listing(named, 3)}.")
+        warn(
+            f"Some texts stand under more than one label: {listing(named, 3)}. "
+            "In a support they count for each, and elsewhere for the first."
+        )

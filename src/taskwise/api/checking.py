@@ -28,6 +28,7 @@ def check(
     *,
     task: str | Iterable[str] | None = None,
     target: str | Iterable[str] | None = None,
+    weight: str | None = None,
     text: Iterable[str] = (),
     drop: Iterable[str] = (),
     order: str | None = None,
@@ -39,7 +40,9 @@ def check(
     if is_family(data):
         return [f"{data} is a synthetic family, so there is nothing to check."]
     targets = listed(target)
-    given = from_flags(task=task, text=text, drop=drop, order=order, forecast=forecast, problem=problem)
+    given = from_flags(
+        task=task, weight=weight, text=text, drop=drop, order=order, forecast=forecast, problem=problem
+    )
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TaskwiseWarning)
         if len(targets) > 1:

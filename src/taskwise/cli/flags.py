@@ -23,6 +23,7 @@ Target = Annotated[str | None, Option(metavar="COL", help="The column to predict
 Targets = Annotated[
     list[str] | None, Option(metavar="COL", help="The column to predict; may repeat, for numbers.")
 ]
+Weight = Annotated[str | None, Option(metavar="COL", help="How much each row counts.")]
 Text = Annotated[list[str] | None, Option(metavar="COL", help="A column of sentences; may repeat.")]
 Encoder = Annotated[
     str | None,

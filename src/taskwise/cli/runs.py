@@ -15,7 +15,7 @@ def fit(
     out: flags.Out,
     task: flags.Task = None,
     target: flags.Targets = None,
-    weight: Annotated[str | None, Option(metavar="COL", help="How much each row counts.")] = None,
+    weight: flags.Weight = None,
     text: flags.Text = None,
     drop: Annotated[list[str] | None, Option(metavar="COL", help="A column to ignore; may repeat.")] = None,
     order: Annotated[

@@ -85,3 +85,12 @@ def test_the_pooled_solvers_weigh_as_least_squares_does():
     assert slope == pytest.approx(LinearRegression().fit(x, y, weights).coef_, abs=0.01)
     tree = grow_tree(Binned.of(x > 0), y, np.arange(4000), np.arange(1), 1, weights=weights)
     assert tree.leaves[1, 0] == pytest.approx(np.average(y[x > 0], weights=weights[x[:, 0] > 0]), abs=0.01)
+
+
+def test_data_check_takes_the_weight_out_of_the_inputs_and_refuses_a_negative_one(cli, tmp_path):
+    check = ("data", "check", tmp_path / "rates.csv", "--task=shop", "--target=sales")
+    rates().to_csv(check[2], index=False)
+    assert "hours" in cli(*check).out
+    assert "hours" not in cli(*check, "--weight=hours").out
+    rates().assign(hours=-1).to_csv(check[2], index=False)
+    assert "where a weight belongs" in cli(*check, "--weight=hours").err

@@ -2,12 +2,14 @@
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 
 import gpboost
 import numpy as np
 import pandas as pd
 from league_lightgbm import Columns
-from league_tables import Predict, Table, answers
+from league_tables import LEVELS, Predict, Table, answers
+from scipy import stats
 
 CHECKS = (2, 5, 10, 20, 35, 55, 80, 120, 180, 260, 400, 600, 1000)
 """The rounds at which a trial is scored. It ends when two checks in a row bring nothing."""
@@ -28,6 +30,28 @@ class Setting:
     line_search: bool = True
     rounds: int = 0
     solver: str = "default"
+    likelihood: str = "gaussian"
+    """One of GPBoost's own, or `lognormal`, which is its Gaussian likelihood on the target's logarithm."""
+
+
+def normal(mean: np.ndarray, spread: np.ndarray, logged: bool) -> pd.DataFrame:
+    """The mean and the quantiles of a normal value, or of one whose logarithm is normal."""
+    quantiles = pd.DataFrame(mean[:, None] + spread[:, None] * stats.norm.ppf(LEVELS), columns=LEVELS)
+    if logged:
+        return np.exp(quantiles.assign(prediction=mean + spread**2 / 2))
+    return quantiles.assign(prediction=mean)
+
+
+def counts(mean: np.ndarray, variance: np.ndarray, shape: float, quantiles: bool) -> pd.DataFrame:
+    """The mean and, from 2,000 draws, the quantiles of a negative binomial whose log-mean is normal."""
+    said = pd.DataFrame({"prediction": np.exp(mean + variance / 2)})
+    if not quantiles:
+        return said
+    rates = np.exp(mean + variance**0.5 * stats.norm.ppf((np.arange(2000)[:, None] + 0.5) / 2000))
+    draws = np.random.default_rng(0).negative_binomial(shape, shape / (shape + rates.clip(max=1e12)))
+    return said.join(
+        pd.DataFrame(np.quantile(draws, LEVELS, axis=0, method="inverted_cdf").T, columns=LEVELS)
+    )
 
 
 class Model:
@@ -52,7 +76,7 @@ class Model:
             for _ in range(rounds - booster.current_iteration()):
                 booster.update()
 
-    def predict(self, given: pd.DataFrame, asked: pd.DataFrame) -> pd.DataFrame:
+    def predict(self, given: pd.DataFrame, asked: pd.DataFrame, quantiles: bool = True) -> pd.DataFrame:
         """Condition the random effects on the support, and on the training rows if effects are crossed."""
         known = pd.concat([self.train if self.crossed else self.train.head(20), given])
         design = {f"{key}_pred": value for key, value in self._design(asked).items()}
@@ -69,22 +93,32 @@ class Model:
                     y=truth, cov_pars=parameters, offset=before, offset_pred=after, **design
                 )
                 said.append(answer["mu"])
+            elif self.setting.likelihood == "negative_binomial":
+                shape = effects.get_aux_pars(format_pandas=False)
+                model.set_optim_params({"init_aux_pars": shape, "estimate_aux_pars": False})
+                design |= {"offset": before, "offset_pred": after, "predict_response": False}
+                answer = model.predict(y=truth, cov_pars=parameters, predict_var=True, **design)
+                return counts(answer["mu"], answer["var"], shape[0], quantiles)
             else:
-                said.append(after + model.predict(y=truth - before, cov_pars=parameters, **design)["mu"])
-        if not self.table.classes:
-            return pd.DataFrame({"prediction": said[0] * self._scale + self.train[self.table.target].mean()})
+                answer = model.predict(y=truth - before, cov_pars=parameters, predict_var=True, **design)
+                seen = self._values(self.train)
+                mean, spread = (after + answer["mu"]) * seen.std() + seen.mean(), answer["var"] ** 0.5
+                return normal(mean, spread * seen.std(), self.setting.likelihood == "lognormal")
         chances = np.column_stack(said if len(said) > 1 else [1 - said[0], said[0]])
         return pd.DataFrame(chances / chances.sum(1, keepdims=True), columns=self.classes)
 
-    @property
-    def _scale(self) -> float:
-        return self.train[self.table.target].std()
+    def _values(self, rows: pd.DataFrame) -> pd.Series:
+        values = rows[self.table.target]
+        return np.log(values) if self.setting.likelihood == "lognormal" else values
 
     def _truths(self, rows: pd.DataFrame) -> list[np.ndarray]:
         truth = rows[self.table.target].to_numpy()
         if self.table.classes:
             return [1.0 * (truth == label) for label in self.classes[len(self.classes) == 2 :]]
-        return [(truth - self.train[self.table.target].mean()) / self._scale]
+        if self.setting.likelihood == "negative_binomial":
+            return [truth.astype(float)]
+        seen = self._values(self.train)
+        return [(self._values(rows).to_numpy() - seen.mean()) / seen.std()]
 
     def _inputs(self, rows: pd.DataFrame) -> np.ndarray:
         return self.columns(rows).assign(**dict.fromkeys(self.crossed, 0)).to_numpy(float)
@@ -108,7 +142,7 @@ class Model:
 
     def _random_effects(self, rows: pd.DataFrame) -> gpboost.GPModel:
         model = gpboost.GPModel(
-            likelihood="bernoulli_logit" if self.table.classes else "gaussian",
+            likelihood=self.setting.likelihood.replace("lognormal", "gaussian"),
             ind_effect_group_rand_coef=[1] * len(self.leading) if self.setting.effects == "slopes" else None,
             cov_function="matern_ard" if len(self.leading) > 1 else "matern",
             num_parallel_threads=1,
@@ -116,7 +150,7 @@ class Model:
             **self._design(rows),
         )
         if self.setting.effects == "process":  # its own start fails if a column is constant in the first task
-            variances = [0.3] * (2 if self.table.classes else 3)
+            variances = [0.3] * (3 if self.setting.likelihood in ("gaussian", "lognormal") else 2)
             model.set_optim_params({"init_cov_pars": np.array(variances + [2.0] * len(self.leading))})
         return model
 
@@ -124,8 +158,8 @@ class Model:
 class Search:
     """Try each kind of random effects, and then other trees with the best. One trial scores every support."""
 
-    def __init__(self, table: Table, train: pd.DataFrame) -> None:
-        self.table, self.train = table, train
+    def __init__(self, table: Table, train: pd.DataFrame, likelihood: str) -> None:
+        self.table, self.train, self.likelihood = table, train, likelihood
         self.losses: dict[str, dict[Setting, float]] = {support: {} for support in table.supports}
         self._refitted: dict[Setting, Model] = {}
         model = self._try(Setting())
@@ -150,6 +184,7 @@ class Search:
         return min(self.losses[support], key=self.losses[support].__getitem__)
 
     def _try(self, setting: Setting) -> Model:
+        setting = replace(setting, likelihood=self.likelihood)
         try:
             return self._score_while_growing(setting)
         except gpboost.basic.GPBoostError:  # its conjugate gradients can fail
@@ -162,12 +197,12 @@ class Search:
     def _score_while_growing(self, setting: Setting) -> Model:
         inner, validation = self.table.hold_out(self.train, 0.25)
         model, lowest, idle = Model(self.table, inner, setting), dict.fromkeys(self.losses, np.inf), 0
-        deadline = time.process_time() + SECONDS
+        deadline, predict = time.process_time() + SECONDS, partial(model.predict, quantiles=False)
         for rounds in CHECKS:
             model.grow(rounds)
             idle += 1
             for support, losses in self.losses.items():
-                loss = answers(self.table, model.predict, validation, support, 5, 2)["loss"].mean()
+                loss = answers(self.table, predict, validation, support, 5, 2)["loss"].mean()
                 losses[replace(setting, rounds=rounds)] = loss
                 if loss < 0.998 * lowest[support]:
                     lowest[support], idle = loss, 0

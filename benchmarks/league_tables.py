@@ -1,11 +1,15 @@
 """The league's tables, their unseen tasks, and the support and query rows that every method gets."""
 
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from timing import DATA
+
+DATA = Path(os.environ.get("TASKWISE_DATA", "data"))
+"""As in timing.py, which cannot be imported beside an older taskwise."""
 
 MOST_TASKS, MOST_ROWS = 1000, 120
 """A table keeps this many of its tasks, and this many of each task's rows, at random and for all methods."""
@@ -127,7 +131,7 @@ SET_ASIDE |= {table.name for table in TABLES if table.logged in SET_ASIDE}
 
 
 def tens(table: Table, asked: pd.DataFrame) -> np.ndarray:
-    """Number the groups of ten queries of one task, whose totals are predicted. A task's last may be short."""
+    """Number the groups of ten queries of one task, whose totals are predicted. The last may be short."""
     return asked.groupby([table.task, asked.groupby(table.task).cumcount() // 10]).ngroup().to_numpy()
 
 

@@ -1,6 +1,7 @@
 """The default for a table is a blend, and does all that one method does."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -15,7 +16,8 @@ from taskwise.fitting import choosing
 from taskwise.training.episodic import Episodic
 
 NAMES = {"task": "shop", "target": "sales"}
-WEIGHTS = {"neural process": 0.5, "process": 0.25, "linear": 0.25}
+WEIGHTS = {"neural process": 0.5, "process": 0.125, "linear": 0.25, "logarithmic": 0.125, "prior": 0}
+PRIOR_WEIGHTS = {"neural process": 0.25, "process": 0, "linear": 0, "logarithmic": 0, "prior": 0.75}
 
 
 def make_counts(**shape):
@@ -28,8 +30,12 @@ def make_counts(**shape):
 
 def fit(steps=12, **options):
     """With every candidate in the blend, whatever so few steps would call for."""
+
+    def rigged(answers, _):
+        return np.array([*(WEIGHTS if answers[0].has_support else PRIOR_WEIGHTS).values()])
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(choosing, "blend_weights", lambda *_: np.array([*WEIGHTS.values()]))
+        patch.setattr(choosing, "blend_weights", rigged)
         return taskwise.fit(make_counts(tasks=15), **NAMES, steps=steps, set=QUICK, **options)
 
 
@@ -43,17 +49,24 @@ def new():
     return make_counts(tasks=3, rows=50, seed=1, first=100)
 
 
-def test_a_blend_is_the_mixture_of_its_members(run):
+@pytest.mark.parametrize(("shots", "weights"), [(5, WEIGHTS), (0, PRIOR_WEIGHTS)])
+def test_a_blend_is_the_mixture_of_its_members(run, shots, weights):
     meta, inputs = run.metalearner, torch.randn(2, 9, run._record.trained.format.shape[0])
-    support, queries = Examples.of(inputs[:, :5], torch.rand(2, 5)), inputs[:, 5:].flatten(0, 1)
+    support = Examples.of(inputs[:, :5], torch.rand(2, 5), (torch.arange(5) < shots).expand(2, 5))
+    queries = inputs[:, 5:].flatten(0, 1)
 
     def said(meta):
-        return meta.fit(support.map(meta.encoder)).distribution(meta.encoder(queries).unflatten(0, (2, 4)))
+        return meta.fit(
+            replace(support, inputs=meta.encoder(inputs[:, :5].flatten(0, 1)).unflatten(0, (2, 5)))
+        ).distribution(meta.encoder(queries).unflatten(0, (2, 4)))
 
     whole, parts = said(meta), {name: said(meta.members[name]) for name in WEIGHTS}
-    torch.testing.assert_close(whole.mean, sum(WEIGHTS[name] * parts[name].mean for name in WEIGHTS))
-    errors = [part.spread**2 + (part.mean - whole.mean)[..., 0] ** 2 for part in list(parts.values())[:2]]
-    torch.testing.assert_close(whole.spread**2, (2 * errors[0] + errors[1]) / 3)
+    torch.testing.assert_close(whole.mean, sum(weights[name] * parts[name].mean for name in WEIGHTS))
+    del parts["linear"]
+    errors = [
+        weights[n] * (part.spread**2 + (part.mean - whole.mean)[..., 0] ** 2) for n, part in parts.items()
+    ]
+    torch.testing.assert_close(whole.spread**2, sum(errors) / (1 - weights["linear"]))
     assert meta.has_closed_form
 
 
@@ -94,7 +107,7 @@ def test_a_stopped_fit_resumes_to_the_same_run(run, tmp_path, monkeypatch):
     step, taken = Episodic.step, iter(range(10**6))
 
     def failing(job, index):
-        if next(taken) == 125:  # in the last training but one
+        if next(taken) == 220:  # in the last training but one
             raise KeyboardInterrupt
         return step(job, index)
 
@@ -102,7 +115,7 @@ def test_a_stopped_fit_resumes_to_the_same_run(run, tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         fit(out=tmp_path / "run")
     resumed = fit(out=tmp_path / "run", resume=True)
-    assert next(taken) < 160
+    assert next(taken) < 260
     torch.testing.assert_close(resumed.metalearner.state_dict(), run.metalearner.state_dict(), rtol=0, atol=0)
 
 

@@ -19,9 +19,10 @@ def test_fit_prefers_a_bending_model_where_a_line_will_not_do():
     assert run.config.encoder.name == "pooled" and "linear" not in run.config.blend
 
 
-def answers(*errors):
-    truths = torch.zeros(40, 100)
-    return [HeldOutAnswers(torch.stack(errors).view(-1, 40, 100, 1), truths, truths == 0, Number())]
+def answers(*errors, truths=None):
+    truths = torch.zeros(40, 100) if truths is None else truths.view(40, 100)
+    outputs = torch.stack(errors).view(-1, 40, 100) + truths
+    return [HeldOutAnswers(outputs[..., None], truths, truths.isfinite(), Number())]
 
 
 def test_votes_follow_the_inverse_variances_of_independent_errors():
@@ -37,6 +38,14 @@ def test_one_huge_task_does_not_buy_the_weights():
     assert blend_weights(answers(careful, careless), [False, False]).tolist() == [1, 0]
 
 
+def test_small_tasks_count_although_the_errors_of_a_few_large_ones_outweigh_theirs():
+    huge = torch.arange(4000) < 400
+    fair, partial = torch.where(huge, 1000.0, 0.1), torch.where(huge, 900.0, 5.0)
+    assert partial.mean() < fair.mean()
+    truths = fair * torch.randn(4000, generator=torch.manual_seed(0))
+    assert blend_weights(answers(fair, partial, truths=truths), [False, False]).tolist() == [1, 0]
+
+
 def test_one_vote_keeps_a_spread_in_the_blend():
     errors = torch.ones(4000)
     assert blend_weights(answers(0 * errors, errors), [False, True]).tolist() == [0.875, 0.125]
@@ -46,7 +55,7 @@ def test_a_fold_has_no_say_in_its_own_weights(monkeypatch):
     def rigged(models, fold):
         """The second candidate is flawless, but fails in the fold that holds shop 000."""
         error = 100.0 if "000" in fold.split.val else 0.0
-        return answers(*(torch.full((4000,), value) for value in (1.0, error, 2.0)))
+        return answers(*(torch.full((4000,), value) for value in (1.0, error, 2.0, 2.0)))
 
     monkeypatch.setattr(HeldOutAnswers, "of", rigged)
     run = taskwise.fit(make_table(tasks=6), task="shop", target="sales", steps=1, set=QUICK)

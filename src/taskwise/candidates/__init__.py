@@ -3,8 +3,10 @@
 from taskwise.candidates.base import Candidate, Decisions
 from taskwise.candidates.boosted import Boosted
 from taskwise.candidates.linear import Linear
+from taskwise.candidates.logarithmic import Logarithmic
 from taskwise.candidates.neural import Neural
 from taskwise.candidates.neural_process import NeuralProcess
+from taskwise.candidates.prior import Prior
 from taskwise.candidates.process import Process
 from taskwise.candidates.process_without_trend import ProcessWithoutTrend
 from taskwise.candidates.recipe import Recipe
@@ -16,6 +18,8 @@ CANDIDATES: dict[str, type[Candidate]] = {
     "process": Process,
     "linear": Linear,
     "process without trend": ProcessWithoutTrend,
+    "logarithmic": Logarithmic,
+    "prior": Prior,
     "boosted": Boosted,
     "neural": Neural,
 }

@@ -20,6 +20,7 @@ from taskwise.models.metalearner import MetaLearner
 from taskwise.models.method import Method
 from taskwise.training import Outcome
 from taskwise.training.meta_training import Pools, Slot, meta_train
+from taskwise.training.scaled import task_scale, train_with_scale
 
 _MIXED_MODEL: Settings = {"learner.intercept": True, "learner.prior": True, "learner.gate": 0.1}
 _PROCESS: Settings = {
@@ -57,12 +58,19 @@ class Recipe(Candidate):
     def build(
         cls, config: Config, preprocessing: Preprocessing, network: nn.Module | None, load: bool
     ) -> MetaLearner:
-        return assemble(config, preprocessing.inputs.shape, preprocessing.targets.outputs, network, load)
+        meta = assemble(config, preprocessing.inputs.shape, preprocessing.targets.outputs, network, load)
+        meta.scale = None if load else task_scale(meta, config)  # training does without it
+        return meta
 
     @classmethod
     def learn(cls, method: Method, config: Config, pools: Pools, slot: Slot) -> Outcome:
         assert isinstance(method, MetaLearner)
-        return meta_train(method, config, pools, slot)
+        scale = task_scale(method, config)
+        return (
+            meta_train(method, config, pools, slot)
+            if scale is None
+            else train_with_scale(method, scale, config, pools, slot)
+        )
 
 
 def task_settings(decisions: Decisions, named: Settings, usual_encoder: str) -> Settings:
@@ -98,6 +106,8 @@ def task_settings(decisions: Decisions, named: Settings, usual_encoder: str) -> 
         settings |= _MIXED_MODEL
     if learner == "gp" and numbers:
         settings |= _process_settings(decisions, named)
+    if learner == "gp" and encoder == "pooled" and not decisions.scenario.extrapolates:
+        settings["learner.baseline"] = True
     if learner == "gp" and usual_encoder == "conv4":  # a rate that suits a small perceptron would wreck it
         settings |= {"training.rate": 0.01, "training.head_rate": 12.0}
     return settings | ({"learner.tolerance": 1e-3} if learner == "logistic" else {})

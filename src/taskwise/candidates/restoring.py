@@ -13,7 +13,7 @@ from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.splits import Split
 from taskwise.errors import TaskwiseError, choose, listing
 from taskwise.models.assembly import imported_parts
-from taskwise.models.blend import Blend
+from taskwise.models.blend import Blend, Weight
 from taskwise.models.method import Method
 from taskwise.models.partial_weights import complete_weights
 from taskwise.models.trained import Trained
@@ -58,4 +58,8 @@ class Loading:
         if not config.blend:
             return candidate_of(config).build(config, preprocessing, self.encoder, load=False)
         members = {name: self._built(member.config, preprocessing) for name, member in config.blend.items()}
-        return Blend(members, {name: member.weight for name, member in config.blend.items()})
+        weights = {
+            name: Weight(member.weight, member.weight if member.prior_weight is None else member.prior_weight)
+            for name, member in config.blend.items()
+        }
+        return Blend(members, weights)

@@ -236,22 +236,31 @@ class TrainingConfig(Section):
 
 
 class Member(Section):
-    """One method of a blend, with its share of each prediction and the settings that it was trained with."""
+    """One method of a blend, with its share of each prediction and the settings that it was trained with.
+
+    Attributes:
+        prior_weight: Its share for a task without support, if that is not its `weight`.
+    """
 
     weight: Share
+    prior_weight: Share | None = None
     config: "Config"
 
 
 class AdaptingConfig(Section):
-    """What `adapt` may try for a task with classes of its own.
+    """What `adapt` does beside fitting the learner. The first two concern a task with classes of its own.
 
     Attributes:
         heads: Choose the learner by how well it predicts left-out examples. This is for a bare encoder.
         names: Count each class's name as an example, where the encoder can read it and it helps.
+        rescale: Shift and scale the targets of a task that lies far outside the training tasks' range.
+        logarithm: With `rescale`, give the gp learner the logarithm of an amount, in training too.
     """
 
     heads: bool = False
     names: bool = False
+    rescale: bool = False
+    logarithm: bool = False
 
 
 class Config(Section):

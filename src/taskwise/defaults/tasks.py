@@ -21,11 +21,12 @@ def table_methods(decisions: Decisions) -> dict[str, Settings]:
     """Return the settings of each candidate that suits the table, or of the method that the user composed."""
     data, given = decisions.data, decisions.given
     few = len(data.units) < FEW_TASKS
+    shared: Settings = {"adapting.rescale": decisions.is_numeric}
     if composed := [key for key, value in given.items() if _composes_a_method(key, value)]:
         note(f"{composed[0]} is given, so one method is trained in place of the default blend.")
         encoder = {"maml": "mlp", "gp": "pooled"}.get(given.get("learner.name", ""), "identity")
-        return {"only": task_settings(decisions, given, encoder) | {"data.folds": 5 if few else 0}}
-    shared: Settings = {"validation.combine": True, "validation.episodes": 200}
+        return {"only": task_settings(decisions, given, encoder) | shared | {"data.folds": 5 if few else 0}}
+    shared |= {"validation.combine": True, "validation.episodes": 200}
     shared["data.folds"] = 3 if few or len(data) < MANY_ROWS else 0
     if decisions.is_numeric:
         shared["data.target_kind"] = given.get("data.target_kind") or noticed_kind(decisions)

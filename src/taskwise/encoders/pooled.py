@@ -40,6 +40,7 @@ class Pooled(Grown):
             them to identify and memorise the tasks.
         trend: If false, a forecast's time column gets no slope, and becomes the first feature. The gp
             learner's `local` option then keeps it out of the learner's trends too.
+        between: If true, the trees also fit the differences between tasks, and not only those within them.
     """
 
     slopes: Tensor
@@ -56,6 +57,7 @@ class Pooled(Grown):
         features: PositiveInt = 8,
         caution: NonNegativeFloat = 40.0,
         trend: bool = True,
+        between: bool = False,
     ) -> None:
         super().__init__()
         if len(shape) != 1:
@@ -65,7 +67,7 @@ class Pooled(Grown):
         self.register_buffer("slopes", torch.zeros(shape[0], outputs))
         self.register_buffer("passed_on", torch.ones(shape[0]))
         self.register_buffer("clock", torch.zeros(shape[0], 0 if trend else 1))
-        self._trend = trend
+        self._trend, self._between = trend, between
         self.levels, self.forest, self._caution = Levels(outputs), Forest(outputs, rounds, depth), caution
         size = (not trend) + shape[0] + 2 * outputs
         self.rest = _WithPerceptron(size, width, features) if width else nn.Identity()
@@ -100,7 +102,8 @@ class Pooled(Grown):
             effects[held], predicted[held] = crossed[held], linear[held]
             residuals.append(model.targets - linear)
         if residuals:
-            predicted += self.forest.grow(replace(rows, inputs=no_time), residuals, full.task_shrinkage)
+            shrinkage = np.inf if self._between else full.task_shrinkage
+            predicted += self.forest.grow(replace(rows, inputs=no_time), residuals, shrinkage)
 
         varies = _varies_within_tasks(rows.inputs, rows.tasks)
         is_task_level = ~varies & rows.inputs.any(0)

@@ -89,6 +89,11 @@ class Examples:
         counts = self.counts
         return (values * counts).where(self.mask, 0).sum(1) / counts.sum(1).where(self.mask.any(1), 1)
 
+    def emptied(self) -> "Examples":
+        """The same tasks, each with nothing but one row of padding."""
+        first = {name: vars(self)[name][:, :1] for name in _BY_EXAMPLE if vars(self)[name] is not None}
+        return replace(self, **first | {"mask": torch.zeros_like(first["mask"])})
+
     def map(self, function: Callable[[Tensor], Tensor]) -> "Examples":
         """Apply a function of (n, ...) rows to the inputs. Padding is not passed to it, and becomes zeros.
 

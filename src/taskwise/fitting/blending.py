@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from taskwise.config.schema import Member
-from taskwise.models.blend import Blend
+from taskwise.models.blend import Blend, Weight
 from taskwise.models.method import Method
 from taskwise.models.trained import Trained
 
-Weights = Mapping[str, float]
-"""The share of each candidate that counts, by name and with the largest first."""
+Weights = Mapping[str, Weight]
+"""The shares of each candidate that counts, by name and with the largest first."""
+
+WHOLE = Weight(1.0, 1.0)
 
 
 def blended(models: Mapping[str, Trained], weights: Weights) -> Trained:
@@ -17,7 +19,10 @@ def blended(models: Mapping[str, Trained], weights: Weights) -> Trained:
     leader = models[next(iter(weights))]
     if len(weights) == 1:
         return leader
-    members = {name: Member(weight=weight, config=models[name].config) for name, weight in weights.items()}
+    members = {
+        name: Member(weight=weight.adapted, prior_weight=weight.prior, config=models[name].config)
+        for name, weight in weights.items()
+    }
     blend = Blend({name: models[name].method for name in weights}, weights).eval()
     return replace(leader, config=leader.config.model_copy(update={"blend": members}), method=blend)
 

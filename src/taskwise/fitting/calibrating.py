@@ -18,6 +18,7 @@ from taskwise.fitting.preparing import Prepared
 from taskwise.likelihoods import Likelihood
 from taskwise.likelihoods.losses import ABSENT
 from taskwise.likelihoods.number import Numeric
+from taskwise.models.blend import Weight
 from taskwise.models.trained import Trained
 from taskwise.scenarios.base import Size
 from taskwise.training.meta_training import thin
@@ -56,7 +57,7 @@ class CrossValidation:
         """
 
         @cache
-        def errors(weights: tuple[tuple[str, float], ...], number: int) -> dict[Size, Errors]:
+        def errors(weights: tuple[tuple[str, Weight], ...], number: int) -> dict[Size, Errors]:
             return held_out_errors(blended(models[number], dict(weights)), splits[number])
 
         numbers, folds = range(len(splits)), []

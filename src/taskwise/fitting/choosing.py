@@ -6,11 +6,12 @@ import numpy as np
 
 from taskwise.compute.console import note, progress
 from taskwise.config import Config
-from taskwise.fitting.blending import Weights, blended
+from taskwise.fitting.blending import WHOLE, Weights, blended
 from taskwise.fitting.calibrating import CrossValidation
 from taskwise.fitting.preparing import Preparation, Prepared
 from taskwise.fitting.training import FINAL, Trainer, Training
 from taskwise.fitting.weighing import HeldOutAnswers, blend_weights
+from taskwise.models.blend import Weight
 from taskwise.models.trained import Trained
 
 
@@ -44,7 +45,13 @@ def choose(trainer: Trainer, candidates: dict[str, Config], preparation: Prepara
     if len(ranked := sorted(choice.losses.items(), key=lambda item: item[1])) > 1:
         note("Held-out loss, best first: " + "; ".join(f"{name} {loss:.4g}" for name, loss in ranked) + ".")
     if len(choice.weights) > 1:
-        note("Blending " + "; ".join(f"{name} {weight:.0%}" for name, weight in choice.weights.items()) + ".")
+        adapted, prior = (
+            "; ".join(
+                f"{name} {share:.0%}" for name, share in zip(choice.weights, shares, strict=True) if share
+            )
+            for shares in zip(*choice.weights.values(), strict=True)
+        )
+        note(f"Blending {adapted}. For a task without support: {prior}.")
     return choice
 
 
@@ -74,7 +81,7 @@ def _on_validation(trainer: Trainer, candidates: dict[str, Config], prepared: Pr
         for number, (name, config) in enumerate(candidates.items())
     }
     losses = {name: training.outcome.lowest[0] for name, training in trainings.items()}
-    weights: Weights = {min(losses, key=losses.__getitem__): 1.0}
+    weights: Weights = {min(losses, key=losses.__getitem__): WHOLE}
     if several and prepared.pools.val is not None and next(iter(candidates.values())).validation.combine:
         models = {name: training.trained for name, training in trainings.items()}
         weights = _weights(models, HeldOutAnswers.of(list(models.values()), prepared))
@@ -116,10 +123,15 @@ def _weights(models: dict[str, Trained], answers: list[HeldOutAnswers]) -> Weigh
     """Weigh the models by these answers. Without any answers, the first model gets all the weight."""
     first = next(iter(models))
     if not answers:
-        return {first: 1.0}
+        return {first: WHOLE}
     if not models[first].config.validation.combine:
         losses = _losses(models, answers[0])
-        return {min(losses, key=losses.__getitem__): 1.0}
-    shares = blend_weights(answers, [model.method.has_spread for model in models.values()])
-    ranked = sorted(zip(models, shares.tolist(), strict=True), key=lambda item: -item[1])
-    return {name: share for name, share in ranked if share}
+        return {min(losses, key=losses.__getitem__): WHOLE}
+    has_spread = [model.method.has_spread for model in models.values()]
+    with_support, without = ([size for size in answers if size.has_support == has] for has in (True, False))
+    adapted, prior = (
+        blend_weights(sizes or answers, has_spread).tolist() for sizes in (with_support, without)
+    )
+    weights = zip(models, map(Weight, adapted, prior), strict=True)
+    ranked = sorted(weights, key=lambda item: -item[1].adapted)
+    return {name: weight for name, weight in ranked if any(weight)}

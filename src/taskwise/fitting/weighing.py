@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from taskwise.models.trained import Trained
 from taskwise.training.meta_training import thin
 
 _VOTES = 8
-_SIZES = (1, 0.2, 4)  # the supports that are tried, as multiples of the validated one
+_SIZES = (1, 0.2, 4, 0)  # the supports that are tried, as multiples of the validated one
 
 
 @dataclass(frozen=True)
@@ -27,21 +28,24 @@ class HeldOutAnswers:
         targets: (E, Q) the truths, likewise.
         mask: (E, Q) true where there is a query.
         likelihood: Their kind.
+        has_support: False if the supports were empty.
     """
 
     outputs: Tensor
     targets: Tensor
     mask: Tensor
     likelihood: Likelihood
+    has_support: bool = True
 
     @classmethod
     def of(cls, models: Sequence[Trained], fold: Prepared) -> list[Self]:
-        """Ask the models about a fold's validation part, at the validated size of support and two others."""
+        """Ask the models about a fold's validation part, at the validated size of support and at others."""
         assert fold.pools.val is not None
         config, scale = models[0].config, models[0].likelihood.scale
         scorers, count = [Scorer.of_run(m, thin(fold.pools.val)) for m in models], config.validation.episodes
         answers = []
-        for multiple in _SIZES:
+        has_prior = any(not size[0] for size in models[0].scenario.calibrated_sizes(scorers[0].pool, (2,)))
+        for multiple in _SIZES if has_prior else filter(None, _SIZES):
             shots = round(multiple * config.validation.shots)
             shape = config.validation.model_copy(update={"shots": shots, "fewest_shots": None})
             outputs = []
@@ -52,7 +56,7 @@ class HeldOutAnswers:
             targets = torch.cat([asked.targets for _, asked in said]).cpu()
             mask = torch.cat([asked.mask for _, asked in said]).cpu()
             targets = targets * scale if targets.is_floating_point() else targets
-            answers.append(cls(torch.stack(outputs) * scale, targets, mask, models[0].likelihood))
+            answers.append(cls(torch.stack(outputs) * scale, targets, mask, models[0].likelihood, shots > 0))
         return answers
 
     @classmethod
@@ -77,9 +81,27 @@ class HeldOutAnswers:
     def typical_loss(self, votes: np.ndarray) -> float:
         """Average the episodes' log-losses, or their root mean squared errors.
 
-        A mean of squares can be dominated by one task, and would trade all the others' accuracy for it.
+        A mean of squares can be dominated by one task, and would trade all the others' accuracy for it. So
+        can a mean of errors, where tasks differ in size. For numbers the result is therefore the geometric
+        mean of two averages: one in the target's units, and one with each episode in units of its own.
+
+        Without support nothing tells a task's size, and only the plain mean of squares is least at the mean.
         """
-        return float(self.likelihood.summarise(self.losses(votes)).mean())
+        if not self.has_support:
+            return float(self.likelihood.summarise(self.losses(votes).mean()))
+        scores = self.likelihood.summarise(self.losses(votes))
+        if self.likelihood.classes is not None:
+            return float(scores.mean())
+        return float((scores.mean() * (scores / self._units).mean()).sqrt())
+
+    @cached_property
+    def _units(self) -> Tensor:
+        """Each episode's standard deviation of the truths. The lowest tenth are raised to the next."""
+        kept = self.mask.any(1)
+        truths = self.targets[kept].double().where(self.mask[kept], torch.nan)
+        deviations = (truths - truths.nanmean(1, keepdim=True)).square().nanmean(1).sqrt()
+        varied = deviations[deviations > 1e-6 * truths.abs().nanmean(1)]
+        return deviations.clamp_min(varied.quantile(0.1)) if len(varied) else torch.ones_like(deviations)
 
 
 def blend_weights(answers: Sequence[HeldOutAnswers], has_spread: Sequence[bool]) -> np.ndarray:

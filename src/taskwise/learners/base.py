@@ -148,3 +148,7 @@ class ClosedFormLearner(Learner):
     @abstractmethod
     def leave_one_out(self, support: Examples, psi: Psi) -> Tensor:
         """Predict each support example from its task's other examples, giving (B, N, outputs)."""
+
+    def left_out(self, support: Examples, psi: Psi) -> Prediction:
+        """As `leave_one_out`, with spreads if the learner has any."""
+        return Prediction(self.leave_one_out(support, psi))

@@ -12,7 +12,7 @@ from taskwise.episodes import Examples
 from taskwise.errors import TaskwiseError
 from taskwise.learners.base import Predictor, Problem
 from taskwise.learners.gp_prior import Points, prior_hyperparameters
-from taskwise.learners.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi
+from taskwise.learners.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi, fixed
 from taskwise.learners.nested import NestedLearner
 from taskwise.likelihoods.prediction import Prediction
 from taskwise.likelihoods.root_scale import from_root_scale, to_root_scale
@@ -54,6 +54,8 @@ class Process(NestedLearner):
             The cost of a fit then grows only in proportion to the examples.
         rank: With more examples than this, spreads are approximated from above, to keep the predictor
             small. Means are not affected.
+        baseline: The shared mean is learned as a departure from fixed slopes, which training takes from
+            `baseline_on`. Weight decay then pulls it towards those, and not towards a constant.
     """
 
     has_spread = True
@@ -66,6 +68,7 @@ class Process(NestedLearner):
         local: NonNegativeInt = 0,
         anchors: PositiveInt = 256,
         rank: PositiveInt = 128,
+        baseline: bool = False,
     ) -> None:
         if problem.classification:
             raise TaskwiseError(
@@ -77,6 +80,16 @@ class Process(NestedLearner):
             problem.features, factors, min(local, problem.features)
         ) | (_ROOT_SCALE if skewed else {})
         self.hyperparameters |= {"firmness": Hyperparameter(6.0), "weights": EXAMPLE_WEIGHTS}
+        if baseline:
+            self.hyperparameters["baseline"] = fixed(torch.zeros_like(self.hyperparameters["mean"].initial()))
+
+    def baseline_on(self, feature: int, features: int, targets: Tensor) -> Tensor:
+        """Return the baseline under which one of so many features predicts the standardised (n,) targets."""
+        if "bend" in self.hyperparameters:
+            targets = to_root_scale(targets[None], self.hyperparameters["bend"].initial()[None])
+        slopes = self.hyperparameters["baseline"].initial()
+        slopes[feature - features - 1], slopes[-1] = targets.std(correction=0), targets.mean()
+        return slopes
 
     def footprint(self, examples: int, width: int) -> int:
         """A query is compared with every anchor, and a fit holds several kernels in double precision."""
@@ -100,14 +113,17 @@ class Process(NestedLearner):
         )
 
     def leave_one_out(self, support: Examples, psi: Psi) -> Tensor:
-        """(B, N, 1): each example's mean given the others (Rasmussen and Williams, equation 5.12)."""
+        return self.left_out(support, psi).mean
+
+    def left_out(self, support: Examples, psi: Psi) -> Prediction:
+        """Predict each example's mean and spread from the others (Rasmussen and Williams, equation 5.12)."""
         task = self._conditioned(support, psi)
         solved, precisions = task.posterior.solved, task.posterior.precisions
         firmness, others = psi["firmness"][:, None], (support.mask.sum(1, keepdim=True) - 1).clamp_min(0)
         inflation = (firmness + task.surprise[:, None] - solved.square() / precisions) / (firmness + others)
         variance = 1 / precisions + task.points.noise * (1 - 1 / psi["weights"])  # a query has weight 1
         variance = (inflation * variance).where(support.mask, 1)
-        return _prediction(task.targets - solved / precisions, variance, psi, support.inputs.dtype).mean
+        return _prediction(task.targets - solved / precisions, variance, psi, support.inputs.dtype)
 
     def nested(self, examples: Examples, psi: Psi, given: Tensor) -> Prediction:
         """Predict every example from each of the nested supports that `given` marks, in one factorisation."""

@@ -74,7 +74,8 @@ class Points:
         """The prior with these hyperparameters, at (B, N, d) features."""
         features = precise(features)
         inputs = torch.nn.functional.pad(features, (0, 1), value=1.0)[..., -psi["gates"].shape[1] :]
-        heads = inputs @ (_SLOPE_SCALE * precise(torch.cat([psi["mean"], psi["scaling"], psi["factors"]], 2)))
+        slopes = psi["mean"] + psi["baseline"] / _SLOPE_SCALE if "baseline" in psi else psi["mean"]
+        heads = inputs @ (_SLOPE_SCALE * precise(torch.cat([slopes, psi["scaling"], psi["factors"]], 2)))
         mean, scaling, factors = heads.split([1, 2, heads.shape[2] - 3], 2)
         log_signal_factor, log_noise_factor = (_MOST_LOG_FACTOR * (scaling / _MOST_LOG_FACTOR).tanh()).unbind(
             2

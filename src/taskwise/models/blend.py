@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import final
+from typing import NamedTuple, final
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,13 @@ from taskwise.learners import Prediction, Predictor
 from taskwise.learners.hyperparameters import Psi
 from taskwise.models.method import Method
 from taskwise.storage.folders import prefixed, under
+
+
+class Weight(NamedTuple):
+    """A member's share of a prediction, for a task with support and for a task without."""
+
+    adapted: float
+    prior: float
 
 
 @final
@@ -25,10 +32,10 @@ class Blend(Method):
 
     Args:
         members: Methods for the same inputs and outputs, by name. Their modules are shared, not copied.
-        weights: Each one's share. They add up to 1.
+        weights: Each one's shares. Those of each kind add up to 1.
     """
 
-    def __init__(self, members: Mapping[str, Method], weights: Mapping[str, float]) -> None:
+    def __init__(self, members: Mapping[str, Method], weights: Mapping[str, Weight]) -> None:
         super().__init__()
         self.members, self._members, self._weights = nn.ModuleDict(members), dict(members), dict(weights)
         self._widths = [member.problem.features for member in members.values()]
@@ -40,15 +47,23 @@ class Blend(Method):
         return _SideBySide([member.encoder for member in self._members.values()]).train(self.training)
 
     def fit(self, support: Examples) -> Predictor:
-        fits = {name: member.fit(own) for name, member, own in self._shares(support)}
+        fits = {
+            name: member.fit(own if self._weights[name].adapted else own.emptied())
+            for name, member, own in self._shares(support)
+        }
         reports = [fit.converged for fit in fits.values() if fit.converged is not None]
         tensors = _by_member({name: fit.tensors for name, fit in fits.items()})
+        if any(weight.adapted != weight.prior for weight in self._weights.values()):
+            tensors["is_prior"] = (~support.mask.any(1)).to(support.inputs.dtype)
         predictor = Predictor.over_time(partial(self._mixture, fits), tensors)
         return replace(predictor, converged=torch.stack(reports).all(0) if reports else None)
 
     def leave_one_out(self, support: Examples, asked: Tensor) -> Tensor:
+        is_prior = (support.mask.sum(1) == 1).to(support.inputs.dtype)
         parts = [
-            self._weights[n] * member.leave_one_out(own, asked) for n, member, own in self._shares(support)
+            self._weight(name, is_prior)[..., None] * member.leave_one_out(own, asked)
+            for name, member, own in self._shares(support)
+            if self._weights[name].adapted or is_prior.any()
         ]
         return torch.stack(parts).sum(0)
 
@@ -81,14 +96,21 @@ class Blend(Method):
         for (name, member), features in zip(self._members.items(), parts, strict=True):
             yield name, member, replace(support, inputs=features)
 
+    def _weight(self, name: str, is_prior: Tensor) -> Tensor:
+        """Return a member's (B, 1) share, where `is_prior` is 1 for each task without support."""
+        adapted, prior = self._weights[name]
+        return adapted + (prior - adapted) * is_prior[:, None]
+
     def _mixture(
         self, fits: dict[str, Predictor], tensors: dict[str, Tensor], features: Tensor, times: Tensor | None
     ) -> Prediction:
-        said = [
-            (self._weights[name], replace(fit, tensors=under(name, tensors)).distribution(own, times))
-            for (name, fit), own in zip(fits.items(), features.split(self._widths, -1), strict=True)
-        ]
-        mean = torch.stack([weight * prediction.mean for weight, prediction in said]).sum(0)
+        said, is_prior = [], tensors.get("is_prior", features.new_zeros(1))
+        for (name, fit), own in zip(fits.items(), features.split(self._widths, -1), strict=True):
+            prediction = replace(fit, tensors=under(name, tensors)).distribution(own, times)
+            is_learned = self._members[name].has_spread  # any other spread only follows the task's scale
+            prediction = prediction if is_learned else Prediction(prediction.mean)
+            said.append((self._weight(name, is_prior), prediction))
+        mean = torch.stack([weight[..., None] * prediction.mean for weight, prediction in said]).sum(0)
         variances = [
             weight * (prediction.spread.square() + (prediction.mean - mean)[..., 0].square())
             for weight, prediction in said

@@ -1,5 +1,6 @@
 """Encoder, policy and learner, joined."""
 
+from functools import partial
 from typing import final
 
 from torch import Tensor, nn
@@ -11,7 +12,10 @@ from taskwise.learners.hyperparameters import Psi
 from taskwise.learners.maml import START
 from taskwise.likelihoods.losses import masked
 from taskwise.models.method import Method
+from taskwise.models.task_scale import TaskScale
 from taskwise.policies import Constant, Policy
+
+_MOST_REFITTED = 32  # in a larger support, one example has next to no say in its task's units
 
 
 @final
@@ -35,7 +39,13 @@ class MetaLearner(Method):
         learner: Fits each task's features.
         problem: The width of the features, and what is predicted.
         policy: Sets the learner's hyperparameters for each task. By default, all tasks get the same.
+
+    Attributes:
+        scale: Finds the units in which each task is fitted, or is None if all are fitted as they come.
+            `fit` adds it after training.
     """
+
+    scale: TaskScale | None
 
     def __init__(
         self, encoder: nn.Module, learner: Learner, problem: Problem, policy: Policy | None = None
@@ -43,6 +53,7 @@ class MetaLearner(Method):
         super().__init__()
         self.encoder, self.learner, self.problem = encoder, learner, problem
         self.policy = Constant(learner.hyperparameters, problem) if policy is None else policy
+        self.scale = None
 
     def with_encoder(self, encoder: nn.Module) -> "MetaLearner":
         """Return a view that shares this one's learner and policy, for inputs that are partly encoded."""
@@ -58,6 +69,11 @@ class MetaLearner(Method):
                 f"This learner takes at most {self.learner.largest_support:,} support examples for a task, "
                 f"and got {support.mask.shape[1]:,}. Use fewer, or another learner."
             )
+        fit = partial(self.fit_unscaled, extra=extra)
+        return fit(support) if self.scale is None else self.scale.fit(fit, support)
+
+    def fit_unscaled(self, support: Examples, extra: Psi | None = None) -> Predictor:
+        """As `fit`, on targets that are already on the learner's scale."""
         return self.learner.fit(support, self.psi(support) | (extra or {}))
 
     def leave_one_out(self, support: Examples, asked: Tensor) -> Tensor:
@@ -65,7 +81,13 @@ class MetaLearner(Method):
         if not self.has_closed_form:
             return super().leave_one_out(support, asked)
         assert isinstance(self.learner, ClosedFormLearner)
-        return masked(self.learner.leave_one_out(support, self.psi(support)), support.classes)
+        if self.scale is None:
+            return masked(self.learner.leave_one_out(support, self.psi(support)), support.classes)
+        converted, units = self.scale.converted(self.fit_unscaled, support)
+        outputs = self.scale.restored(self.learner.left_out(converted, self.psi(converted)), units).mean
+        leaks = (units["own_share"] > 0) & (support.mask.sum(1) <= _MOST_REFITTED)
+        refitted = asked & leaks[:, None]
+        return super().leave_one_out(support, refitted).where(refitted[..., None], outputs)
 
     def psi(self, support: Examples) -> Psi:
         """Return the policy's hyperparameters, in which the examples' own weights multiply the policy's."""
@@ -77,6 +99,7 @@ class MetaLearner(Method):
         return psi | {"weights": psi["weights"] * support.weights.where(support.mask, 1)}
 
     def hyperparameters(self, support: Examples) -> Psi:
+        support = support if self.scale is None else self.scale.converted(self.fit_unscaled, support)[0]
         psi, declared = self.policy(support), self.learner.hyperparameters
         shown = [name for name, each in declared.items() if each.reach and not each.per_example]
         return {name: psi[name] for name in (*shown, "weights") if name in psi}

@@ -60,7 +60,9 @@ class SearchState:
         """Return the (Q,) means and standard deviations of these rows' outcomes, given the support."""
         inputs, targets = self.tried[None], self.outcomes[None]
         means, spreads = _fit_and_predict(self.method, inputs, targets, queries)
-        return means[0], (self.spreads(inputs, targets, queries) if spreads is None else spreads)[0]
+        if spreads is None or not self.method.has_spread:
+            spreads = self.spreads(inputs, targets, queries)
+        return means[0], spreads[0]
 
     def spreads(self, inputs: Tensor, targets: Tensor, queries: Tensor) -> Tensor:
         """Return the (B, Q) standard deviations at the queries, given each of B supports of N rows."""

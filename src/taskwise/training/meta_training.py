@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import torch
 
 from taskwise.config import Config
 from taskwise.data.pool import AnyPool, Pool
@@ -14,6 +15,7 @@ from taskwise.encoders.grown import FOLDS, Grown, TrainingRows
 from taskwise.errors import TaskwiseError
 from taskwise.evaluation.episodes import Scorer
 from taskwise.evaluation.features import through_frozen
+from taskwise.learners import Process
 from taskwise.likelihoods import Likelihood, Number
 from taskwise.models.metalearner import MetaLearner
 from taskwise.scenarios import Scenario
@@ -106,8 +108,17 @@ def _past_the_grown(meta: MetaLearner, config: Config, pools: Pools) -> tuple[Me
     grown = encoder.network.grow(
         TrainingRows(rows.features, rows.targets, rows.tasks, folds, clock, pools.likelihood, rows.weights)
     )
+    if isinstance(meta.learner, Process) and "baseline" in meta.learner.hyperparameters:
+        prediction, targets = grown.shape[1] - 1, torch.from_numpy(rows.targets)
+        baseline = meta.learner.baseline_on(prediction, meta.problem.features, targets)
+        meta.policy.get_buffer(_baseline_name(meta)).copy_(baseline)
     rest = Embedding(encoder.network.rest, unit_length=encoder.unit_length, neck=encoder.neck)
     return meta.with_encoder(rest), pool.with_features(grown)
+
+
+def _baseline_name(meta: MetaLearner) -> str:
+    """A conditional policy keeps the shared hyperparameters in a part of its own."""
+    return next(name for name, _ in meta.policy.named_buffers() if name.endswith("psi/baseline"))
 
 
 def _validation(meta: MetaLearner, config: Config, pools: Pools) -> Callable[[], dict[str, Any]]:

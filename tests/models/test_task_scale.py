@@ -1,0 +1,128 @@
+"""A task far from those in training is fitted in its own units, and a usual one as it comes."""
+
+from dataclasses import replace
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+import torch
+from made import QUICK
+from scipy import stats
+
+import taskwise
+from taskwise import Examples
+from taskwise.errors import TaskwiseError
+from taskwise.learners import Prediction
+from taskwise.likelihoods.log_scale import LogScale
+
+NAMES = {"task": "shop", "target": "y"}
+
+
+def make_shops(count, rows, seed, amounts=False):
+    random, shop = np.random.default_rng(seed), np.repeat(np.arange(count), rows)
+    x, level, slope = random.normal(size=len(shop)), *random.normal(size=(2, count))[:, shop]
+    y = level + (2 + 0.3 * slope) * x + random.normal(0, 0.5, len(shop))
+    y = random.poisson(20 * np.exp(y / 5)) if amounts else y
+    return pd.DataFrame({"shop": shop + 1000 * seed, "x": x, "y": y})
+
+
+def halves(table, shots):
+    first = table.groupby("shop").cumcount() < shots
+    return table[first], table[~first]
+
+
+@pytest.fixture(scope="module", params=["ridge", "gp"])
+def run(request):
+    return taskwise.fit(
+        make_shops(40, 20, 0), **NAMES, learner=request.param, steps=30, set=QUICK | {"data.folds": 0}
+    )
+
+
+@pytest.fixture(scope="module")
+def counts():
+    return taskwise.fit(make_shops(30, 20, 0, amounts=True), **NAMES, steps=30, set=QUICK)
+
+
+def supports(run, change, shots=6):
+    table = make_shops(50, shots, 1)
+    meta, encode = run.metalearner, run._record.trained.likelihood.encode
+    features = meta.encoder(torch.tensor(table[["x"]].to_numpy("f4"))).detach().view(50, shots, -1)
+    return meta, Examples.of(
+        features, torch.from_numpy(encode(change(table["y"].to_numpy()))).view(50, shots)
+    )
+
+
+@pytest.mark.parametrize(("factor", "shift"), [(100, 0), (1, 1000), (0.001, 0), (30, -500)])
+def test_a_far_task_is_predicted_nearly_as_well_as_a_usual_one(run, factor, shift):
+    given, asked = halves(make_shops(60, 30, 1), 8)
+    usual = run.adapt(given).predict(asked) - asked["y"].to_numpy()
+    said = run.adapt(given.assign(y=given["y"] * factor + shift)).predict_table(asked)
+    prediction, lower, upper = (
+        (said[name].to_numpy() - shift) / factor for name in ("prediction", "lower", "upper")
+    )
+    assert np.sqrt(np.mean((prediction - asked["y"]) ** 2)) < 1.5 * usual.std()
+    assert asked["y"].between(lower, upper).mean() > 0.82
+
+
+def test_one_far_row_gives_an_interval_that_allows_for_a_factor(run):
+    given, asked = halves(make_shops(60, 30, 1).eval("y = (y + 8) * 100"), 1)
+    said = run.adapt(given).predict_table(asked)
+    assert asked["y"].between(said["lower"].to_numpy(), said["upper"].to_numpy()).mean() > 0.8
+
+
+@pytest.mark.parametrize("typo", [1, 1000])
+def test_usual_tasks_keep_their_units_even_with_a_typo(run, typo):
+    meta, support = supports(run, lambda y: y * np.where(np.arange(len(y)) % 6, 1, typo))
+    _, units = meta.scale.converted(meta.fit_unscaled, support)
+    assert ((units["own_factor"] == 1) & (units["own_shift"] == 0)).float().mean() >= 0.85
+    assert units["own_factor"].log().abs().max() < 1.5
+
+
+@pytest.mark.parametrize("factor", [1, 100])
+def test_leaving_one_out_is_a_refit(run, factor):
+    meta, support = supports(run, lambda y: y * factor)
+    others = replace(support, mask=(torch.arange(6) > 0).expand(50, 6))
+    refitted, left_out = (
+        meta.fit(others)(support.inputs)[:, 0],
+        meta.leave_one_out(support, support.mask)[:, 0],
+    )
+    assert torch.isclose(left_out, refitted, rtol=1e-3, atol=1e-3).float().mean() >= (
+        0.9 if factor == 1 else 1
+    )
+
+
+def test_a_far_task_is_updated_stored_and_exported(run, tmp_path):
+    given, asked = halves(make_shops(1, 20, 1).eval("y = y * 100"), 10)
+    expected = run.adapt(given).predict_table(asked)
+    run.adapt(given[:3]).update(given[3:]).save(tmp_path / "model")
+    taskwise.load(tmp_path / "model").export(tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    feed = dict(
+        zip((i.name for i in session.get_inputs()), [asked["x"].to_numpy(), np.zeros(10, int)], strict=True)
+    )
+    for name in ("prediction", "lower", "upper"):
+        np.testing.assert_allclose(session.run([name], feed)[0], expected[name], rtol=1e-3, atol=1e-2)
+
+
+@pytest.mark.parametrize("factor", [10, 1000])
+def test_the_totals_of_large_count_tasks_are_not_biased(counts, factor):
+    table = make_shops(100, 30, 1, amounts=True)
+    given, asked = halves(table.assign(y=np.random.default_rng(0).poisson(factor * table["y"])), 5)
+    assert counts.adapt(given).predict(asked).sum() / asked["y"].sum() == pytest.approx(1, abs=0.05)
+
+
+def test_the_log_scale_gives_a_lognormal_s_moments():
+    log, amounts = LogScale(), np.geomspace(1, 1e4, 50)
+    log.measure(amounts)
+    offset, _, width = log.constants.tolist()
+    said = log.inverse(Prediction(log(torch.tensor([[30.0]])), torch.tensor([0.5 / width])))
+    reference = stats.lognorm(0.5, -offset, 30 + offset)
+    np.testing.assert_allclose(
+        [said.mean.item(), said.spread.item()], [reference.mean(), reference.std()], 1e-3
+    )
+
+
+def test_a_logarithm_of_any_number_is_refused():
+    with pytest.raises(TaskwiseError, match="positive or count"):
+        taskwise.fit(make_shops(9, 9, 0), **NAMES, learner="gp", set={"adapting.logarithm": True})

@@ -71,7 +71,7 @@ class CrossValidation:
 def calibrated(trained: Trained, errors: list[dict[Size, Errors]]) -> Trained:
     """Calibrate the model on the errors of one or more splits."""
     likelihood = trained.likelihood
-    domain = likelihood.domain if isinstance(likelihood, Numeric) and likelihood.is_linear else None
+    domain = likelihood.domain if isinstance(likelihood, Numeric) else None
     return replace(
         trained, calibration=Calibration.of(errors, by_class=bool(likelihood.classes), domain=domain)
     )

@@ -82,7 +82,7 @@ class Distribution(ABC):
                 "or quantile."
             )
         samples, done = np.empty((count, len(self))), 0
-        for draws in self._draws(int(count), int(seed)):
+        for draws in self._draws(int(count), int(seed) % 2**63):
             samples[done : done + len(draws)] = draws.numpy()
             done += len(draws)
         return self._blanked(samples)

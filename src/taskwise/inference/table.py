@@ -82,7 +82,8 @@ def total_table(
         raise unknown("column", missing[0], map(str, shown.columns))
     keys = shown[list(dict.fromkeys(headers[header_key(name)] for name in layout.total_by))]
     groups = keys.groupby(list(keys), sort=False, dropna=False, observed=True).ngroup().to_numpy()
-    totals, bounds = numbers.total(groups), {}
+    totals = numbers.total(groups)
+    bounds: Columns = {}
     for number, level in enumerate(layout.levels):
         suffix = f"_{100 * level:g}" if number else ""
         lower, upper = totals.quantile([(1 - level) / 2, (1 + level) / 2]).T

@@ -129,19 +129,13 @@ class NumberDistribution:
     @property
     def mean(self) -> Tensor:
         """Each query's expected value."""
-        if self.likelihood.is_linear:
-            return self.likelihood.decode(self.centre)
-        scores, weights = np.polynomial.hermite_e.hermegauss(9)
-        probabilities = torch.special.ndtr(torch.from_numpy(scores)).tolist()
-        terms = [
-            w * self._decoded(p)
-            for p, w in zip(probabilities, (weights / weights.sum()).tolist(), strict=True)
-        ]
-        return torch.stack(terms).sum(0)
+        return self.likelihood.decode(self.centre)
 
     def quantile(self, probability: float | Tensor) -> Tensor:
         """Return the value that each query's truth stays at or below with this probability."""
-        return self.likelihood.domain.nearest(self._decoded(probability))
+        score = self.doubt.score(probability)
+        error = score if self.skew is None else skewed(score, self.skew)
+        return self.likelihood.domain.nearest(self.likelihood.decode(self.centre + self.unit * error))
 
     def cdf(self, values: Tensor) -> Tensor:
         """Return the chance that each query's truth is at most its value, by bisecting the quantiles."""
@@ -161,11 +155,6 @@ class NumberDistribution:
     def interval(self, level: float = LEVEL) -> tuple[Tensor, Tensor]:
         """Return the equal-tailed bounds that hold the truth with the probability `level`."""
         return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
-
-    def _decoded(self, probability: float | Tensor) -> Tensor:
-        score = self.doubt.score(probability)
-        error = score if self.skew is None else skewed(score, self.skew)
-        return self.likelihood.decode(self.centre + self.unit * error)
 
 
 @final

@@ -20,12 +20,10 @@ class Numeric(Likelihood, frozen=True):
     Attributes:
         extremes: The least and the greatest training target, if they were recorded.
         whole: Whether quantiles and samples are whole numbers.
-        is_linear: False for a subclass whose `decode` bends, so that the mean is an integral.
     """
 
     metric: ClassVar[str] = "rmse"
     classes: ClassVar[None] = None
-    is_linear: ClassVar[bool] = True
 
     mean: float = 0.0
     scale: float = 1.0

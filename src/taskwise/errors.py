@@ -39,7 +39,7 @@ def listing(names: Iterable[object], most: int = 5) -> str:
 
 def counted(count: int, noun: str) -> str:
     """The count with its noun, as in "1 example" and "1,200 examples"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> TaskwiseError:

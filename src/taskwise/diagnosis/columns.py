@@ -18,6 +18,7 @@ from taskwise.inference.explaining.what_if import WhatIfModel, losses_of, report
 from taskwise.inference.support import Support
 
 _ONE_WAY = 0.75  # the share of a column's effect that must point one way for it to have a direction
+_LEAST_SHIFT = 0.4  # and its least mean, in deviations between tasks: two tasks in three then share its sign
 
 
 @dataclass(frozen=True)
@@ -102,15 +103,13 @@ def _effect(column: _Column) -> dict[str, float | str]:
 
 
 def _numeric_effect(column: _Column) -> dict[str, float | str]:
-    """Measure the prediction's slope in the column. The direction is that of the prior's slopes."""
+    """Measure the prediction's slope in the column. It has a direction if the prior's slopes agree."""
     slopes = np.concatenate([fold.model.slopes(v, fold.rows, fold.episodes) for fold, v in column], 1)
     output = reported_output(slopes[0])
     adapted, prior = slopes[..., output]
     rising = prior.clip(0).sum() / max(np.abs(prior).sum(), 1e-30)
-    direction = (
-        "raises" if rising >= _ONE_WAY else "lowers" if rising <= 1 - _ONE_WAY else "raises and lowers"
-    )
-    return _effect_cells(column, direction, output, adapted, prior)
+    is_one_way = (rising if adapted.mean() > 0 else 1 - rising) >= _ONE_WAY
+    return _effect_cells(column, output, adapted, prior, is_one_way)
 
 
 def _categorical_effect(column: _Column, levels: list[str]) -> dict[str, float | str]:
@@ -129,18 +128,23 @@ def _categorical_effect(column: _Column, levels: list[str]) -> dict[str, float |
     output = reported_output(np.ptp(means, axis=0)[None])
     high, low = means[:, output].argmax(), means[:, output].argmin()
     adapted, prior = (by_level[high] - by_level[low])[..., output]
-    return _effect_cells(column, f"{levels[high]} over {levels[low]} raises", output, adapted, prior)
+    cells = _effect_cells(column, output, adapted, prior, is_one_way=True)
+    return cells | {"direction": f"{levels[high]} over {levels[low]} {cells['direction']}"}
 
 
 def _effect_cells(
-    column: _Column, direction: str, output: int, adapted: np.ndarray, prior: np.ndarray
+    column: _Column, output: int, adapted: np.ndarray, prior: np.ndarray, is_one_way: bool
 ) -> dict[str, float | str]:
     """Summarise the column's effect at each query, under its adapted task and under the prior.
 
     Adapting shrinks each task's effect towards the prior's, so their deviation understates the true one.
+    An effect has a direction only if it `is_one_way` and its mean over the tasks is clearly not 0.
     """
     trained, tasks = column[0][0].model.trained, np.concatenate([fold.tasks for fold, _ in column])
     classes = trained.likelihood.classes
     subject = f"the chance of {classes[output]}" if classes else trained.config.data.target or "the target"
     between = float(pd.Series(adapted - prior).groupby(tasks).mean().std())
-    return {"direction": f"{direction} {subject}", "effect": float(adapted.mean()), "between tasks": between}
+    effect = estimate(adapted, pd.factorize(tasks)[0][:, None])
+    is_clear = is_one_way and abs(effect.mean) > max(effect.ci95, _LEAST_SHIFT * between)
+    direction = "raises and lowers" if not is_clear else "raises" if effect.mean > 0 else "lowers"
+    return {"direction": f"{direction} {subject}", "effect": effect.mean, "between tasks": between}

@@ -9,6 +9,7 @@ import torch
 from taskwise.data.pool import Pool
 from taskwise.diagnosis.columns import HeldOutQueries, column_table
 from taskwise.diagnosis.inspection import Inspection
+from taskwise.errors import counted
 from taskwise.evaluation.splits import EvaluationSplit
 from taskwise.inference.explaining.base import Explanation, printed
 
@@ -70,10 +71,10 @@ class RunExplanation(Explanation):
         """Return a sentence on how many examples a new task needs."""
         most = self.shots["shots"].iloc[-1]
         if self.examples_needed == self.shots["shots"].iloc[0]:
-            return f"Up to {most} examples bought nothing clear over {self.examples_needed}."
+            return f"Up to {counted(most, 'example')} bought nothing clear over {self.examples_needed}."
         if self.examples_needed == most:
-            return f"The score still improves at {most} examples, the most that was tried."
-        return f"{self.examples_needed} examples give nearly all that {most} do."
+            return f"The score still improves at {counted(most, 'example')}, the most that was tried."
+        return f"Nearly all that {most} examples give comes with {self.examples_needed}."
 
 
 def explain_run(inspection: Inspection) -> RunExplanation:

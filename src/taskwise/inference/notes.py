@@ -6,7 +6,7 @@ import pandas as pd
 import torch
 from pydantic import BaseModel
 
-from taskwise.errors import listing
+from taskwise.errors import counted, listing
 from taskwise.evaluation.intervals import estimate, rooted, wilson
 from taskwise.evaluation.result import shown
 from taskwise.inference.heads import Choice
@@ -84,7 +84,7 @@ class Notes(BaseModel, frozen=True):
         score = shown(self.metric, self.leave_one_out)
         if self.interval is not None:
             score += f" (95% interval {' to '.join(shown(self.metric, end) for end in self.interval)})"
-        lines.append(f"Leave-one-out {self.metric}: {score} on {self.left_out:,} support examples.")
+        lines.append(f"Leave-one-out {self.metric}: {score} on {counted(self.left_out, 'support example')}.")
         return "\n".join(lines)
 
 

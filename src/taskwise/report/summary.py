@@ -6,6 +6,7 @@ import pandas as pd
 
 from taskwise.diagnosis.explanation import RunExplanation, explain_run
 from taskwise.diagnosis.inspection import Inspection
+from taskwise.errors import counted
 from taskwise.evaluation import Evaluation
 from taskwise.evaluation.coverage import LEVEL, shortfalls
 from taskwise.evaluation.regret import Replay
@@ -72,7 +73,9 @@ def _search_panels(replay: Replay) -> Iterator[Panel]:
 def _episode_panels(inspection: Inspection) -> Iterator[Panel]:
     result, explanation = inspection.evaluation, explain_run(inspection)
     trained = inspection.record.trained
-    examples = f"{inspection.shape().shots} examples" + " of each class" * (not trained.likelihood.is_shared)
+    examples = counted(inspection.shape().shots, "example") + " of each class" * (
+        not trained.likelihood.is_shared
+    )
     given = "a task with its history" if trained.scenario.extrapolates else f"a new task with {examples}"
     yield from _score_tiles(result, trained.config.data.target, f"for {given}{trained.scenario.outlook}")
     if "coverage" in result.uncertainty:

@@ -10,6 +10,7 @@ from made import QUICK, make_clusters
 from made_trials import trials_run
 
 import taskwise
+from taskwise.diagnosis.explanation import RunExplanation
 
 SETTINGS = {
     "data.folds": 0,
@@ -130,3 +131,61 @@ def test_new_classes_get_their_nearest_examples_and_their_mistaken_labels():
 def test_a_tuning_run_is_explained_in_ranks():
     columns = trials_run().explain().columns
     assert columns.iloc[0][["column", "direction"]].tolist() == ["log rate", "raises and lowers loss"]
+
+
+def patients(count, seed):
+    """A log-normal laboratory value. A dose raises it in half of the patients, and lowers it in the rest."""
+    random, patient = np.random.default_rng(seed), np.repeat(np.arange(count), 8)
+    dose, noise = random.normal(size=(2, len(patient)))
+    level, slope = random.normal(0, 0.9, count)[patient], np.where(patient % 2, 0.4, -0.4)
+    table = pd.DataFrame({"patient": patient, "day": np.tile(np.arange(8) * 91, count), "dose": dose})
+    return table.assign(bilirubin=np.exp(level + slope * dose + 0.45 * noise))
+
+
+@pytest.fixture(scope="module")
+def clinic():
+    options = {"task": "patient", "target": "bilirubin", "order": "day", "learner": "gp", "steps": 100}
+    return taskwise.fit(patients(300, 0), set=SETTINGS | {"validation.calibration_episodes": 200}, **options)
+
+
+def test_the_long_tail_of_a_skewed_target_is_not_called_wrong(clinic):
+    table = patients(150, 1)
+    assert clinic.adapt(table).explain().suspects.empty
+    table.loc[table.groupby("patient")["bilirubin"].mean().idxmin() * 8 + 2, "bilirubin"] = 25
+    assert clinic.adapt(table).explain().suspects["given"].tolist() == pytest.approx([25])
+
+
+def test_visits_are_named_by_their_time_and_no_others_are_invented(clinic):
+    table = patients(1, 2)
+    explanation = clinic.adapt(table[:3]).explain(table[6:7])
+    assert explanation.rows["input"].tolist() == ["day 546 (row 6)"]
+    assert "from day 182 (row 2)" in str(explanation)
+    assert "other examples" not in str(explanation)
+    assert explanation.support["contribution"].sum() == pytest.approx(explanation.rows["support"][0])
+    assert "other examples" in str(clinic.adapt(table[:7]).explain(table[7:]))
+
+
+def test_a_date_is_named_as_it_was_written():
+    table = shops(6, 8).assign(
+        month=np.tile([f"2021 Q{n}" for n in "1234"] + [f"2022 Q{n}" for n in "1234"], 6)
+    )
+    run = taskwise.fit(table, task="shop", target="sales", order="month", learner="ridge", steps=2, set=QUICK)
+    assert "from month 2021 Q2 (row 1)" in str(run.adapt(table[:3]).explain(table[3:4]))
+
+
+def test_an_effect_that_averages_nothing_has_no_direction():
+    table = shops(120, seed=4)
+    sign = np.where(table["shop"] % 2, 1, -1)
+    table["sales"] += sign * (3 * table["noise"] + 8 * (table["day"] == "weekend")) - 4 * (
+        table["day"] == "weekend"
+    )
+    options = {"task": "shop", "target": "sales", "learner": "ridge", "steps": 100}
+    columns = taskwise.fit(table, set=SETTINGS, **options).explain().columns.set_index("column")
+    assert columns.loc["noise", "direction"] == "raises and lowers sales"
+    assert columns.loc["day", "direction"].endswith("raises and lowers sales")
+    assert columns.loc["price", "direction"] == "lowers sales"
+
+
+@pytest.mark.parametrize(("shots", "needed"), [([0, 1], 0), ([0, 1], 1), ([0, 1, 5], 1)])
+def test_one_example_is_not_plural(shots, needed):
+    assert "1 examples" not in RunExplanation(pd.DataFrame({"shots": shots}), needed).advice()

@@ -14,7 +14,8 @@ from taskwise.inference.explaining.base import Explanation, printed
 from taskwise.inference.explaining.tasks import explain_tasks
 from taskwise.inference.explaining.what_if import WhatIfModel
 
-_OTHERS = "the other examples"
+# What the named examples leave of a task's effect, if it has further ones and if it has not.
+_OTHERS, _TOGETHER = "the other examples", "what the examples do only together"
 # Shapley values use this many orders of the columns, or fewer if that would predict more rows than this.
 _MOST_ORDERS, _MOST_PREDICTED = 8, 100_000
 # This many support examples of a task get a part, or fewer if that would refit more rows than this.
@@ -65,9 +66,11 @@ class RowExplanation(Explanation):
 def _largest_parts(table: pd.DataFrame, row: int, name: str, rest: str) -> list[str]:
     """Format one input's largest contributions by their `name`, and sum the others under the label `rest`."""
     parts = table[table["row"] == row].set_index(name)["contribution"]
+    together, parts = parts[parts.index == _TOGETHER], parts[parts.index != _TOGETHER]
     named = parts.drop(rest, errors="ignore").sort_values(key=abs, ascending=False).head(_PRINTED)
     remainder = [(rest, parts.sum() - named.sum())] * (len(parts) > len(named))
-    return [f"  {value:>+10.4g}  from {source}" for source, value in [*named.items(), *remainder]]
+    lines = [*named.items(), *remainder, *together.items()]
+    return [f"  {value:>+10.4g}  from {source}" for source, value in lines]
 
 
 def explain_rows(model: WhatIfModel, queries: Rows, names: list[str]) -> RowExplanation:
@@ -78,6 +81,7 @@ def explain_rows(model: WhatIfModel, queries: Rows, names: list[str]) -> RowExpl
     values = model.answerer.answer(queries).distribution.mean.reshape(len(rows), -1).numpy()
     positions, outputs = np.arange(len(rows)), values.argmax(1)  # for classes, the predicted one is explained
     predictions = values[positions, outputs]
+    names = model.dated(names, queries.times)
     table = pd.DataFrame({"row": positions, "input": names, "task": np.take([*support.names, ""], tasks)})
     if model.trained.likelihood.classes:
         table["label"] = model.trained.likelihood.labels()[outputs]
@@ -133,12 +137,16 @@ def _example_parts(
         queries = [asked[support.tasks[example]] for example in examples]
         rows, refits = np.concatenate(queries), np.repeat(np.arange(len(examples)), list(map(len, queries)))
         without = _neutralised(model, examples).values(features[rows], refits)
-        sources = np.array([support.sources[example] for example in examples], object)[refits]
+        sources = np.array(model.examples(examples), object)[refits]
         lost = table["prediction"].to_numpy()[rows] - without[np.arange(len(rows)), outputs[rows]]
         named = pd.DataFrame({"row": rows, "example": sources, "contribution": lost})
     remainder = table["support"] - np.bincount(named["row"], named["contribution"], len(table))
-    rest = pd.DataFrame({"row": table["row"], "example": _OTHERS, "contribution": remainder})
-    return pd.concat([named, rest[remainder != 0]])
+    labels = np.where(
+        np.array([len(members) for members in support.members])[tasks] > most, _OTHERS, _TOGETHER
+    )
+    rest = pd.DataFrame({"row": table["row"], "example": labels, "contribution": remainder})
+    rounding = 1e-5 * np.bincount(named["row"], named["contribution"].abs(), len(table))
+    return pd.concat([named, rest[(remainder.abs() > rounding) & (tasks != model.prior)]])
 
 
 def _closest_first(model: WhatIfModel, task: int, queries: Tensor) -> np.ndarray:

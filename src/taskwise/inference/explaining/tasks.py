@@ -31,7 +31,8 @@ class ModelExplanation(Explanation):
             paired t-test that its own fit predicts its left-out rows better than the prior does. `mostly`
             names what differs most: its level, or the effect of a column.
         effects: For each task and column of numbers, its `slope`, the `prior`'s, and their `difference`.
-        suspects: The support examples that look wrong, with what the other examples predict for them.
+        suspects: The support examples that look wrong, with what the other examples predict for them. A
+            number's `surprise` is how many standard deviations out a normal error is as rare, up to 5.2.
     """
 
     subject: str

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from taskwise.data.rows import Rows
+from taskwise.data.tables.format import TableFormat
 from taskwise.data.variables import Variable
 from taskwise.errors import TaskwiseError
 from taskwise.inference.adapting import adapt_support
@@ -62,6 +63,22 @@ class WhatIfModel:
                 "Fit it on fewer."
             )
         return variables
+
+    def examples(self, rows: Sequence[int] | np.ndarray) -> list[str]:
+        """Say what to call the support examples at these positions."""
+        support, rows = self.support, np.asarray(rows, int)
+        times = None if support.rows.times is None else support.rows.times[rows]
+        return self.dated([support.sources[row] for row in rows], times)
+
+    def dated(self, names: list[str], times: np.ndarray | None) -> list[str]:
+        """Name each row by its time if it has one, as in `day 182 (row 6)`."""
+        form, config = self.trained.format, self.trained.config.data
+        if times is None or config.order is None or not isinstance(form, TableFormat):
+            return names
+        known, calendar = np.flatnonzero(np.isfinite(times)), form.calendar(config)
+        cells = calendar.cells(times[known]).astype(str) if calendar else map("{:.10g}".format, times[known])
+        when = dict(zip(known.tolist(), cells, strict=True))
+        return [f"{config.order} {when[n]} ({name})" if n in when else name for n, name in enumerate(names)]
 
     def features(self, rows: np.ndarray) -> Tensor:
         """Run the encoder on encoded rows."""

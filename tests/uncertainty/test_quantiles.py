@@ -91,3 +91,9 @@ def test_a_forecast_is_as_wide_as_its_worst_origin_and_not_shifted_by_chance():
     answer = Number().distribution(prediction(stats.norm([0.0], 1)), doubt)
     np.testing.assert_allclose(torch.cat(answer.interval()), stats.norm(0, 3).interval(0.9), rtol=0.04)
     assert float(answer.quantile(0.5)) == 0
+
+
+def test_a_huge_spread_does_not_lift_an_amounts_quantiles_past_markovs_bound():
+    answer = calibrated(lambda mean: stats.lognorm(1, scale=mean), Amount())
+    wild = Prediction(torch.full((3, 1), 100.0), torch.tensor([1e3, 1e5, 1e7]))
+    assert (Amount().distribution(wild, answer.doubt).quantile(0.9) < 100 / (1 - 0.9)).all()

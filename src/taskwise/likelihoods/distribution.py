@@ -42,6 +42,7 @@ class Doubt:
         scores: (S, P) the quantiles of a number's score, at `PROBABILITIES`. See `NumberDistribution`.
         factors: (S,) the factor on a number's spread.
         skews: (S,) the factor on `Domain.skew`, or None if all are 0.
+        usual_spreads: (S,) as for `Domain.capped`, or None if spreads are not capped.
         by_spread: False if the errors were measured without spreads, and are in the user's units.
         widening: Each query's factor on the width of its interval, for how far ahead it lies.
         drift: For an input outside the training range, how far its target may have moved from the
@@ -55,6 +56,7 @@ class Doubt:
     scores: Tensor
     factors: Tensor
     skews: Tensor | None = None
+    usual_spreads: Tensor | None = None
     by_spread: bool = True
     widening: Tensor | float = 1.0
     drift: Tensor | None = None
@@ -116,10 +118,12 @@ class NumberDistribution:
         """Calibrate a prediction of targets that this likelihood has encoded."""
         centre, spread = prediction.mean[..., 0].double(), prediction.spread if doubt.by_spread else None
         spread = torch.full_like(centre, 1 / likelihood.scale) if spread is None else spread
-        unit, skew = spread * doubt.widening * doubt.factors[doubt.sizes], None
-        if doubt.skews is not None:
-            mean, deviation = centre * likelihood.scale + likelihood.mean, unit * likelihood.scale
-            skew = doubt.skews[doubt.sizes] * likelihood.domain.skew(mean, deviation)
+        domain, scale = likelihood.domain, likelihood.scale
+        mean = centre * scale + likelihood.mean
+        if doubt.usual_spreads is not None:
+            spread = domain.capped(mean, spread.double() * scale, doubt.usual_spreads[doubt.sizes]) / scale
+        unit = spread * doubt.widening * doubt.factors[doubt.sizes]
+        skew = None if doubt.skews is None else doubt.skews[doubt.sizes] * domain.skew(mean, unit * scale)
         if doubt.drift is not None:  # it is symmetric and independent, so variances and third moments add up
             usual = ((doubt.score((1 + LEVEL) / 2) - doubt.score((1 - LEVEL) / 2)) / 2).clamp_min(1e-12)
             wider = (unit.square() + (likelihood.extent * doubt.drift / usual).square()).sqrt()

@@ -98,6 +98,7 @@ class Scale(BaseModel, frozen=True):
             true class.
         quantiles: The distribution of a number's errors.
         correlation: How the errors of numbers go together, if that was measured.
+        usual_spread: The median spread of a number that has a bound, for `Domain.capped`.
     """
 
     shots: int
@@ -108,6 +109,7 @@ class Scale(BaseModel, frozen=True):
     class_errors: list[list[float]] = []
     quantiles: Quantiles | None = None
     correlation: Correlation | None = None
+    usual_spread: float | None = None
 
     @classmethod
     def of(cls, shots: int, ways: int, held_out: Errors, by_class: bool = False) -> Self:
@@ -130,9 +132,11 @@ class Scale(BaseModel, frozen=True):
         errors = Errors.joined(folds)
         fold = torch.cat([torch.full((len(part),), number) for number, part in enumerate(folds)])
         tasks = errors.tasks * len(folds) + fold  # each fold numbers its own from 0
+        means, usual = errors.outputs[:, 0].double(), float(errors.spreads.median())
+        spreads = domain.capped(means, errors.spreads.double(), usual)
         outcomes = Outcomes(
-            means=errors.outputs[:, 0].double(),
-            spreads=errors.spreads.double() * (1 if widening is None else widening.factor(errors.ahead)),
+            means=means,
+            spreads=spreads * (1 if widening is None else widening.factor(errors.ahead)),
             truths=domain.nearest(errors.targets.double()),
             tasks=tasks,
             origins=torch.zeros_like(fold) if widening is None else fold,
@@ -141,7 +145,8 @@ class Scale(BaseModel, frozen=True):
         places = {"fold": fold, "task": tasks, "episode": errors.episodes, "time": errors.times}
         table = pd.DataFrame({name: column.numpy() for name, column in places.items()}).assign(score=scores)
         correlation = Correlation.of(table, quantiles.bias(outcomes, domain))
-        return cls(shots=shots, ways=1, quantiles=quantiles, correlation=correlation)
+        cap = usual if domain.is_bounded else None
+        return cls(shots=shots, ways=1, quantiles=quantiles, correlation=correlation, usual_spread=cap)
 
 
 class Calibration(BaseModel, frozen=True):
@@ -222,6 +227,7 @@ class Calibration(BaseModel, frozen=True):
         table = partial(torch.tensor, dtype=torch.float64)
         numbers = [scale.quantiles for scale in self.scales if scale.quantiles]
         skews = [quantiles.skew for quantiles in numbers]
+        usual = [scale.usual_spread for scale in self.scales if scale.usual_spread is not None]
         return Doubt(
             sizes=sizes,
             temperatures=table([scale.temperature for scale in self.scales]),
@@ -230,6 +236,7 @@ class Calibration(BaseModel, frozen=True):
             scores=table([quantiles.table().tolist() for quantiles in numbers]),
             factors=table([quantiles.factor for quantiles in numbers]),
             skews=table(skews) if any(skews) else None,
+            usual_spreads=table(usual) if usual else None,
             by_spread=not self.rough,
             widening=1.0 if ahead is None or self.widening is None else self.widening.factor(ahead),
         )

@@ -11,6 +11,7 @@ from torch import Tensor
 
 _PARTNERS = 4  # how many other queries of its episode each one is paired with
 _FEWEST_PAIRS = 100
+_MOST_BIAS = 0.2  # a larger one comes from a few huge rows, and would drown the other shares
 
 
 class Correlation(BaseModel, frozen=True):
@@ -46,7 +47,7 @@ class Correlation(BaseModel, frozen=True):
         by_task = errors.groupby("task")["score"].mean()
         # A few folds measure it roughly, and so few tasks cannot have placed the model better than this.
         common = max(_across_tasks(errors, ["fold"]), float(by_task.var(ddof=0)) / len(by_task))
-        common += bias**2
+        common += min(bias, _MOST_BIAS, key=abs) ** 2
         time = _across_tasks(errors, ["fold", "time"]) - common if errors["time"].nunique() > 1 else 0.0
         task, near, reach = _within_tasks(errors)
         shares = np.clip([common, time, task - common, near], 0, None)

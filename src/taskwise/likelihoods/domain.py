@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 _MOST_SKEW = 4.0  # a log-normal that varies more than this has hardly any mass near its mean
-_MOST_SPREAD = 3.0  # in distances from the mean to its nearer bound
+_MOST_SPREAD = 1.5  # times the mean; past this a log-normal's 95th percentile hardly grows with its spread
 _KNEE = 2.0  # the score beyond which the long tail is straight, or a few outliers would make it explode
 _LEAST_SKEW = 1e-4  # the formulas divide by the skew, and are as good as linear here
 
@@ -45,7 +45,7 @@ class Domain:
         )
 
     def capped(self, mean: Tensor, spread: Tensor, usual: Tensor | float) -> Tensor:
-        """Limit a spread to a few times its mean's distance from a bound, plus the `usual` spread.
+        """Limit a spread to a multiple of its mean's distance from a bound, plus the `usual` spread.
 
         An amount's quantile at p is at most mean / (1 − p) (Markov's inequality). A far larger spread comes
         from a tail beyond all useful quantiles, and must not set their scale.

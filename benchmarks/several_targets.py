@@ -26,7 +26,7 @@ CASES = {
 
 
 def patients(count: int, correlation: float, seed: int) -> pd.DataFrame:
-    """Simulate so many patients. A fifth of each outcome's cells is empty in training only."""
+    """Simulate so many patients, with both outcomes at every visit."""
     random, covariance = np.random.default_rng(seed), [[1, correlation], [correlation, 1]]
     patient = np.repeat(np.arange(count), VISITS)
     dose, weight = random.normal(size=(2, len(patient), 1))
@@ -49,7 +49,7 @@ def scores(model: taskwise.Model, rows: pd.DataFrame, truths: np.ndarray) -> dic
 
 
 def compared(correlation: float) -> pd.DataFrame:
-    """Fit to 100 patients, and score each case on 500 new ones."""
+    """Fit to 100 patients, a fifth of whose cells are empty, and score each case on 500 new ones."""
     train, new = patients(100, correlation, seed=1), patients(500, correlation, seed=2)
     for seed, outcome in enumerate(["first", "second"]):
         train.loc[train.sample(frac=0.2, random_state=seed).index, outcome] = np.nan

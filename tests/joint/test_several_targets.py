@@ -72,6 +72,22 @@ def test_an_unrelated_outcome_costs_nothing():
     assert compared(model, rows.drop(columns="bilirubin"), rows["bilirubin"])[0] < 1.02
 
 
+def test_curves_that_go_together_do_not_make_unrelated_noise_count():
+    """The mixed model takes each patient's curve for noise, and the adapted models have learned it."""
+
+    def visits(patients, seed):
+        table = make_visits(patients, 0, seed, visits=24)
+        curve = np.random.default_rng(seed).normal(size=patients).repeat(24) * 2 * np.cos(2 * table["dose"])
+        return table.assign(bilirubin=table["bilirubin"] + curve, albumin=table["albumin"] + 5 * curve)
+
+    run, table = taskwise.fit(visits(40, 0), set=SETTINGS, **SMALL | {"steps": 150}), visits(100, 1)
+    model, rows = run.adapt(table[table.index % 6 > 0]), table[::6]
+    rmse, _, coverage = compared(model, rows.drop(columns="bilirubin"), rows["bilirubin"])
+    assert run.correlations["noise"][0] > 0.7
+    assert rmse < 1.03
+    assert coverage > 0.85
+
+
 def test_no_target_is_an_input_and_a_table_of_truths_leaks_none(run, new):
     support, rows = new
     assert all(each._record.trained.format.names == ["dose", "ward"] for each in run.alone.values())
@@ -119,6 +135,14 @@ def test_copied_rows_and_codes_change_nothing(run, new):
     coded = rows.assign(albumin=[-9999, 41, *[np.nan] * 4])
     with pytest.warns(TaskwiseWarning, match="-9999"):
         np.testing.assert_allclose(run.adapt(support).predict_interval(coded)[0], expected[0])
+
+
+def test_a_file_with_decimal_commas_gives_the_same_answers(run, new, tmp_path):
+    support, rows = with_gaps(new[0][:18]), with_gaps(new[1][:6]).assign(bilirubin=np.nan)
+    for name, table in {"support": support, "rows": rows}.items():
+        table.to_csv(tmp_path / f"{name}.csv", sep=";", decimal=",", index=False)
+    answers = run.adapt(tmp_path / "support.csv").predict(tmp_path / "rows.csv")
+    np.testing.assert_allclose(answers, run.adapt(support).predict(rows), atol=1e-4)
 
 
 def test_a_support_of_one_task_needs_no_task_column(run, new):

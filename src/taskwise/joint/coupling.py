@@ -9,7 +9,7 @@ The (d, K) matrix W is the task's own. Each target's model has already learned w
 coupling adds only the rest: its posterior given all cells, minus its posterior given that target's alone.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from taskwise.compute.randomness import generator
 
 _MOST_SLOPES = 7
 _MOST_TASKS, _MOST_ROWS = 500, 20  # the covariances are fitted to a sample of so many rows of so many tasks
+_FEWEST_PAIRS = 30  # rows that have both of two targets, to measure a correlation on
 _NUMBERS_A_CHUNK = 4_000_000
 _FAR = 30.0  # a squared distance of a task's effects, in their standard deviations, that chance does not give
 _CLIP = 5.0  # no feature or surprise counts for more than this many standard deviations
@@ -77,10 +78,13 @@ class Coupling:
     Attributes:
         columns: (d − 1,) the positions of the features that have a slope.
         covariances: (d + 1, K, K) between the targets: of the levels, of each slope, and last of the noise.
+        unlearned: The share of the noise's correlations that is left in the errors of adapted models. What
+            counts as noise here may be a task's own curve, which those models learn from its support.
     """
 
     columns: Tensor
     covariances: Tensor
+    unlearned: Tensor = field(default_factory=lambda: torch.ones(()))
 
     @classmethod
     def fit(cls, tasks: np.ndarray, features: np.ndarray, errors: np.ndarray) -> Self:
@@ -100,6 +104,14 @@ class Coupling:
         """The `covariances` as correlations."""
         deviations = self.covariances.diagonal(0, 1, 2).sqrt()
         return self.covariances / deviations[..., None] / deviations[:, None]
+
+    def checked_against(self, left_out: np.ndarray) -> Self:
+        """Measure `unlearned` on the (n, K) leave-one-out errors of adapted models, which may be NaN."""
+        ranks = pd.DataFrame(left_out).corr("spearman", min_periods=_FEWEST_PAIRS).to_numpy()
+        measured, modelled = 2 * np.sin(np.pi / 6 * ranks), self.correlations[-1].numpy()  # as Pearson's
+        pairs = np.triu(np.isfinite(measured) & (modelled != 0), 1)
+        share = measured[pairs] @ modelled[pairs] / (modelled[pairs] ** 2).sum() if pairs.any() else 1
+        return replace(self, unlearned=torch.tensor(float(share)).clamp(0, 1))
 
     def basis(self, features: Tensor) -> Tensor:
         """Return φ of each row of the (n, features) encoded inputs."""
@@ -147,7 +159,8 @@ class Coupling:
         is_far = (alone.mean.square() / variances).sum(1).amax(1) > _FAR + 2 * len(variances)
         shift, covariance = together.mean - alone.mean, together.covariance
         shift[is_far], covariance[is_far] = 0, alone.covariance[is_far]
-        return Evidence(shift, covariance, alone.covariance.diagonal(0, 2, 4).clone(), self.covariances[-1])
+        noise = self.weakened(self.unlearned.expand(len(self.covariances))).covariances[-1]
+        return Evidence(shift, covariance, alone.covariance.diagonal(0, 2, 4).clone(), noise)
 
     @torch.enable_grad()
     def _likeliest(self, cells: Cells) -> Self:
@@ -195,6 +208,13 @@ class Evidence:
     together: Tensor
     alone: Tensor
     noise: Tensor
+
+    def in_chunks(self, tasks: Tensor, basis: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+        """As `at`, in bounded memory."""
+        size = _NUMBERS_A_CHUNK // self.together[0].numel() + 1
+        parts = map(self.at, tasks.split(size), basis.split(size), scores.split(size))
+        means, deviations = map(torch.cat, zip(*parts, strict=True))
+        return means, deviations
 
     def at(self, tasks: Tensor, basis: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
         """Return the (n, K) mean and standard deviation of each query's scores, given the other targets.

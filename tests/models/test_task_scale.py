@@ -112,12 +112,23 @@ def test_the_totals_of_large_count_tasks_are_not_biased(counts, factor):
     assert counts.adapt(given).predict(asked).sum() / asked["y"].sum() == pytest.approx(1, abs=0.05)
 
 
+def test_small_tasks_are_predicted_as_well_as_large_ones():
+    def make(seed):
+        table = make_shops(60, 20, seed)
+        return table.assign(y=np.exp(table["y"] / 10) * 10 ** (table["shop"] % 1000 / 12))
+
+    run, (given, asked) = taskwise.fit(make(0), **NAMES, steps=30, set=QUICK), halves(make(1), 5)
+    assert (abs(run.adapt(given).predict(asked) / asked["y"] - 1)).groupby(asked["shop"]).mean()[
+        :20
+    ].mean() < 0.15
+
+
 def test_the_log_scale_gives_a_lognormal_s_moments():
     log, amounts = LogScale(), np.geomspace(1, 1e4, 50)
     log.measure(amounts)
     offset, _, width = log.constants.tolist()
-    said = log.inverse(Prediction(log(torch.tensor([[30.0]])), torch.tensor([0.5 / width])))
-    reference = stats.lognorm(0.5, -offset, 30 + offset)
+    said = log.inverse(Prediction(log(torch.tensor([[30.0]])), torch.tensor([0.2 / width])))
+    reference = stats.lognorm(0.2, -offset, 30 + offset)
     np.testing.assert_allclose(
         [said.mean.item(), said.spread.item()], [reference.mean(), reference.std()], 1e-3
     )

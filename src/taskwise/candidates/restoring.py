@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from taskwise.candidates import candidate_of
 from taskwise.config import Config
+from taskwise.config.schema import Member
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.splits import Split
 from taskwise.errors import TaskwiseError, choose, listing
@@ -58,8 +59,9 @@ class Loading:
         if not config.blend:
             return candidate_of(config).build(config, preprocessing, self.encoder, load=False)
         members = {name: self._built(member.config, preprocessing) for name, member in config.blend.items()}
-        weights = {
-            name: Weight(member.weight, member.weight if member.prior_weight is None else member.prior_weight)
-            for name, member in config.blend.items()
-        }
-        return Blend(members, weights)
+        return Blend(members, {name: _weight(member) for name, member in config.blend.items()})
+
+
+def _weight(member: Member) -> Weight:
+    shares = member.weight, member.prior_weight, member.small_weight
+    return Weight(*(member.weight if share is None else share for share in shares))

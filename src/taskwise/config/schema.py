@@ -240,10 +240,12 @@ class Member(Section):
 
     Attributes:
         prior_weight: Its share for a task without support, if that is not its `weight`.
+        small_weight: Likewise, for a task whose amounts are far smaller than those of the large tasks.
     """
 
     weight: Share
     prior_weight: Share | None = None
+    small_weight: Share | None = None
     config: "Config"
 
 

@@ -11,7 +11,7 @@ from taskwise.models.trained import Trained
 Weights = Mapping[str, Weight]
 """The shares of each candidate that counts, by name and with the largest first."""
 
-WHOLE = Weight(1.0, 1.0)
+WHOLE = Weight(1.0, 1.0, 1.0)
 
 
 def blended(models: Mapping[str, Trained], weights: Weights) -> Trained:
@@ -20,7 +20,12 @@ def blended(models: Mapping[str, Trained], weights: Weights) -> Trained:
     if len(weights) == 1:
         return leader
     members = {
-        name: Member(weight=weight.adapted, prior_weight=weight.prior, config=models[name].config)
+        name: Member(
+            weight=weight.adapted,
+            prior_weight=weight.prior,
+            small_weight=weight.small,
+            config=models[name].config,
+        )
         for name, weight in weights.items()
     }
     blend = Blend({name: models[name].method for name in weights}, weights).eval()

@@ -10,7 +10,7 @@ from taskwise.fitting.blending import WHOLE, Weights, blended
 from taskwise.fitting.calibrating import CrossValidation
 from taskwise.fitting.preparing import Preparation, Prepared
 from taskwise.fitting.training import FINAL, Trainer, Training
-from taskwise.fitting.weighing import HeldOutAnswers, blend_weights
+from taskwise.fitting.weighing import HeldOutAnswers, blend_weights, by_kind_of_task
 from taskwise.models.blend import Weight
 from taskwise.models.trained import Trained
 
@@ -45,13 +45,15 @@ def choose(trainer: Trainer, candidates: dict[str, Config], preparation: Prepara
     if len(ranked := sorted(choice.losses.items(), key=lambda item: item[1])) > 1:
         note("Held-out loss, best first: " + "; ".join(f"{name} {loss:.4g}" for name, loss in ranked) + ".")
     if len(choice.weights) > 1:
-        adapted, prior = (
+        adapted, prior, small = (
             "; ".join(
-                f"{name} {share:.0%}" for name, share in zip(choice.weights, shares, strict=True) if share
+                f"{name} {share:.0%}" for name, share in zip(choice.weights, kind, strict=True) if share
             )
-            for shares in zip(*choice.weights.values(), strict=True)
+            for kind in zip(*choice.weights.values(), strict=True)
         )
-        note(f"Blending {adapted}. For a task without support: {prior}.")
+        others = {"a task without support": prior, "a small task": small}
+        exceptions = [f" For {kind}: {shares}." for kind, shares in others.items() if shares != adapted]
+        note(f"Blending {adapted}.{''.join(exceptions)}")
     return choice
 
 
@@ -128,10 +130,7 @@ def _weights(models: dict[str, Trained], answers: list[HeldOutAnswers]) -> Weigh
         losses = _losses(models, answers[0])
         return {min(losses, key=losses.__getitem__): WHOLE}
     has_spread = [model.method.has_spread for model in models.values()]
-    with_support, without = ([size for size in answers if size.has_support == has] for has in (True, False))
-    adapted, prior = (
-        blend_weights(sizes or answers, has_spread).tolist() for sizes in (with_support, without)
-    )
-    weights = zip(models, map(Weight, adapted, prior), strict=True)
+    shares = [blend_weights(kind, has_spread).tolist() for kind in by_kind_of_task(answers)]
+    weights = zip(models, map(Weight, *shares), strict=True)
     ranked = sorted(weights, key=lambda item: -item[1].adapted)
     return {name: weight for name, weight in ranked if any(weight)}

@@ -9,13 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from taskwise.episodes import Examples
 from taskwise.evaluation.episodes import Scorer
 from taskwise.fitting.preparing import Prepared
-from taskwise.likelihoods import Likelihood
+from taskwise.likelihoods import Amount, Likelihood
+from taskwise.models.blend import kinds_of_task
 from taskwise.models.trained import Trained
 from taskwise.training.meta_training import thin
 
 _VOTES = 8
+_FEWEST_EPISODES = 20  # that small tasks, and the others, need for weights of their own
 _SIZES = (1, 0.2, 4, 0)  # the supports that are tried, as multiples of the validated one
 
 
@@ -29,6 +32,7 @@ class HeldOutAnswers:
         mask: (E, Q) true where there is a query.
         likelihood: Their kind.
         has_support: False if the supports were empty.
+        is_small: (E,) true where the support is of small amounts, as `Weight` means it. None if none can be.
     """
 
     outputs: Tensor
@@ -36,12 +40,13 @@ class HeldOutAnswers:
     mask: Tensor
     likelihood: Likelihood
     has_support: bool = True
+    is_small: Tensor | None = None
 
     @classmethod
     def of(cls, models: Sequence[Trained], fold: Prepared) -> list[Self]:
         """Ask the models about a fold's validation part, at the validated size of support and at others."""
         assert fold.pools.val is not None
-        config, scale = models[0].config, models[0].likelihood.scale
+        config, likelihood, scale = models[0].config, models[0].likelihood, models[0].likelihood.scale
         scorers, count = [Scorer.of_run(m, thin(fold.pools.val)) for m in models], config.validation.episodes
         answers = []
         has_prior = any(not size[0] for size in models[0].scenario.calibrated_sizes(scorers[0].pool, (2,)))
@@ -51,22 +56,40 @@ class HeldOutAnswers:
             outputs = []
             for scorer in scorers:
                 batches = scorer.batches(scorer.episodes(shape, config.seed, "validation"), count)
-                said = [scorer.predict(scorer.features(episodes)) for episodes in batches]
+                drawn = list(batches)
+                said = [scorer.predict(scorer.features(episodes)) for episodes in drawn]
                 outputs.append(torch.cat([values for values, _ in said]).cpu())
             targets = torch.cat([asked.targets for _, asked in said]).cpu()
             mask = torch.cat([asked.mask for _, asked in said]).cpu()
             targets = targets * scale if targets.is_floating_point() else targets
-            answers.append(cls(torch.stack(outputs) * scale, targets, mask, models[0].likelihood, shots > 0))
+            is_small = torch.cat([_is_small(episodes.support) for episodes in drawn])
+            small = is_small if isinstance(likelihood, Amount) else None
+            answers.append(cls(torch.stack(outputs) * scale, targets, mask, likelihood, shots > 0, small))
         return answers
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """Concatenate several folds' answers."""
+        small = [part.is_small for part in parts if part.is_small is not None]
         return replace(
             parts[0],
             outputs=torch.cat([part.outputs for part in parts], 1),
             targets=torch.cat([part.targets for part in parts]),
             mask=torch.cat([part.mask for part in parts]),
+            is_small=torch.cat(small) if small else None,
+        )
+
+    def of_size(self, small: bool) -> Self:
+        """Keep the episodes of small tasks, or of the others. If either are too few, keep all."""
+        if self.is_small is None or min(self.is_small.sum(), (~self.is_small).sum()) < _FEWEST_EPISODES:
+            return self
+        kept = self.is_small == small
+        return replace(
+            self,
+            outputs=self.outputs[:, kept],
+            targets=self.targets[kept],
+            mask=self.mask[kept],
+            is_small=None,
         )
 
     def losses(self, votes: np.ndarray) -> Tensor:
@@ -102,6 +125,17 @@ class HeldOutAnswers:
         deviations = (truths - truths.nanmean(1, keepdim=True)).square().nanmean(1).sqrt()
         varied = deviations[deviations > 1e-6 * truths.abs().nanmean(1)]
         return deviations.clamp_min(varied.quantile(0.1)) if len(varied) else torch.ones_like(deviations)
+
+
+def _is_small(support: Examples) -> Tensor:
+    return kinds_of_task(support.mask.sum(1), support.targets.where(support.mask, 0).sum(1))[:, 2] > 0.5
+
+
+def by_kind_of_task(answers: Sequence[HeldOutAnswers]) -> list[Sequence[HeldOutAnswers]]:
+    """Return the answers that decide each of a `Weight`'s shares, in the order of its fields."""
+    adapted = [size for size in answers if size.has_support] or answers
+    usual, small = ([size.of_size(small) for size in adapted] for small in (False, True))
+    return [usual, [size for size in answers if not size.has_support] or usual, small]
 
 
 def blend_weights(answers: Sequence[HeldOutAnswers], has_spread: Sequence[bool]) -> np.ndarray:

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from taskwise.likelihoods.prediction import Prediction
 
-_CEILING = 4.0  # the variance that counts towards a mean levels off here
-_MOST_VARIANCE, _MOST_LOG = 9.0, 30.0  # these keep a spread finite in single precision
+_CEILINGS = (1.0, 2.0)  # the variance that counts towards a mean, and towards a spread, levels off here
+_MOST_LOG = 30.0  # keeps a mean and its square finite in single precision
 
 
 @final
@@ -45,10 +45,8 @@ class LogScale(nn.Module):
         """
         assert prediction.spread is not None
         offset, centre, width = self.constants.to(prediction.mean.device)
-        variance = (width * prediction.spread).square().clamp_max(_MOST_VARIANCE)
-        lift = variance / (1 + (variance / _CEILING).square()).sqrt() / 2
+        variance = (width * prediction.spread).square()
+        lift, growth = (variance / (1 + (variance / top).square()).sqrt() / 2 for top in _CEILINGS)
         mean = (centre + width * prediction.mean[..., 0] + lift).clamp_max(_MOST_LOG).exp()
-        spread = (
-            mean * (2 * (variance / 2).exp() * (variance / 2).sinh()).sqrt()
-        )  # √(eᵛ − 1), for a tiny v too
+        spread = mean * (2 * growth.exp() * growth.sinh()).sqrt()  # √(eᵛ − 1), also where v is tiny
         return Prediction((mean - offset).clamp_min(0)[..., None], spread)

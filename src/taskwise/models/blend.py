@@ -1,5 +1,6 @@
 """Several fitted candidates as one method, whose prediction is the mixture of theirs."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -14,12 +15,29 @@ from taskwise.learners.hyperparameters import Psi
 from taskwise.models.method import Method
 from taskwise.storage.folders import prefixed, under
 
+_SMALL = (0.03, 0.1)  # between these mean amounts, in training deviations, a task goes from small to usual
+
 
 class Weight(NamedTuple):
-    """A member's share of a prediction, for a task with support and for a task without."""
+    """A member's share of a prediction, for each kind of task.
+
+    Attributes:
+        adapted: For a usual task with support.
+        prior: For a task without support.
+        small: For a task whose amounts are tiny beside the large tasks'. It is `adapted` for other targets.
+    """
 
     adapted: float
     prior: float
+    small: float
+
+
+def kinds_of_task(count: Tensor, total: Tensor) -> Tensor:
+    """Return (..., 3) how far tasks are of each kind in `Weight`, from their supports' sizes and sums."""
+    largest, least = math.log(_SMALL[1]), math.log(_SMALL[0])
+    level = (total / count.clamp_min(1)).clamp_min(_SMALL[0]).log()
+    small, has_support = ((largest - level) / (largest - least)).clamp(0, 1), count > 0
+    return torch.stack([has_support * (1 - small), 1 - has_support.to(small.dtype), has_support * small], -1)
 
 
 @final
@@ -48,22 +66,23 @@ class Blend(Method):
 
     def fit(self, support: Examples) -> Predictor:
         fits = {
-            name: member.fit(own if self._weights[name].adapted else own.emptied())
+            name: member.fit(own if self._reads_support(name) else own.emptied())
             for name, member, own in self._shares(support)
         }
         reports = [fit.converged for fit in fits.values() if fit.converged is not None]
         tensors = _by_member({name: fit.tensors for name, fit in fits.items()})
-        if any(weight.adapted != weight.prior for weight in self._weights.values()):
-            tensors["is_prior"] = (~support.mask.any(1)).to(support.inputs.dtype)
+        if self._varies:
+            tensors["kinds"] = kinds_of_task(support.mask.sum(1), _amounts(support).sum(1))
         predictor = Predictor.over_time(partial(self._mixture, fits), tensors)
         return replace(predictor, converged=torch.stack(reports).all(0) if reports else None)
 
     def leave_one_out(self, support: Examples, asked: Tensor) -> Tensor:
-        is_prior = (support.mask.sum(1) == 1).to(support.inputs.dtype)
+        others, amounts = support.mask.sum(1, keepdim=True) - 1, _amounts(support)
+        kinds = kinds_of_task(others.expand_as(amounts), amounts.sum(1, keepdim=True) - amounts)
         parts = [
-            self._weight(name, is_prior)[..., None] * member.leave_one_out(own, asked)
+            self._weight(name, kinds) * member.leave_one_out(own, asked)
             for name, member, own in self._shares(support)
-            if self._weights[name].adapted or is_prior.any()
+            if self._reads_support(name) or (others == 0).any()
         ]
         return torch.stack(parts).sum(0)
 
@@ -96,20 +115,27 @@ class Blend(Method):
         for (name, member), features in zip(self._members.items(), parts, strict=True):
             yield name, member, replace(support, inputs=features)
 
-    def _weight(self, name: str, is_prior: Tensor) -> Tensor:
-        """Return a member's (B, 1) share, where `is_prior` is 1 for each task without support."""
-        adapted, prior = self._weights[name]
-        return adapted + (prior - adapted) * is_prior[:, None]
+    @property
+    def _varies(self) -> bool:
+        return any(len(set(weight)) > 1 for weight in self._weights.values())
+
+    def _reads_support(self, name: str) -> bool:
+        return bool(self._weights[name].adapted or self._weights[name].small)
+
+    def _weight(self, name: str, kinds: Tensor) -> Tensor:
+        """Return a member's (..., 1) share for tasks of these (..., 3) kinds."""
+        adapted, prior, small = self._weights[name]
+        return adapted + (prior - adapted) * kinds[..., 1:2] + (small - adapted) * kinds[..., 2:]
 
     def _mixture(
         self, fits: dict[str, Predictor], tensors: dict[str, Tensor], features: Tensor, times: Tensor | None
     ) -> Prediction:
-        said, is_prior = [], tensors.get("is_prior", features.new_zeros(1))
+        said, kinds = [], tensors["kinds"] if self._varies else features.new_zeros(1, 3)
         for (name, fit), own in zip(fits.items(), features.split(self._widths, -1), strict=True):
             prediction = replace(fit, tensors=under(name, tensors)).distribution(own, times)
             is_learned = self._members[name].has_spread  # any other spread only follows the task's scale
             prediction = prediction if is_learned else Prediction(prediction.mean)
-            said.append((self._weight(name, is_prior), prediction))
+            said.append((self._weight(name, kinds), prediction))
         mean = torch.stack([weight[..., None] * prediction.mean for weight, prediction in said]).sum(0)
         variances = [
             weight * (prediction.spread.square() + (prediction.mean - mean)[..., 0].square())
@@ -124,6 +150,10 @@ class Blend(Method):
 class _SideBySide(nn.ModuleList):
     def forward(self, inputs: Tensor) -> Tensor:
         return torch.cat([encoder(inputs) for encoder in self], 1)
+
+
+def _amounts(support: Examples) -> Tensor:
+    return support.targets.where(support.mask, 0).to(support.inputs.dtype)
 
 
 def _by_member(tensors: Mapping[str, Mapping[str, Tensor]]) -> dict[str, Tensor]:

@@ -59,19 +59,33 @@ def test_a_query_is_conditioned_as_a_dense_gaussian_is(task, row):
     ]
     means, deviations = np.array(alone)[:, 0], np.array(alone)[:, 1] ** 0.5
     evidence = coupling.adapt(cells_of(basis[:-1], errors[:-1]), 1)
-    shift, factor = evidence.at(
-        torch.tensor([0]), torch.tensor(basis[-1:]), torch.tensor((row - means) / deviations)[None]
-    )
+    scores, own = torch.tensor((row - means) / deviations)[None], torch.tensor(deviations)[None]
+    shift, factor = evidence.at(torch.tensor([0]), torch.tensor(basis[-1:]), scores, own)
     errors[-1] = row
     mean, variance = conditioned(covariance, errors.ravel(), cell)
     assert means[0] + deviations[0] * float(shift[0, 0]) == pytest.approx(mean)
     assert deviations[0] * float(factor[0, 0]) == pytest.approx(variance**0.5)
 
 
+def test_a_shift_does_not_grow_with_the_doubt_of_the_targets_own_model(task):
+    basis, errors = task
+    evidence, row = (
+        made_coupling().adapt(cells_of(basis, errors), 1),
+        torch.tensor([[torch.nan, 1.0, torch.nan]]),
+    )
+
+    def shift(deviation):
+        deviations = torch.tensor([[deviation, 1.0, 1.0]])
+        return deviation * evidence.at(torch.tensor([0]), torch.tensor(basis[:1]), row, deviations)[0][0, 0]
+
+    assert shift(50.0) == pytest.approx(shift(500.0))
+
+
 def test_a_task_far_from_all_in_training_moves_no_other_target(task):
     basis, errors = task
     evidence = made_coupling().adapt(cells_of(basis, errors + np.array([0, 1000, 0])), 1)
-    shift, factor = evidence.at(torch.tensor([0]), torch.tensor(basis[:1]), torch.full((1, 3), torch.nan))
+    empty = torch.full((1, 3), torch.nan)
+    shift, factor = evidence.at(torch.tensor([0]), torch.tensor(basis[:1]), empty, torch.ones(1, 3))
     assert not shift.any()
     np.testing.assert_allclose(factor, 1)
 
@@ -99,6 +113,6 @@ def test_a_target_that_repeats_another_leaves_finite_answers():
     errors = (random.normal(size=20)[tasks] + random.normal(size=120))[:, None] * [1, 2]
     coupling = Coupling.fit(tasks, np.zeros((120, 1)), errors)
     evidence, row = coupling.adapt(Cells.empty(coupling), 1), torch.tensor([[torch.nan, 1.0]])
-    shift, factor = evidence.at(torch.tensor([0]), torch.ones(1, 1).double(), row)
+    shift, factor = evidence.at(torch.tensor([0]), torch.ones(1, 1).double(), row, torch.tensor([[1.0, 2.0]]))
     assert shift[0, 0] == pytest.approx(1, abs=0.02)
     assert 0 < factor[0, 0] < 0.2

@@ -209,14 +209,16 @@ class Evidence:
     alone: Tensor
     noise: Tensor
 
-    def in_chunks(self, tasks: Tensor, basis: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+    def in_chunks(
+        self, tasks: Tensor, basis: Tensor, scores: Tensor, deviations: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """As `at`, in bounded memory."""
         size = _NUMBERS_A_CHUNK // self.together[0].numel() + 1
-        parts = map(self.at, tasks.split(size), basis.split(size), scores.split(size))
-        means, deviations = map(torch.cat, zip(*parts, strict=True))
-        return means, deviations
+        parts = map(self.at, *(each.split(size) for each in (tasks, basis, scores, deviations)))
+        shifts, factors = map(torch.cat, zip(*parts, strict=True))
+        return shifts, factors
 
-    def at(self, tasks: Tensor, basis: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+    def at(self, tasks: Tensor, basis: Tensor, scores: Tensor, deviations: Tensor) -> tuple[Tensor, Tensor]:
         """Return the (n, K) mean and standard deviation of each query's scores, given the other targets.
 
         A score is the error of a target's own model, in its standard deviations. A row's filled cells inform
@@ -226,17 +228,21 @@ class Evidence:
             tasks: (n,) the position of each query's task.
             basis: (n, d) its φ(x).
             scores: (n, K) those of its filled cells, and NaN for the empty ones.
+            deviations: (n, K) what a score of 1 amounts to, on the scale of the priors' errors.
         """
         pairs, diagonal = basis[:, :, None] * basis[:, None], torch.eye(len(self.noise), dtype=basis.dtype)
         alone = ((self.alone[tasks] * pairs[..., None]).sum((1, 2)) + (self.noise * diagonal).sum(1)).sqrt()
         together = (self.together[tasks] * pairs[:, :, None, :, None]).sum((1, 3)) + self.noise
-        mean = from_support = (self.shift[tasks] * basis[..., None]).sum(1) / alone
+        # Where a target's own model is less sure than the coupling expects, its shifts do not grow with that.
+        excess = (deviations / alone).where(deviations > 0, 1)
+        mean = from_support = (self.shift[tasks] * basis[..., None]).sum(1) / alone / excess.clamp_min(1)
         covariance = left_by_support = together / alone[:, None] / alone[..., None]
         is_empty, known = scores.isnan(), mean + (scores - mean).clamp(-_CLIP, _CLIP)
         # Conditioning on one cell at a time leaves no solver in an exported graph.
         for k in range(len(self.noise)):
             gain = (covariance[:, k] / covariance[:, k, k, None]).masked_fill(is_empty[:, k, None], 0)
-            mean = mean + gain * (known - mean).masked_fill(is_empty, 0)[:, k, None]
+            surprise = (known - mean).masked_fill(is_empty, 0)[:, k, None]
+            mean = mean + gain * surprise * (excess[:, k, None] / excess).clamp_max(1)
             covariance = covariance - gain[..., None] * covariance[:, k, None]
         variance = (covariance.where(is_empty[..., None], left_by_support) * diagonal).sum(2)
         return mean.where(is_empty, from_support), variance.sqrt()

@@ -46,7 +46,8 @@ class _JointGraph(nn.Module):
             scores.append(latent.scores(answer, cells.view(shape)).flatten())
         tasks = given["task"].where((given["task"] >= 0) & (given["task"] < count), count - 1)
         basis = self._coupling.basis(self._format.in_graph(by_target[0]))
-        shifts, factors = self._evidence.at(tasks, basis, torch.stack(scores, 1))
+        deviations = torch.stack([latent.deviations(answer).flatten() for answer in answers], 1)
+        shifts, factors = self._evidence.at(tasks, basis, torch.stack(scores, 1), deviations)
         columns = []
         for k, answer in enumerate(answers):
             moved = latent.moved(answer, shifts[:, k].reshape(shape), factors[:, k].reshape(shape))

@@ -30,6 +30,20 @@ def scores(answer: NumberDistribution, values: Tensor) -> Tensor:
     return straight.where(is_inside, errors.clamp(-_AT_A_BOUND, _AT_A_BOUND))
 
 
+def deviations(answer: NumberDistribution) -> Tensor:
+    """Return what a score of 1 amounts to for each query.
+
+    That is in the target's units. As far as the target is skewed, it is instead relative to the distance
+    from the bounds, as on a log or a logit scale.
+    """
+    likelihood, unit = answer.likelihood, answer.unit
+    if answer.doubt.skews is not None:
+        sides = answer.mean - likelihood.domain.lower, likelihood.domain.upper - answer.mean
+        slope = sum(1 / (side / likelihood.scale).maximum(unit / 2) for side in sides)
+        unit = unit * slope ** answer.doubt.skews[answer.doubt.sizes].clamp(0, 1)
+    return unit * likelihood.scale
+
+
 def moved(answer: NumberDistribution, shift: Tensor, factor: Tensor) -> NumberDistribution:
     """Return the distribution whose scores are `shift` + `factor` × this one's.
 
@@ -47,18 +61,12 @@ def moved(answer: NumberDistribution, shift: Tensor, factor: Tensor) -> NumberDi
 def prior_errors(trained: Trained, data: Collection) -> np.ndarray:
     """Return each example's error under the prior, which is what a task without support predicts.
 
-    An error is in the target's units. As far as the target is skewed, it is instead relative to the distance
-    from the bounds, as on a log or a logit scale. An example that cannot be used gets NaN.
+    It is on the scale of `deviations`. An example that cannot be used gets NaN.
     """
     with quietly():
         rows = replace(trained.preprocessing.encode(data), tasks=np.zeros(len(data), int))
         answer = Answerer(*adapt_support(trained, Support.empty(trained))).answer(rows).distribution
     assert isinstance(answer, NumberDistribution)
-    likelihood, unit = answer.likelihood, answer.unit
-    if answer.doubt.skews is not None:
-        sides = answer.mean - likelihood.domain.lower, likelihood.domain.upper - answer.mean
-        slope = sum(1 / (side / likelihood.scale).maximum(unit / 2) for side in sides)
-        unit = unit * slope ** answer.doubt.skews[answer.doubt.sizes].clamp(0, 1)
-    errors = scores(answer, torch.tensor(data.labels.astype(float))) * unit * likelihood.scale
+    errors = scores(answer, torch.tensor(data.labels.astype(float))) * deviations(answer)
     errors[list(rows.problems)] = torch.nan
     return errors.numpy()

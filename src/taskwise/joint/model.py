@@ -214,7 +214,8 @@ class JointModel:
             scores.append(latent.scores(own, values))
         _, rows = asked[self.targets_[0]]
         basis, tasks = self._coupling.basis(torch.from_numpy(rows.features)), torch.as_tensor(rows.tasks)
-        shifts, factors = self._evidence.in_chunks(tasks, basis, torch.stack(scores, 1))
+        deviations = torch.stack(list(map(latent.deviations, answers)), 1)
+        shifts, factors = self._evidence.in_chunks(tasks, basis, torch.stack(scores, 1), deviations)
         return {
             target: _Asked(self.alone[target], *asked[target], latent.moved(own, shift, factor))
             for target, own, shift, factor in zip(asked, answers, shifts.T, factors.T, strict=True)

@@ -31,11 +31,11 @@ def million() -> None:
     rows, started = made_table(10_000, 100, seed=1), time.process_time()
     model = run.adapt(rows)
     adapted = time.process_time()
-    model.predict_interval(rows)
+    model.predict_distribution(rows).quantile([0.05, 0.5, 0.95])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(
         f"A million rows in 10,000 tasks, with {' + '.join(run.config.blend) or run.config.learner.name}: "
-        f"{adapted - started:.0f} CPU seconds to adapt, {time.process_time() - adapted:.0f} to predict, "
+        f"{adapted - started:.0f} CPU seconds to adapt, {time.process_time() - adapted:.0f} for three quantiles, "
         f"{peak:.2f} GB at the peak"
     )
 

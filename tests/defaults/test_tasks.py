@@ -65,6 +65,7 @@ def test_an_option_goes_to_the_candidates_that_have_it_and_keeps_the_blend():
     options = {name: config.learner.options for name, config in chosen.items()}
     assert {name: (each.get("rank"), each.get("penalty")) for name, each in options.items()} == {
         "neural process": (32, None),
+        "prior": (32, None),
         "process": (32, None),
         "linear": (None, 2.0),
     }

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from made import QUICK, make_clusters, make_domains, make_table
+from made import QUICK, make_clusters, make_domains, make_table, make_visits
 from made_text import TOPICS, make_sentence_model, make_texts
 from made_trials import make_trials
 from PIL import Image
@@ -20,6 +20,7 @@ SHOPS = {"task": "shop", "target": "sales", "steps": 20}
 TINY = QUICK | {"encoder.width": 4, "validation.calibration_episodes": 0}
 UNFINISHED = {"steps": 8, "set": TINY | {"training.checkpoint_seconds": 0.0}}
 TABLES = ("blend", "counts", "classes", "forecast", "trials", "text", "text-column")
+TABLES_OF_FORMAT_3 = ("shares", "joint")
 
 
 def pictures(classes, each):
@@ -31,7 +32,7 @@ def pictures(classes, each):
 
 
 def uses(folder):
-    """Each run's support and queries. Those in `TABLES` have a file of their own, which serves as both."""
+    """Each run's support and queries. Most tables have a file of their own, which serves as both."""
     images, labels = pictures(3, 3)
     arrays = np.sin(np.arange(45.0)).reshape(9, 5), np.arange(9) % 3
     return {
@@ -39,7 +40,7 @@ def uses(folder):
         "images": ((images, labels), images),
         "maml": (arrays, arrays[0]),
         "domains": (arrays, arrays[0]),
-    } | {name: (folder / f"{name}.csv",) * 2 for name in TABLES}
+    } | {name: (folder / f"{name}.csv",) * 2 for name in (*TABLES, *TABLES_OF_FORMAT_3)}
 
 
 def answers(model, queries):
@@ -47,7 +48,7 @@ def answers(model, queries):
 
 
 def table_runs(sentences):
-    """A run for each of `TABLES`, on all of a table but its last tasks or classes, which are its support."""
+    """A run for each kind of table, on all of it but its last tasks or classes, which are its support."""
 
     def fit(name, rows, unit, settings=(), **options):
         is_new = rows[unit].isin(rows[unit].unique()[-2:])
@@ -59,12 +60,16 @@ def table_runs(sentences):
     counts = shops.assign(sales=np.exp((shops["sales"] - 48) / 4).astype(int))
     classes = shops.assign(sales=pd.qcut(shops["sales"], 3, ["low", "usual", "high"]))
     dated = shops.assign(date=np.tile(pd.date_range("2024-01-01", periods=12, freq="W"), 12))
+    shares = shops.assign(sales=1 / (1 + np.exp((50 - shops["sales"]) / 4)), hours=np.tile([1.0, 3.0], 72))
+    outcomes = {"task": "patient", "target": ["bilirubin", "albumin"], "learner": "ridge"}
     texts = make_texts(TOPICS, 12)
     handled = texts.assign(agent=[*"abcdefgh"] * 21, minutes=texts["topic"].str.len()).drop(columns="topic")
     worded = {"text": "message", "encoder": sentences}
     return {
         "blend": fit("blend", shops, "shop", folds, **sales),
         "counts": fit("counts", counts, "shop", folds, **sales, learner="gp"),
+        "shares": fit("shares", shares, "shop", folds, **sales, weight="hours"),
+        "joint": fit("joint", make_visits(20), "patient", folds, **outcomes),
         "classes": fit("classes", classes, "shop", folds, **sales),
         "forecast": fit("forecast", dated, "shop", folds, **sales, order="date"),
         "trials": fit("trials", make_trials(8, 12), "job", folds, task="job", target="loss", goal="minimise"),

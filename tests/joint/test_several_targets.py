@@ -237,6 +237,7 @@ def test_a_run_resumes_with_the_target_that_it_lacks(folder, run, new, tmp_path)
         (lambda t: t, {"target": ["albumin", "Albumin"]}, "named twice"),
         (lambda t: t, {"order": "albumin"}, "named twice"),
         (lambda t: t, {"goal": "maximise"}, "drop --goal"),
+        (lambda t: t, {"weight": "dose"}, "drop --weight"),
         (lambda t: t, {"task": None}, "need --task"),
         (lambda t: "sine", {}, "sine"),
     ],

@@ -100,9 +100,7 @@ class JointTable:
         # Unlike a support, queries may have any other columns, and may ask about one time twice.
         used = {*map(header_key, [*form.names, *trained.config.data.task_columns, target])}
         queries = replace(self, frame=self.frame.loc[:, [header_key(name) in used for name in self.frame]])
-        if (
-            data := queries.examples(target, trained.reading(order=None, forecast=False, weight=None))
-        ) is not None:
+        if (data := queries.examples(target, trained.reading(order=None, forecast=False))) is not None:
             trained.likelihood.encode(data.labels)  # which refuses what is impossible
             values[self.positions(data)] = data.labels
         return torch.from_numpy(values)
@@ -132,6 +130,8 @@ class JointTable:
             raise TaskwiseError("data.target names one target, and several are given. Drop that setting.")
         if config.goal is not None:
             raise TaskwiseError("A search has one target. Give --target once, or drop --goal.")
+        if config.weight is not None:
+            raise TaskwiseError("Several targets take no weights. Fit each by itself, or drop --weight.")
         if not config.task_columns:
             raise TaskwiseError("Several targets need --task, the column that names each row's task.")
 

@@ -20,7 +20,7 @@ from taskwise.data.reading import Data, fingerprint, read_data
 from taskwise.defaults.candidates import candidates, defaults_for
 from taskwise.encoders.own_module import input_settings
 from taskwise.errors import TaskwiseError, warn
-from taskwise.fitting.calibrating import calibrated, held_out_errors
+from taskwise.fitting.calibrating import calibrate
 from taskwise.fitting.choosing import choose, train_chosen
 from taskwise.fitting.preparing import prepare
 from taskwise.fitting.record import EpisodicRecord
@@ -168,9 +168,8 @@ def fit(
         preparation = prepare(examples, shared)
         choice = choose(trainer, configs, preparation)
         training = train_chosen(trainer, choice, preparation)
-        folds, errors = choice.cross_validation.folds, choice.cross_validation.errors
-        errors = errors or [held_out_errors(training.trained, preparation.final, budget)]
-        record = EpisodicRecord(calibrated(training.trained, errors), training.outcome, choice.losses, folds)
+        trained = calibrate(training.trained, choice.cross_validation, preparation.final, budget)
+        record = EpisodicRecord(trained, training.outcome, choice.losses, choice.cross_validation.folds)
         run = Run(record, origin, {key: value for key, value in request.items() if value is not None})
         space.finish(run.write)
     _conclude(record.outcome)

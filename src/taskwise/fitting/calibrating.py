@@ -68,6 +68,13 @@ class CrossValidation:
         return cls(folds, [errors(tuple(final.items()), number) for number in numbers])
 
 
+def calibrate(
+    trained: Trained, validation: CrossValidation, final: Prepared, budget: Budget | None
+) -> Trained:
+    """Calibrate a run's own model on its folds' errors or, without folds, on its validation part."""
+    return calibrated(trained, validation.errors or [held_out_errors(trained, final, budget)])
+
+
 def calibrated(trained: Trained, errors: list[dict[Size, Errors]]) -> Trained:
     """Calibrate the model on the errors of one or more splits."""
     likelihood = trained.likelihood

@@ -29,7 +29,7 @@ class HeldOutAnswers:
     Attributes:
         outputs: (C, E, Q, outputs) numbers times their scale, which makes folds comparable, or logits.
         targets: (E, Q) the truths, likewise.
-        mask: (E, Q) true where there is a query.
+        counts: (E, Q) each query's weight, and 0 where there is none.
         likelihood: Their kind.
         has_support: False if the supports were empty.
         is_small: (E,) true where the support is of small amounts, as `Weight` means it. None if none can be.
@@ -37,7 +37,7 @@ class HeldOutAnswers:
 
     outputs: Tensor
     targets: Tensor
-    mask: Tensor
+    counts: Tensor
     likelihood: Likelihood
     has_support: bool = True
     is_small: Tensor | None = None
@@ -60,11 +60,11 @@ class HeldOutAnswers:
                 said = [scorer.predict(scorer.features(episodes)) for episodes in drawn]
                 outputs.append(torch.cat([values for values, _ in said]).cpu())
             targets = torch.cat([asked.targets for _, asked in said]).cpu()
-            mask = torch.cat([asked.mask for _, asked in said]).cpu()
+            counts = torch.cat([asked.counts for _, asked in said]).cpu()
             targets = targets * scale if targets.is_floating_point() else targets
             is_small = torch.cat([_is_small(episodes.support) for episodes in drawn])
             small = is_small if isinstance(likelihood, Amount) else None
-            answers.append(cls(torch.stack(outputs) * scale, targets, mask, likelihood, shots > 0, small))
+            answers.append(cls(torch.stack(outputs) * scale, targets, counts, likelihood, shots > 0, small))
         return answers
 
     @classmethod
@@ -75,9 +75,14 @@ class HeldOutAnswers:
             parts[0],
             outputs=torch.cat([part.outputs for part in parts], 1),
             targets=torch.cat([part.targets for part in parts]),
-            mask=torch.cat([part.mask for part in parts]),
+            counts=torch.cat([part.counts for part in parts]),
             is_small=torch.cat(small) if small else None,
         )
+
+    @property
+    def mask(self) -> Tensor:
+        """(E, Q) true where there is a query."""
+        return self.counts > 0
 
     def of_size(self, small: bool) -> Self:
         """Keep the episodes of small tasks, or of the others. If either are too few, keep all."""
@@ -88,7 +93,7 @@ class HeldOutAnswers:
             self,
             outputs=self.outputs[:, kept],
             targets=self.targets[kept],
-            mask=self.mask[kept],
+            counts=self.counts[kept],
             is_small=None,
         )
 
@@ -98,7 +103,7 @@ class HeldOutAnswers:
         shares = torch.from_numpy(votes[voted] / votes.sum()).to(self.outputs.dtype)
         outputs = torch.tensordot(shares, self.outputs[voted], 1)
         losses = self.likelihood.losses(outputs, self.targets).double()
-        means = losses.where(self.mask, 0).sum(1) / self.mask.sum(1)
+        means = (losses * self.counts).where(self.mask, 0).sum(1) / self.counts.sum(1)
         return means[self.mask.any(1)].nan_to_num(1e100, posinf=1e100)
 
     def typical_loss(self, votes: np.ndarray) -> float:

@@ -3,11 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from made import QUICK, make_table
 from sklearn.linear_model import LinearRegression
 
 import taskwise
 from taskwise import TaskwiseError
+from taskwise.fitting.weighing import HeldOutAnswers, blend_weights
+from taskwise.likelihoods import Number
 from taskwise.solvers.boosting import Binned, grow_tree
 from taskwise.solvers.effects import fit_effects
 
@@ -55,6 +58,16 @@ def test_a_weight_of_two_is_a_row_given_twice_and_survives_saving_and_updating(r
     np.testing.assert_allclose(
         doubled.predict(rows), kept.adapt(pd.concat([rows, twice])).predict(rows), atol=1e-3
     )
+
+
+def test_the_blend_follows_the_rows_that_count():
+    outputs = torch.tensor([[0.0, 3.0], [1.0, 0.0]]).view(2, 1, 2, 1)  # each candidate is right about one row
+
+    def shares(*counts):
+        answers = HeldOutAnswers(outputs, torch.zeros(1, 2), torch.tensor([counts]), Number())
+        return blend_weights([answers], [True, True])
+
+    assert shares(1.0, 1.0)[0] < 0.2 < 0.8 < shares(1000.0, 1.0)[0]
 
 
 def test_a_row_of_weight_zero_has_no_effect(run):

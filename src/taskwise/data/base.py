@@ -31,6 +31,7 @@ class Queries:
         problems: By position, why an input's time cannot be used, as when it lies off the calendar.
         misnamed_tasks: If the task column is absent and another seems to name many tasks, the message that
             refuses these inputs unless their tasks are given apart from them.
+        weights: For a run with weights, each input's, or NaN where it has none.
     """
 
     inputs: Any
@@ -39,6 +40,7 @@ class Queries:
     times: np.ndarray | None = None
     problems: dict[int, str] = field(default_factory=dict)
     misnamed_tasks: str | None = None
+    weights: np.ndarray | None = None
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,7 @@ def _joined(files: Sequence[Queries]) -> Queries:
     join = pd.concat if isinstance(files[0].inputs, pd.DataFrame) else np.concatenate
     tasks = None if files[0].tasks is None else np.concatenate([np.asarray(f.tasks, object) for f in files])
     times = [file.times for file in files if file.times is not None]
+    weights = [file.weights for file in files if file.weights is not None]
     starts = np.cumsum([0, *(len(file.shown) for file in files)]).tolist()
     problems = {
         start + row: why
@@ -75,4 +76,5 @@ def _joined(files: Sequence[Queries]) -> Queries:
         np.concatenate(times) if len(times) == len(files) else None,
         problems,
         next(filter(None, (file.misnamed_tasks for file in files)), None),
+        np.concatenate(weights) if weights else None,
     )

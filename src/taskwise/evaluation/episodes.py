@@ -88,7 +88,9 @@ class Scorer:
         sizes = trained.sizes(trained.likelihood.shots(examples, ways).long(), ways)[:, None]
         drift = self.pool.rows.drift if isinstance(self.pool, Pool) else None
         asked = None if drift is None else torch.from_numpy(drift)[episodes.query.inputs]
-        return trained.distribution(prediction, sizes, self.steps_ahead(episodes), asked)
+        return trained.distribution(
+            prediction, sizes, self.steps_ahead(episodes), asked, episodes.query.weights
+        )
 
     def steps_ahead(self, episodes: Episodes) -> Tensor | None:
         """Count the (B, Q) steps from each support to its queries, or give None outside a forecast."""

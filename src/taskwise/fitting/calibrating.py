@@ -129,6 +129,7 @@ def _errors(scorer: Scorer, episodes: Episodes, ways: int, likelihood: Likelihoo
             errors,
             outputs=errors.outputs.double() + likelihood.mean,
             targets=errors.targets.double() + likelihood.mean,
+            weights=query.counts.cpu().double(),
             episodes=keys.expand_as(query.mask),
             tasks=(keys if episodes.units is None else episodes.units[:, :1]).expand_as(query.mask),
             times=errors.times if times is None else torch.from_numpy(times)[episodes.query.inputs],

@@ -98,8 +98,10 @@ class Answerer:
             self._warn_if_untested(ahead)
         features = torch.from_numpy(rows.features)
         prediction, strangeness = self.adapted.predict(trained, self.predictor, features, tasks, times)
-        drift = None if rows.drift is None else torch.from_numpy(rows.drift)
-        return Answers(trained.distribution(prediction, self.sizes(tasks), ahead, drift), strangeness)
+        drift, weights = (None if v is None else torch.from_numpy(v) for v in (rows.drift, rows.weights))
+        return Answers(
+            trained.distribution(prediction, self.sizes(tasks), ahead, drift, weights), strangeness
+        )
 
     def sizes(self, tasks: np.ndarray) -> Tensor:
         """Find the calibrated size of the task at each of these positions."""
@@ -128,7 +130,8 @@ class Answerer:
 def query_rows(trained: Trained, queries: Queries) -> Rows:
     """Encode queries, and note each one that cannot be answered."""
     problems, rows = trained.scenario.problems(queries), trained.preprocessing.encode_inputs(queries.inputs)
-    return replace(rows, times=queries.times, problems=rows.problems | problems)
+    weights = None if queries.weights is None else queries.weights / trained.preprocessing.mean_weight
+    return replace(rows, times=queries.times, weights=weights, problems=rows.problems | problems)
 
 
 def _require_one_task(keys: pd.Series) -> None:

@@ -34,7 +34,8 @@ class Graph(nn.Module):
         self.encoder = self._trained.method.encoder
         self._predictor = replace(predictor, tensors={name: t.cpu() for name, t in predictor.tensors.items()})
         self._sizes = self._trained.sizes(answerer.adapted.tensors["shots"])
-        self._latest, self._order = torch.from_numpy(answerer.latest), _order_input(self._trained, inputs)
+        self._latest, data = torch.from_numpy(answerer.latest), self._trained.config.data
+        self._order, self._weight = _input_of(data.order, inputs), _input_of(data.weight, inputs)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         answer = self.answer(*inputs)
@@ -73,16 +74,18 @@ class Graph(nn.Module):
                 prediction, mean=prediction.mean.masked_fill(unanswered[..., None], torch.nan)
             )
         drifts = None if distance is None else drift(distance)
-        return trained.distribution(prediction, self._sizes[tasks, None], ahead, drifts)
+        weights = None
+        if self._weight is not None:
+            weights = inputs[self._weight].view(shape) / trained.preprocessing.mean_weight
+        return trained.distribution(prediction, self._sizes[tasks, None], ahead, drifts, weights)
 
 
-def _order_input(trained: Trained, inputs: list[GraphInput]) -> int | None:
-    """Find which of the inputs is the order column, if any is."""
-    order = trained.config.data.order
+def _input_of(column: str | None, inputs: list[GraphInput]) -> int | None:
+    """Find which of the inputs is this column of numbers, if any is."""
     numbers = {
         header_key(i.metadata.get("column")): n for n, i in enumerate(inputs) if i.example.is_floating_point()
     }
-    return None if order is None else numbers.get(header_key(order))
+    return None if column is None else numbers.get(header_key(column))
 
 
 def export(answerer: Answerer, path: Path, quantiles: list[float]) -> None:
@@ -168,13 +171,13 @@ def _traced(graph: nn.Module, inputs: list[GraphInput], outputs: list[str]) -> A
 
 def graph_inputs(trained: Trained) -> list[GraphInput]:
     """List the inputs of this method's graph."""
-    inputs = trained.format.graph_inputs()
-    if trained.scenario.extrapolates and _order_input(trained, inputs) is None:
-        metadata = {
-            "column": trained.config.data.order,
-            "about": "the order column; dates in days since 1970",
-        }
+    inputs, data = trained.format.graph_inputs(), trained.config.data
+    if trained.scenario.extrapolates and _input_of(data.order, inputs) is None:
+        metadata = {"column": data.order, "about": "the order column; dates in days since 1970"}
         inputs = [*inputs, GraphInput("time", torch.zeros(3, dtype=torch.float64), metadata)]
+    if data.weight is not None and not trained.likelihood.classes:
+        metadata = {"column": data.weight, "about": "the row's weight; NaN if it is not known"}
+        inputs = [*inputs, GraphInput("weight", torch.ones(3, dtype=torch.float64), metadata)]
     if not trained.likelihood.is_shared:
         return inputs
     about = "a position in `tasks`; -1 for a new task"

@@ -44,7 +44,7 @@ class Doubt:
         skews: (S,) the factor on `Domain.skew`, or None if all are 0.
         usual_spreads: (S,) as for `Domain.capped`, or None if spreads are not capped.
         by_spread: False if the errors were measured without spreads, and are in the user's units.
-        widening: Each query's factor on the width of its interval, for how far ahead it lies.
+        widening: Each query's factor on the width of its interval, for its horizon and its weight.
         drift: For an input outside the training range, how far its target may have moved from the
             prediction for that reason alone, at the usual level and in widths of the target's range.
     """

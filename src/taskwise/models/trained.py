@@ -66,7 +66,12 @@ class Trained:
         return self.calibration.nearest(shots, self.likelihood.ways if ways is None else ways)
 
     def distribution(
-        self, prediction: Prediction, sizes: Tensor, ahead: Tensor | None = None, drift: Tensor | None = None
+        self,
+        prediction: Prediction,
+        sizes: Tensor,
+        ahead: Tensor | None = None,
+        drift: Tensor | None = None,
+        weights: Tensor | None = None,
     ) -> Distribution:
         """Calibrate the method's prediction. The other arguments broadcast against its queries.
 
@@ -75,8 +80,13 @@ class Trained:
             sizes: What `sizes` gives for each query's task.
             ahead: In a forecast, how many steps each query lies past its task's support.
             drift: As in `Doubt`.
+            weights: Each query's weight relative to the mean in training, or NaN if it has none.
         """
-        doubt = Doubt.unknown(sizes) if self.calibration is None else self.calibration.doubt(sizes, ahead)
+        doubt = (
+            Doubt.unknown(sizes)
+            if self.calibration is None
+            else self.calibration.doubt(sizes, ahead, weights)
+        )
         return self.likelihood.distribution(prediction, replace(doubt, drift=drift))
 
     def with_likelihood(self, likelihood: Likelihood) -> Self:

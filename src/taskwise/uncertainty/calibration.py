@@ -22,6 +22,7 @@ from taskwise.likelihoods.domain import Domain
 from taskwise.likelihoods.losses import ABSENT
 from taskwise.scenarios.base import Size
 from taskwise.uncertainty.correlation import Correlation
+from taskwise.uncertainty.exposure import Exposure, exposure_factor
 from taskwise.uncertainty.novelty import CONTRAST
 from taskwise.uncertainty.quantiles import Outcomes, Quantiles
 from taskwise.uncertainty.widening import Widening
@@ -40,6 +41,7 @@ class Errors:
         ahead: In a forecast, each example's horizon in steps; otherwise 0.
         episodes: A number for each example's episode, as `tasks` has for its task; 0 if it is not known.
         times: Each example's value in the order column; 0 without one.
+        weights: Each example's weight, relative to the mean weight in training.
     """
 
     outputs: Tensor
@@ -50,6 +52,7 @@ class Errors:
     episodes: Tensor
     tasks: Tensor
     times: Tensor
+    weights: Tensor
 
     @classmethod
     def of(
@@ -68,7 +71,7 @@ class Errors:
         ahead = torch.zeros_like(distances) if ahead is None else ahead
         zeros = torch.zeros(targets.shape, dtype=torch.long)
         measured = outputs.cpu(), targets.cpu(), distances.cpu(), spreads.cpu(), ahead.cpu()
-        return cls(*measured, episodes=zeros, tasks=zeros, times=zeros.double())
+        return cls(*measured, episodes=zeros, tasks=zeros, times=zeros.double(), weights=zeros + 1.0)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -99,6 +102,7 @@ class Scale(BaseModel, frozen=True):
         quantiles: The distribution of a number's errors.
         correlation: How the errors of numbers go together, if that was measured.
         usual_spread: The median spread of a number that has a bound, for `Domain.capped`.
+        exposure: How a number's error depends on its row's weight.
     """
 
     shots: int
@@ -110,6 +114,7 @@ class Scale(BaseModel, frozen=True):
     quantiles: Quantiles | None = None
     correlation: Correlation | None = None
     usual_spread: float | None = None
+    exposure: Exposure = Exposure()
 
     @classmethod
     def of(cls, shots: int, ways: int, held_out: Errors, by_class: bool = False) -> Self:
@@ -128,15 +133,17 @@ class Scale(BaseModel, frozen=True):
 
     @classmethod
     def of_numbers(cls, shots: int, folds: list[Errors], domain: Domain, widening: Widening | None) -> Self:
-        """Calibrate numbers on each fold's errors, less what a forecast's `widening` explains."""
+        """Calibrate numbers on each fold's errors, less what weights and a forecast's `widening` explain."""
         errors = Errors.joined(folds)
         fold = torch.cat([torch.full((len(part),), number) for number, part in enumerate(folds)])
         tasks = errors.tasks * len(folds) + fold  # each fold numbers its own from 0
         means, usual = errors.outputs[:, 0].double(), float(errors.spreads.median())
         spreads = domain.capped(means, errors.spreads.double(), usual)
+        spreads = spreads * (1 if widening is None else widening.factor(errors.ahead))
+        exposure = Exposure.of(((errors.targets - means).abs() / spreads).numpy(), errors.weights.numpy())
         outcomes = Outcomes(
             means=means,
-            spreads=spreads * (1 if widening is None else widening.factor(errors.ahead)),
+            spreads=spreads * exposure_factor([exposure], torch.zeros_like(fold), errors.weights),
             truths=domain.nearest(errors.targets.double()),
             tasks=tasks,
             origins=torch.zeros_like(fold) if widening is None else fold,
@@ -146,7 +153,14 @@ class Scale(BaseModel, frozen=True):
         table = pd.DataFrame({name: column.numpy() for name, column in places.items()}).assign(score=scores)
         correlation = Correlation.of(table, quantiles.bias(outcomes, domain))
         cap = usual if domain.is_bounded else None
-        return cls(shots=shots, ways=1, quantiles=quantiles, correlation=correlation, usual_spread=cap)
+        return cls(
+            shots=shots,
+            ways=1,
+            quantiles=quantiles,
+            correlation=correlation,
+            usual_spread=cap,
+            exposure=exposure,
+        )
 
 
 class Calibration(BaseModel, frozen=True):
@@ -219,15 +233,19 @@ class Calibration(BaseModel, frozen=True):
 
         return torch.tensor([position(*size) for size in sizes.tolist()], dtype=torch.long)[which.ravel()]
 
-    def doubt(self, sizes: Tensor, ahead: Tensor | None = None) -> Doubt:
+    def doubt(self, sizes: Tensor, ahead: Tensor | None = None, weights: Tensor | None = None) -> Doubt:
         """Return the calibration as tensors, for a `Distribution` to use.
 
-        `sizes` are the queries' indices from `nearest`, and `ahead` their horizons in a forecast.
+        `sizes` are the queries' indices from `nearest`, `ahead` their horizons in a forecast, and `weights`
+        their relative weights.
         """
         table = partial(torch.tensor, dtype=torch.float64)
         numbers = [scale.quantiles for scale in self.scales if scale.quantiles]
         skews = [quantiles.skew for quantiles in numbers]
         usual = [scale.usual_spread for scale in self.scales if scale.usual_spread is not None]
+        widening = 1.0 if ahead is None or self.widening is None else self.widening.factor(ahead)
+        if any(scale.exposure.share for scale in self.scales):
+            widening = widening * exposure_factor([scale.exposure for scale in self.scales], sizes, weights)
         return Doubt(
             sizes=sizes,
             temperatures=table([scale.temperature for scale in self.scales]),
@@ -238,7 +256,7 @@ class Calibration(BaseModel, frozen=True):
             skews=table(skews) if any(skews) else None,
             usual_spreads=table(usual) if usual else None,
             by_spread=not self.rough,
-            widening=1.0 if ahead is None or self.widening is None else self.widening.factor(ahead),
+            widening=widening,
         )
 
 

@@ -1,5 +1,7 @@
 """A row's weight is its precision in a fit, and its share of a score."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +15,7 @@ from taskwise.fitting.weighing import HeldOutAnswers, blend_weights
 from taskwise.likelihoods import Number
 from taskwise.solvers.boosting import Binned, grow_tree
 from taskwise.solvers.effects import fit_effects
+from taskwise.uncertainty.exposure import Exposure
 
 SHOPS = {"task": "shop", "target": "sales", "steps": 30, "set": QUICK | {"data.folds": 3}}
 
@@ -107,3 +110,37 @@ def test_data_check_takes_the_weight_out_of_the_inputs_and_refuses_a_negative_on
     assert "hours" not in cli(*check, "--weight=hours").out
     rates().assign(hours=-1).to_csv(check[2], index=False)
     assert "where a weight belongs" in cli(*check, "--weight=hours").err
+
+
+@pytest.mark.parametrize("share", [0.0, 0.4])
+def test_held_out_errors_tell_exposures_from_survey_weights(share):
+    random = np.random.default_rng(0)
+    weights = random.exponential(size=5000)
+    errors = np.abs(random.normal(size=5000)) * np.sqrt(1 - share + share / weights)
+    assert Exposure.of(errors, weights).share == pytest.approx(share, abs=0.1 * bool(share))
+
+
+def test_intervals_hold_at_each_exposure_and_on_the_whole_without_one(run, tmp_path):
+    new = rates(1, 50)
+    model, asked = run.adapt(new.groupby("shop").head(8)), new.groupby("shop").tail(8)
+
+    def covered(rows):
+        return asked["sales"].between(*model.predict_interval(rows).T)
+
+    assert covered(asked).groupby(asked["hours"]).mean().min() > 0.8
+    unknown = covered(asked.drop(columns="hours"))
+    assert unknown.mean() > 0.8 and unknown.equals(covered(asked.assign(hours=None)))
+    widths = pd.Series(np.diff(model.predict_interval(asked))[:, 0]).groupby(asked["hours"].values).mean()
+    assert widths[1] > 3 * widths[400]
+    with pytest.raises(TaskwiseError, match="where a weight belongs"):
+        model.predict(asked.assign(hours=-1))
+
+    model.export(tmp_path / "model.onnx")
+    session = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "model.onnx")
+    rows = asked[:3].assign(day="weekend", hours=[1, 400, np.nan])
+    days = json.loads(session.get_modelmeta().custom_metadata_map["inputs"])[1]["categories"]
+    columns = {"column0": rows["price"].values, "column1": np.full(3, days.index("weekend"))}
+    graph = session.run(
+        ["lower", "upper"], columns | {"weight": rows["hours"].values, "task": np.zeros(3, int)}
+    )
+    np.testing.assert_allclose(np.transpose(graph), model.predict_interval(rows), atol=1e-3)

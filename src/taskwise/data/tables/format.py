@@ -30,6 +30,7 @@ from taskwise.data.tables.parsing import parsed
 from taskwise.data.tables.suspects import warn_of_columns, warn_of_identifiers
 from taskwise.data.tables.task_column import misnamed_tasks
 from taskwise.data.tables.time_columns import warn_of_unordered_time
+from taskwise.data.tables.weights import query_weights
 from taskwise.data.variables import Variable
 from taskwise.data.wild import are_codes, wild_inputs
 from taskwise.errors import TaskwiseError, listing, warn
@@ -203,6 +204,7 @@ class TableFormat(Format, frozen=True):
         dialect = self._training.dialect_of(frame, config)
         inputs = self._parsed(frame, config, dialect)
         queries = replace(queries, inputs=inputs, misnamed_tasks=self._misnamed_tasks(frame, config))
+        queries = replace(queries, weights=query_weights(frame, config, dialect))
         if (order := Headers(frame).find(config.order)) is None:
             return queries
         times = dialect.times(frame[order])

@@ -35,8 +35,8 @@ def million() -> None:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(
         f"A million rows in 10,000 tasks, with {' + '.join(run.config.blend) or run.config.learner.name}: "
-        f"{adapted - started:.0f} CPU seconds to adapt, {time.process_time() - adapted:.0f} for three quantiles, "
-        f"{peak:.2f} GB at the peak"
+        f"{adapted - started:.0f} CPU seconds to adapt, {time.process_time() - adapted:.0f} for three "
+        f"quantiles, {peak:.2f} GB at the peak"
     )
 
 

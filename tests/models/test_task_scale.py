@@ -79,6 +79,13 @@ def test_usual_tasks_keep_their_units_even_with_a_typo(run, typo):
     assert units["own_factor"].log().abs().max() < 1.5
 
 
+def test_a_few_rows_that_are_alike_by_chance_do_not_shrink_their_task(run):
+    meta, support = supports(run, lambda y: y, shots=4)
+    centred = support.targets - support.targets.mean(1, keepdim=True)
+    _, units = meta.scale.converted(meta.fit_unscaled, replace(support, targets=centred / 20))
+    assert (units["own_factor"] >= 1).float().mean() > 0.9
+
+
 @pytest.mark.parametrize("factor", [1, 100])
 def test_leaving_one_out_is_a_refit(run, factor):
     meta, support = supports(run, lambda y: y * factor)

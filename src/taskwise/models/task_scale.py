@@ -36,6 +36,13 @@ _TAIL = 0.005  # the share of training supports that lie beyond each end of the 
 _ANY = torch.tensor([[-1e30], [0.0], [1e30]])  # the range of a statistic that could not be measured
 _RAMP = math.log(2)  # a deviation that is this far beyond the usual range is rescaled in full
 
+_CHANCE = 6.0
+"""A few rows are often nearly equal by chance, and shrinking their task would leave it sure of a flat line.
+
+With k degrees of freedom, a deviation r times lower is rᵏ times rarer. So unless the level is far too, the
+response must lie `_CHANCE / k` below the usual range, which makes such a mistake e⁶ = 400 times rarer.
+"""
+
 
 @final
 class TaskScale(nn.Module):
@@ -113,7 +120,10 @@ class TaskScale(nn.Module):
         statistics = self._statistics(summary)
         level, excess, response = (statistics - typical).nan_to_num()
         far = _ramp((statistics - high).maximum(low - statistics)[0] / (high - low)[0] * 2)
-        larger, smaller = _ramp((statistics - high)[1] / _RAMP), _ramp((low - statistics)[2] / _RAMP)
+        freedom = (summary.count - 1).clamp_min(1)
+        margin = (far < 1) * _CHANCE / freedom
+        larger = _ramp((statistics - high)[1] / _RAMP)
+        smaller = _ramp(((low - statistics)[2] - margin) / _RAMP)
         share = far.maximum(smaller)
         if self._by_factor:
             log_factor, unsure = share * level + smaller * response, smaller
@@ -122,7 +132,7 @@ class TaskScale(nn.Module):
             log_factor = far.maximum(larger) * excess.clamp_min(0) * (1 - smaller) + smaller * response
             share = unsure = share.maximum(larger)
             centre = summary.mean - share * level
-        factor, freedom = log_factor.exp(), (summary.count - 1).clamp_min(1)
+        factor = log_factor.exp()
         shift = summary.mean - factor * centre
         units = {
             "own_shift": shift,

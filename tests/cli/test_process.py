@@ -59,7 +59,7 @@ def test_a_ctrl_c_that_is_swallowed_comes_again():
 @pytest.mark.parametrize(
     "words",
     [
-        ["data", "check", "x.csv", "--target", "a", "--target=b"],
+        ["data", "check", "x.csv", "--order", "a", "--order=b"],
         ["fit", "sine", "--out", "x", "--steps", 1, "--steps", 2],
         ["evaluate", "x", "--within-group", "--no-within-group"],
     ],

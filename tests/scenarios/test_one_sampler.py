@@ -35,7 +35,7 @@ def test_blending_calibration_and_evaluate_share_the_sampler(name, monkeypatch):
     monkeypatch.setattr(Stream, "__call__", lambda stream, at: drawn.append(stream) or draw(stream, at))
     data, options = CASES[name]
     taskwise.fit(data, **options, steps=2, set=QUICK).evaluate(episodes=6)
-    scored = [stream for stream in drawn if stream.purpose not in ("train", "baselines")]
+    scored = [stream for stream in drawn if stream.purpose not in ("train", "task scale", "baselines")]
     assert {stream.purpose for stream in scored} == {"validation", "calibration", "test"}
     openings = {id(sampler): opening for sampler, opening in made}
     assert {openings[id(stream.sampler)] for stream in scored} == {1.0 if name == "own clock" else 0.0}

@@ -97,3 +97,16 @@ def test_a_huge_spread_does_not_lift_an_amounts_quantiles_past_markovs_bound():
     answer = calibrated(lambda mean: stats.lognorm(1, scale=mean), Amount())
     wild = Prediction(torch.full((3, 1), 100.0), torch.tensor([1e3, 1e5, 1e7]))
     assert (Amount().distribution(wild, answer.doubt).quantile(0.9) < 100 / (1 - 0.9)).all()
+
+
+@pytest.mark.parametrize("likelihood", [Number(), Amount()], ids=["number", "amount"])
+def test_a_few_enormous_errors_leave_the_middle_quantiles_alone(likelihood):
+    def family(mean):
+        return stats.norm(100 + mean, 1)
+
+    held_out = errors(family(MEANS))
+    held_out.targets[::50] = 1e20
+    doubt = Calibration.of([{(5, 1): held_out}], domain=likelihood.domain).doubt(torch.zeros(3).long())
+    answer = likelihood.distribution(prediction(family(ASKED)), doubt)
+    for probability in (0.25, 0.75):
+        np.testing.assert_allclose(family(ASKED).cdf(answer.quantile(probability)), probability, atol=0.03)

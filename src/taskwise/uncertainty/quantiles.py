@@ -76,8 +76,7 @@ class Quantiles(BaseModel, frozen=True):
         The quantiles are a symmetric part plus an asymmetric one. Errors at one forecast origin are
         correlated across tasks, so the first is the worst origin's. The second counts as far as it is sure.
         """
-        sizes = ((outcomes.truths - outcomes.means) / outcomes.spreads).abs().numpy()
-        factor = max(float(np.mean(sizes.clip(max=np.quantile(sizes, 0.99)) ** 2)) ** 0.5, 1e-12)
+        factor = _usual_size(((outcomes.truths - outcomes.means) / outcomes.spreads).abs().numpy())
         skew = _best_skew(outcomes.thinned(_MOST_COMPARED), domain, factor) if domain.is_bounded else _NORMAL
         scores, origins = _scores(outcomes, domain, factor, skew), outcomes.origins.numpy()
         by_origin = np.array([_mirrored(scores[origins == origin]) for origin in np.unique(origins)])
@@ -109,6 +108,13 @@ class Quantiles(BaseModel, frozen=True):
         return table - self.tails[0] * below + self.tails[1] * above
 
 
+def _usual_size(sizes: np.ndarray) -> float:
+    """Return the root mean square of errors, clipped so that diverged trials or slips do not decide it."""
+    upper_quartile, largest = np.quantile(sizes, [0.75, 1 - _TAIL])
+    clipped = sizes.clip(max=min(largest, 100 * upper_quartile or largest))
+    return max(float(np.mean(clipped**2)) ** 0.5, 1e-12)
+
+
 def _scores(outcomes: Outcomes, domain: Domain, factor: float, skew: float) -> np.ndarray:
     """Return each outcome's score.
 
@@ -117,9 +123,8 @@ def _scores(outcomes: Outcomes, domain: Domain, factor: float, skew: float) -> n
     """
     deviations = factor * outcomes.spreads
     skews = skew * domain.skew(outcomes.means, deviations)
-    low, high = (
-        unskewed((end - outcomes.means) / deviations, skews).numpy() for end in domain.cells(outcomes.truths)
-    )
+    errors = [(end - outcomes.means) / deviations for end in domain.cells(outcomes.truths)]
+    low, high = ((unskewed(end, skews) if domain.is_bounded else end).numpy() for end in errors)
     if (low == high).all():
         return low
     draws = generator(0, "ties").random(len(low))

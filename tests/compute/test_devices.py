@@ -111,7 +111,7 @@ def test_a_training_step_does_not_wait_for_the_device(learner, device, monkeypat
 def test_a_loss_that_is_read_late_still_names_the_step_that_diverged(device, monkeypatch):
     step = Episodic.step
     monkeypatch.setattr(Episodic, "step", lambda job, index: step(job, index) / (index != 2))
-    with pytest.warns(taskwise.TaskwiseWarning, match="finite at step 3,"):
+    with pytest.raises(taskwise.TaskwiseError, match="finite at step 3,"):
         taskwise.fit("sine", steps=20, device=NAME, set=BRIEF)
 
 

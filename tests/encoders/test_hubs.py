@@ -1,6 +1,7 @@
 """Hub encoders against their libraries' own forward passes, on small models with random weights."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from taskwise.data.reading import read
 from taskwise.defaults.candidates import candidates
 from taskwise.encoders.catalogue import is_resnet, pretrained_settings
 from taskwise.models.assembly import build_encoder
+from taskwise.storage import migrations
 
 SMALL = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
 PATCHES = SMALL | {"image_size": 32, "patch_size": 8}
@@ -107,10 +109,16 @@ def test_position_embeddings_are_resampled_for_another_size(family, tmp_path):
     assert encoder(torch.randn(2, 3, 48, 48)).shape == (2, 8)
 
 
-def test_a_stored_run_keeps_the_token_that_it_was_trained_on(tmp_path):
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_a_stored_run_keeps_the_token_that_it_was_trained_on(version, tmp_path):
     model, _ = saved("swin", tmp_path)
     settings, images = pretrained_settings(f"hf:{tmp_path}", 32), torch.randn(2, 3, 32, 32)
-    del settings["encoder.pooling"]
+    manifest = json.loads(
+        (Path(__file__).parents[1] / "stored" / version / "images-run/run.json").read_text()
+    )
+    manifest["config"]["encoder"]["name"] = f"hf:{tmp_path}"
+    migrations.upgrade(manifest, {})
+    settings["encoder.pooling"] = manifest["config"]["encoder"]["pooling"]
     torch.testing.assert_close(encoder_of(settings)(images), model.swin(images).last_hidden_state[:, 0])
 
 

@@ -12,11 +12,12 @@ def upgrade(model: dict[str, Any], version: int, is_synthetic: bool) -> None:
     """Rewrite one model's manifest, which has that format `version` and may be of a synthetic family."""
     if version < 2:
         model["partial_weights"] = True
-        if model["config"]["encoder"]["name"].startswith("hf:"):
-            model["config"]["encoder"].setdefault("pooling", "first")
         if model["calibration"]:
             model["calibration"]["contrast"] = 0.0  # its limits are of the plain distance to a class
     if version < 3:
+        encoder = model["config"]["encoder"]
+        if encoder["name"].startswith("hf:") and model["preprocessing"]["inputs"]["kind"] == "images":
+            encoder.setdefault("pooling", "first")  # as in format 1, and in what format 2 made of its runs
         model["scenario"] = _scenario(model, is_synthetic)
         model["preprocessing"]["targets"] = _likelihood(model["preprocessing"]["targets"], model["outputs"])
         if model["calibration"] and "classes" not in model["preprocessing"]["targets"]:

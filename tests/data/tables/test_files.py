@@ -156,7 +156,7 @@ def test_the_sheet_with_the_expected_names_is_read(tmp_path):
         (TEXT.replace("b,2,20", "b,20"), "Row 3 .* fewer cells"),
         (TEXT.replace("b,2,20", "b,2,5,20"), "Row 3 .* more cells"),
         (TEXT.replace("b,2,20", "b,2,5,"), "Row 3 .* more cells"),
-        (TEXT.replace(",", " ").replace("b 2", "b"), "parted by spaces"),
+        (TEXT.replace(",", " ").replace("b 2", "b"), "separated by spaces"),
         (TEXT.replace("b,", '"b,'), "unexpected end"),
         (TEXT.replace("b,", '"b,').replace("c,", '"c",'), "line 4"),
         (TEXT.replace("b,", "b" * 200_000 + ","), "shorten the cell"),

@@ -12,7 +12,7 @@ from taskwise.inference.explaining.tasks import ModelExplanation
 
 PAGE = Path(__file__).with_name("api.md")
 INTERNAL = {"Run.load", "Run.write", "Model.load", "Model.of", "Evaluation.of", "Evaluation.of_examples"}
-MADE_BY_TASKWISE = {"Run", "Model", "Evaluation"}
+MADE_BY_TASKWISE = {"Run", "Model", "Evaluation", "Distribution"}
 INTRODUCTION = """# Python reference
 
 The names of the `taskwise` package, from their docstrings; `make docs` writes this page. Every command is a

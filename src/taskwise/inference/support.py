@@ -14,7 +14,7 @@ from torch import Tensor
 from taskwise.compute.console import note
 from taskwise.data.collection import Collection
 from taskwise.data.copies import times_given, without_near_copies
-from taskwise.data.formats import name_of
+from taskwise.data.formats import format_of, name_of
 from taskwise.data.lookalikes import warn_of_lookalikes
 from taskwise.data.pool import Pool
 from taskwise.data.reading import read
@@ -106,7 +106,8 @@ class Support:
         support = cls.of_rows(
             trained, replace(rows, tasks=tasks, targets=likelihood.encode(data.labels)), len(names)
         )
-        sources, names = [name_of(data, row) for row in range(len(data))], [str(name) for name in names]
+        kind, names = format_of(data), [str(name) for name in names]
+        sources = [kind.name(data.inputs, row) for row in range(len(data))]
         return replace(support, sources=sources, names=names, likelihood=likelihood, caseless=data.caseless)
 
     @classmethod

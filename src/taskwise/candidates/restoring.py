@@ -21,6 +21,7 @@ from taskwise.models.trained import Trained
 from taskwise.scenarios import SCENARIOS
 from taskwise.storage.folders import under
 from taskwise.uncertainty.calibration import Calibration
+from taskwise.uncertainty.profile import Profile
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,9 @@ class Loading:
             manifest["scenario"]
         )
         calibration = manifest["calibration"] and Calibration.model_validate(manifest["calibration"])
-        method = method.to(self.device).eval()
-        return Trained(config, preprocessing, scenario, method, Split(**manifest["split"]), calibration)
+        profile = Profile.model_validate(manifest["profile"]) if manifest.get("profile") else None
+        method, split = method.to(self.device).eval(), Split(**manifest["split"])
+        return Trained(config, preprocessing, scenario, method, split, calibration, profile)
 
     def _built(self, config: Config, preprocessing: Preprocessing) -> Method:
         if not config.blend:

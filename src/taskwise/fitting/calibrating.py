@@ -25,6 +25,7 @@ from taskwise.training.meta_training import thin
 from taskwise.training.timing import Budget
 from taskwise.uncertainty.calibration import Calibration, Errors
 from taskwise.uncertainty.novelty import strangeness
+from taskwise.uncertainty.profile import Profile
 
 _WAYS = (2, 5, 10, 20)
 _LEAST_SHARE = 1 / 5  # of the calibration episodes, which are scored however late it is
@@ -71,7 +72,9 @@ class CrossValidation:
 def calibrate(
     trained: Trained, validation: CrossValidation, final: Prepared, budget: Budget | None
 ) -> Trained:
-    """Calibrate a run's own model on its folds' errors or, without folds, on its validation part."""
+    """Calibrate a run's own model on its folds' errors, or else its validation part, and add its profile."""
+    if isinstance(final.pools.train, Pool):
+        trained = replace(trained, profile=Profile.of(final.pools.train))
     return calibrated(trained, validation.errors or [held_out_errors(trained, final, budget)])
 
 

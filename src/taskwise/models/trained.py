@@ -22,6 +22,7 @@ from taskwise.likelihoods.distribution import Distribution, Doubt
 from taskwise.models.method import Method
 from taskwise.scenarios import Scenario
 from taskwise.uncertainty.calibration import Calibration
+from taskwise.uncertainty.profile import Profile
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Trained:
         method: What adapts to a task and predicts: a metalearner, or a blend of several methods.
         split: Which tasks or classes it was trained, validated and tested on.
         calibration: How far off it was on held-out tasks, if that was measured.
+        profile: What its training columns were like, for `monitor` and `update`, if that was recorded.
     """
 
     config: Config
@@ -43,6 +45,7 @@ class Trained:
     method: Method
     split: Split = field(default_factory=Split.empty)
     calibration: Calibration | None = None
+    profile: Profile | None = None
 
     @property
     def format(self) -> Format:
@@ -136,4 +139,5 @@ class Trained:
             "scenario": self.scenario.model_dump(mode="json"),
             "split": vars(self.split),
             "calibration": self.calibration and self.calibration.model_dump(),
+            "profile": self.profile and self.profile.model_dump(exclude_defaults=True),
         }

@@ -1,7 +1,7 @@
 """The base class of input formats. Each subclass holds all the code for one kind of input."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -14,6 +14,7 @@ from taskwise.compute.randomness import Keys
 from taskwise.config import DataConfig
 from taskwise.data.collection import Collection
 from taskwise.data.comparable import Comparable
+from taskwise.data.graph.nodes import Nodes, Value
 from taskwise.data.variables import Variable
 from taskwise.errors import TaskwiseError
 
@@ -73,6 +74,7 @@ class GraphInput:
         metadata: Its description in the file's metadata, as JSON values.
         free_width: Whether its second axis, like its first, may have any size.
         beside: The contents of further files to write next to the graph, by the suffix of their names.
+        reader: If the graph takes strings here, what turns them into numbers like the `example`.
     """
 
     name: str
@@ -80,6 +82,7 @@ class GraphInput:
     metadata: dict[str, Any]
     free_width: bool = False
     beside: dict[str, str] = field(default_factory=dict)
+    reader: Callable[[Nodes], Value] | None = None
 
 
 class Format(BaseModel, ABC, frozen=True):
@@ -237,4 +240,8 @@ class Format(BaseModel, ABC, frozen=True):
 
     def distances(self, inputs: list[Tensor]) -> dict[str, Tensor]:
         """Measure `Encoded.distances` from the graph's inputs."""
+        return {}
+
+    def unreadable_in_graph(self, inputs: list[Tensor]) -> dict[str, Tensor]:
+        """Mark the rows of the graph's inputs that `encode` finds unreadable, under each reason."""
         return {}

@@ -16,7 +16,7 @@ from taskwise.data.collection import Collection
 from taskwise.data.reading import read
 from taskwise.data.tables.cells import as_text, header_key, is_typed
 from taskwise.data.tables.collect import task_ids
-from taskwise.data.tables.files import read_table
+from taskwise.data.tables.files import is_parquet_folder, read_table
 from taskwise.data.tables.format import TableFormat
 from taskwise.data.tables.frames import is_frame, plain_frame
 from taskwise.data.tables.headers import Headers, named_columns
@@ -45,7 +45,9 @@ class JointTable:
     def read(cls, given: Any, targets: Sequence[str], config: DataConfig) -> Self:
         """Read a data frame or a file."""
         expected, path = [*named_columns(config), *targets], None
-        if isinstance(given, str | os.PathLike) and (file := locate(given)).is_file():
+        if isinstance(given, str | os.PathLike) and (
+            (file := locate(given)).is_file() or is_parquet_folder(file)
+        ):
             given, path = read_table(file, expected), str(file)
         if not is_frame(given):
             raise TaskwiseError(

@@ -7,8 +7,7 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy  # loads its slow subpackages only once they are used
 
 from taskwise.compute.randomness import generator
 from taskwise.data.comparable import Comparable
@@ -40,8 +39,8 @@ def compared(thumbnails: np.ndarray, labels: np.ndarray, unreadable: Collection[
             is_near = _distances(vectors, order[lag:], order[:-lag]) <= limit
             pairs.append(np.stack([order[lag:], order[:-lag]])[:, is_near])
     ends = np.concatenate(pairs, 1)
-    links = coo_array((np.ones(ends.shape[1]), tuple(ends)), (len(vectors),) * 2)
-    keys, hashes = connected_components(links, directed=False)[1], _signs(vectors, 0)
+    links = scipy.sparse.coo_array((np.ones(ends.shape[1]), tuple(ends)), (len(vectors),) * 2)
+    keys, hashes = scipy.sparse.csgraph.connected_components(links, directed=False)[1], _signs(vectors, 0)
     columns, portable = (pd.DataFrame({"image": pd.Categorical(values)}) for values in (keys, hashes))
     return Comparable(columns, portable)
 

@@ -31,6 +31,7 @@ from taskwise.data.images.framing import Framing, Interpolation
 from taskwise.data.images.lists import ImageList, digest
 from taskwise.data.images.reading import from_path, from_tuple, unlabelled_images
 from taskwise.data.images.survey import shared_range
+from taskwise.data.tables.files import is_parquet_folder
 from taskwise.errors import TaskwiseError, listing
 from taskwise.storage.atomic import atomic_file, cache_entry
 
@@ -62,7 +63,7 @@ class ImageFormat(Format, frozen=True):
 
     @classmethod
     def read(cls, given: Any, config: DataConfig, training: bool) -> Collection | None:
-        if isinstance(given, Path):
+        if isinstance(given, Path) and not is_parquet_folder(given):
             return from_path(given, config.max_per_class, training)
         return from_tuple(*given) if isinstance(given, tuple) else None
 

@@ -29,18 +29,23 @@ _CHUNK = 2**24
 _ASCII = bytes(range(128)).decode()
 
 
+def is_parquet_folder(path: Path) -> bool:
+    """Whether this is one table in many Parquet files, which may lie in subfolders such as `year=2024`."""
+    return any(path.glob("*.parquet")) or any(path.glob("*=*/**/*.parquet"))
+
+
 def read_table(path: Path, expected: Collection[str] = ()) -> pd.DataFrame:
     """Read delimited text, JSON records, a workbook or Parquet, any of which may be compressed.
 
     The index numbers the rows as a spreadsheet would, and `attrs["separator"]` is the delimiter.
 
     Args:
-        path: The file.
+        path: The file, or a folder of Parquet files.
         expected: Columns that the caller will look for. They tell the header from a title above it.
     """
-    content = _read_bytes(path)
-    if content.startswith(b"PAR1") and content.endswith(b"PAR1"):
-        frame = _read_parquet(path, content)
+    content = b"" if (is_folder := is_parquet_folder(path)) else _read_bytes(path)
+    if is_folder or (content.startswith(b"PAR1") and content.endswith(b"PAR1")):
+        frame = _read_parquet(path, path if is_folder else io.BytesIO(content))
     elif content.startswith(b"PK\x03\x04"):
         frame = _read_workbook(path, content, expected)
     elif content.startswith(b"\xd0\xcf\x11\xe0"):
@@ -164,9 +169,9 @@ def _read_workbook(path: Path, content: bytes, expected: Collection[str]) -> pd.
     return below_header(path, packed(sheets[name]), "cells", expected)
 
 
-def _read_parquet(path: Path, content: bytes) -> pd.DataFrame:
+def _read_parquet(path: Path, source: Path | IO[bytes]) -> pd.DataFrame:
     try:
-        frame = pd.read_parquet(io.BytesIO(content))
+        frame = pd.read_parquet(source)
         return frame.reset_index(drop=not any(frame.index.names) or frame.index.name in frame.columns)
     except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
         raise TaskwiseError(f"Cannot read {path} as Parquet ({error}). Save it again.") from None

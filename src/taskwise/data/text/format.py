@@ -14,6 +14,7 @@ from taskwise.data.base import Encoded, Format, GraphInput, Queries
 from taskwise.data.collection import Collection
 from taskwise.data.comparable import Comparable
 from taskwise.data.later import LaterConfig
+from taskwise.data.tables.files import is_parquet_folder
 from taskwise.data.tables.frames import is_frame
 from taskwise.data.text.graph import token_input
 from taskwise.data.text.reading import holds_texts, is_table, labelled_texts, unlabelled_texts
@@ -52,7 +53,8 @@ class TextFormat(Format, frozen=True):
         if isinstance(given, tuple):
             is_text = holds_texts(given[0]) or named
         else:
-            is_text = named and (is_frame(given) or (isinstance(given, Path) and given.is_file()))
+            is_file = isinstance(given, Path) and (given.is_file() or is_parquet_folder(given))
+            is_text = named and (is_frame(given) or is_file)
         return labelled_texts(given, config) if is_text else None
 
     @classmethod

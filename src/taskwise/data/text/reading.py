@@ -17,7 +17,7 @@ from taskwise.data.collection import Collection
 from taskwise.data.query_files import from_files
 from taskwise.data.tables.cells import header_key
 from taskwise.data.tables.collect import from_table, require_column
-from taskwise.data.tables.files import read_table, read_text
+from taskwise.data.tables.files import is_parquet_folder, read_table, read_text
 from taskwise.data.tables.frames import is_frame, plain_frame
 from taskwise.data.tables.headers import named_columns
 from taskwise.data.text.cells import as_sentences
@@ -126,7 +126,7 @@ def _from_files(paths: list[Path], config: DataConfig) -> Queries:
     for path in paths:
         if not os.path.exists(path):  # noqa: PTH110
             raise TaskwiseError(f"There is no file {str(path)[:80]!r}. {_PASS_TEXTS}.")
-        if path.is_dir() or _IMAGE_FILE.search(path.name):
+        if (path.is_dir() and not is_parquet_folder(path)) or _IMAGE_FILE.search(path.name):
             raise TaskwiseError(f"This model takes text, and {path} is not a table. {_PASS_TEXTS}.")
     lines = [_lines(path, config) for path in paths]
     if all(lines):

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from taskwise.config import DataConfig
 from taskwise.data.base import GraphInput
+from taskwise.data.graph.names import Names
 from taskwise.data.lookalikes import plain_forms
 from taskwise.data.tables.cells import Dialect, as_text
 from taskwise.data.tables.columns.base import Column, is_declared_categorical
@@ -85,13 +86,21 @@ class Category(Column, frozen=True):
     def width(self) -> int:
         return len(self.shares) + bool(self.ranked)
 
-    def features(self, cells: pd.Series, dialect: Dialect) -> np.ndarray:
-        keys = category_keys(cells)
+    def positions(self, cells: pd.Series) -> np.ndarray:
+        """Each cell's position among the `categories`, or −1 if it is missing or not among them."""
+        return self._positions(category_keys(cells))
+
+    def _positions(self, keys: pd.Series) -> np.ndarray:
         codes = pd.Index(self.categories, dtype="str").get_indexer(keys)
         if (is_new := (codes < 0) & keys.notna().to_numpy()).any():
             known = _loose(pd.Series(self.categories)).drop_duplicates()
             hits = pd.Index(known).get_indexer(_loose(keys[is_new]))
             codes[is_new] = np.append(known.index, -1)[hits]
+        return codes
+
+    def features(self, cells: pd.Series, dialect: Dialect) -> np.ndarray:
+        keys = category_keys(cells)
+        codes = self._positions(keys)
         unseen = keys[(codes < 0) & keys.notna().to_numpy()]
         if self.complete and len(unseen):
             warn(f"Column {self.name!r} has values not seen in training: {listing(unseen.unique())}.")
@@ -119,9 +128,10 @@ class Category(Column, frozen=True):
         return Variable(self.name, span, unknown, levels=dict(zip(commonest, levels, strict=True)))
 
     def graph_input(self, name: str) -> GraphInput:
-        about = "a position in `categories`, which are in lower case; -1 if missing or not listed"
+        about = "one of the `categories`, in any letter case; any other string counts as missing"
         metadata = {"column": self.name, "about": about, "categories": self.categories}
-        return GraphInput(name, torch.zeros(3, dtype=torch.long), metadata)
+        reader = Names(name, about, self.categories, self.positions, caseless=True)
+        return GraphInput(name, torch.zeros(3, dtype=torch.long), metadata, reader=reader)
 
 
 def _commonest_first(counts: pd.Series) -> pd.Series:

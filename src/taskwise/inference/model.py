@@ -1,6 +1,6 @@
 """A model: adapted to one task or many, self-contained, and ready to predict."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,23 +11,30 @@ import pandas as pd
 from torch import Tensor
 
 from taskwise.candidates.restoring import Loading
-from taskwise.config.options import Overrides
+from taskwise.config.options import Overrides, listed
 from taskwise.data.base import Queries
 from taskwise.data.rows import Rows
 from taskwise.errors import TaskwiseError, listing, warn
+from taskwise.evaluation import Evaluation
 from taskwise.inference.adapted import Adapted
 from taskwise.inference.adapting import adapt_support
 from taskwise.inference.answering import Answerer, query_rows
 from taskwise.inference.distribution import Distribution, RowDistribution
 from taskwise.inference.distribution import probabilities as as_probabilities
+from taskwise.inference.evaluating import evaluation_of
 from taskwise.inference.explaining.rows import RowExplanation, explain_rows
 from taskwise.inference.explaining.tasks import ModelExplanation, explain_tasks
 from taskwise.inference.explaining.what_if import WhatIfModel
+from taskwise.inference.labels import read_labelled
+from taskwise.inference.monitoring.result import Monitoring
+from taskwise.inference.monitoring.watching import read_watched, watch
 from taskwise.inference.notes import Notes
+from taskwise.inference.scored import Scored
 from taskwise.inference.suggesting.choosing import AdaptedTasks, SuggestRequest, choose_picks
 from taskwise.inference.suggesting.options import Options
 from taskwise.inference.support import Support
 from taskwise.inference.table import Layout, answer_table, point_columns, region_columns
+from taskwise.inference.updating.revising import Revision, forgetting
 from taskwise.likelihoods.distribution import ClassDistribution, NumberDistribution
 from taskwise.models.trained import Trained
 from taskwise.search.state import Pick
@@ -55,19 +62,32 @@ class Model:
         """Adapt `trained` to each task of `support`. Users call `Run.adapt`."""
         return cls(*adapt_support(trained, support.without_copies(trained)))
 
-    def update(self, support: Any, *, set: Overrides = ()) -> Self:
-        """Give a new model that has these examples too, as if it had been adapted to all of them at once.
+    def update(
+        self,
+        support: Any = None,
+        *,
+        replace: bool | None = None,
+        remove: Any = None,
+        keep_last: int | None = None,
+        set: Overrides = (),
+    ) -> Self:
+        """Give a new model, as if the run had been adapted to the examples that remain after these changes.
 
-        This model stays as it is, and the files that it was adapted to are not needed.
+        This model stays as it is, and the files that it was adapted to are not needed. Rows are removed
+        first, then added, and then expired. See docs/service.md.
 
         Args:
             support: More rows, tasks or classes, in any form that `Run.adapt` takes.
+            replace: By default, an example that restates a known period, text or image replaces it, and any
+                other is added. True also replaces rows with the same task and inputs, and False nothing.
+            remove: The examples to take out, with or without their targets. A table with fewer columns
+                removes all that match it, such as whole tasks, periods or classes.
+            keep_last: Keep only this many of the latest examples of each task, or of each new class.
             set: As for `predict`.
         """
-        known = self._answerer.support
-        return self.of(
-            self._trained, known.joined(Support.read(self._trained.with_read_options(set), support))
-        )
+        revision, known = Revision(support, replace, remove, keep_last), self._answerer.support
+        remaining = revision.applied(self._trained.with_read_options(set), known)
+        return self.of(forgetting(self._trained, known.names, remaining.names), remaining)
 
     @cached_property
     def notes(self) -> Notes:
@@ -182,6 +202,30 @@ class Model:
         if sets or abstain or layout.needs_distribution:
             self._require_calibration()
         return answer_table(self._answerer, *self._read(inputs, tasks, set), layout)
+
+    def evaluate(
+        self, data: Any, *, text: str | Iterable[str] = (), target: str | None = None, set: Overrides = ()
+    ) -> Evaluation:
+        """Score this very model on labelled examples, beside simple rules on the same support.
+
+        Examples that it was adapted to are left out.
+
+        Args:
+            data: The examples, in any form that `Run.adapt` takes. The other arguments are as there.
+        """
+        trained = self._trained.with_columns(listed(text), target).with_read_options(set)
+        return evaluation_of(Scored.of(self._answerer, read_labelled(trained, data)))
+
+    def monitor(self, inputs: Any, *, set: Overrides = ()) -> Monitoring:
+        """Compare new rows with what the model knows. The result says if they have `drifted`, and prints why.
+
+        Args:
+            inputs: Recent rows, texts or images, in any form that `predict` or `Run.adapt` takes. Where any
+                have labels, the errors are compared with those that were promised.
+            set: As for `predict`.
+        """
+        queries, labelled = read_watched(self._trained.with_read_options(set), inputs)
+        return Monitoring.of([watch(self._answerer, queries, labelled)])
 
     def explain(
         self, inputs: Any = None, *, tasks: Any = None, set: Overrides = ()

@@ -17,21 +17,26 @@ from taskwise.data.copies import times_given, without_near_copies
 from taskwise.data.formats import format_of, name_of
 from taskwise.data.lookalikes import warn_of_lookalikes
 from taskwise.data.pool import Pool
-from taskwise.data.reading import read
 from taskwise.data.rows import Rows
+from taskwise.data.tables.cells import header_key
 from taskwise.data.task_keys import ONE_TASK, TaskKeys
 from taskwise.episodes import Examples
 from taskwise.episodes.members import group_rows
 from taskwise.errors import TaskwiseError, listing, warn
 from taskwise.evaluation.features import encode_rows
 from taskwise.inference.batches import padded
+from taskwise.inference.labels import read_labelled
+from taskwise.inference.new_categories import category_marks
 from taskwise.likelihoods import Likelihood
 from taskwise.likelihoods.base import Label
 from taskwise.models.method import BATCH_NUMBERS
 from taskwise.models.trained import Trained
+from taskwise.uncertainty.profile import Identity, identity_of
 
 MOST_UNLABELLED = 20_000
 """The most unlabelled examples that are used. Finding their neighbours takes time in the square of this."""
+
+_BY_EXAMPLE = ("columns", "given", "marks", "serials")
 
 
 def features_of(trained: Trained, inputs: np.ndarray) -> Tensor:
@@ -70,6 +75,8 @@ class Support:
         unlabelled: The features of further examples whose classes are not known, if any were given.
         caseless: As in `Collection`. It matters only while these examples join others, and is not stored.
         given: Once copies are left out, how many of the given examples each one stands for.
+        marks: The `category_marks` of each example, which tell new categories apart. Older models have none.
+        serials: With several targets, a number for each example's row, which is the same in all of them.
     """
 
     rows: Rows
@@ -80,13 +87,13 @@ class Support:
     unlabelled: Tensor | None = None
     caseless: bool = False
     given: np.ndarray | None = None
+    marks: np.ndarray | None = None
+    serials: np.ndarray | None = None
 
     @classmethod
     def read(cls, trained: Trained, given: Any) -> Self:
         """Read and encode labelled examples, in any form that `fit` takes."""
-        config = trained.config.data
-        reading = trained.reading(target=config.target or "y", task=config.task or "task")
-        return cls.of(trained, read(given, reading, training=False))
+        return cls.of(trained, read_labelled(trained, given))
 
     @classmethod
     def of(cls, trained: Trained, data: Collection) -> Self:
@@ -108,7 +115,10 @@ class Support:
         )
         kind, names = format_of(data), [str(name) for name in names]
         sources = [kind.name(data.inputs, row) for row in range(len(data))]
-        return replace(support, sources=sources, names=names, likelihood=likelihood, caseless=data.caseless)
+        support = replace(
+            support, sources=sources, names=names, likelihood=likelihood, caseless=data.caseless
+        )
+        return replace(support, marks=category_marks(trained.format, data.inputs, rows.features))
 
     @classmethod
     def of_rows(cls, trained: Trained, rows: Rows, tasks: int) -> Self:
@@ -142,7 +152,8 @@ class Support:
             np.zeros(0),
             weights=np.zeros(0, np.float32),
         )
-        return cls(rows, _columns(trained, inputs), [], [], likelihood)
+        marks = category_marks(trained.format, inputs, inputs)
+        return cls(rows, _columns(trained, inputs), [], [], likelihood, marks=marks)
 
     def with_unlabelled(self, trained: Trained, given: Any) -> Self:
         """Add inputs without labels, in any form that `predict` takes. None adds nothing."""
@@ -168,21 +179,54 @@ class Support:
         if trained.config.data.keep_copies or not trained.scenario.on_episodes:  # trials repeat and tie
             return self
         rows = self.rows.with_features(self.columns) if self.columns.shape[1] else self.rows
-        given = times_given(rows, trained.preprocessing.coarse and trained.format.inputs_can_coincide)
+        given = times_given(rows, self.may_repeat(trained))
         if given.all():
             return self
         copies = [self.sources[row] for row in np.flatnonzero(given == 0)]
         warn(f"{len(copies):,} of {len(given):,} examples are copies, and are left out: {listing(copies)}.")
-        return replace(self._taken(np.flatnonzero(given)), given=given[given > 0])
+        return replace(self, given=given).taken(np.flatnonzero(given))
 
-    def _taken(self, rows: np.ndarray) -> Self:
+    def times(self, trained: Trained) -> np.ndarray | None:
+        """Return the examples' times, which an older model holds only in their encoded columns."""
+        return encoded_times(trained, self.columns) if self.rows.times is None else self.rows.times
+
+    def identity(self, trained: Trained) -> Identity:
+        """Say what tells a task's rows apart. Training shows it, and for an older run the support must do."""
+        if trained.profile is not None:
+            return trained.profile.identity
+        return identity_of(Rows(self.columns, self.tasks, times=self.times(trained)), slips=0.1)
+
+    def may_repeat(self, trained: Trained) -> bool:
+        """Whether two examples that agree in everything may be separate observations."""
+        is_coarse = trained.preprocessing.coarse and trained.format.inputs_can_coincide
+        return is_coarse and self.identity(trained) == "nothing"
+
+    def taken(self, rows: np.ndarray) -> Self:
+        """Return the examples at these positions. The tasks and the classes stay, even if left empty."""
         sources = [self.sources[row] for row in rows]
-        return replace(self, rows=self.rows[rows], columns=self.columns[rows], sources=sources, given=None)
+        arrays = {name: values[rows] for name in _BY_EXAMPLE if (values := getattr(self, name)) is not None}
+        return replace(self, rows=self.rows[rows], sources=sources, **arrays)
+
+    def as_given(self) -> Self:
+        """Return the examples with the copies that were left out of them."""
+        if self.given is None:
+            return self
+        return replace(self.taken(np.arange(len(self.given)).repeat(self.given)), given=None)
+
+    def tidied(self, tasks: np.ndarray | None = None) -> Self:
+        """Drop the tasks and any new classes that have no example. `tasks` are the ones to keep instead."""
+        tasks = np.unique(self.tasks) if tasks is None else tasks
+        rows, likelihood = replace(self.rows, tasks=np.searchsorted(tasks, self.tasks)), self.likelihood
+        if not likelihood.is_shared:
+            labels = np.array(self.labels, object)
+            likelihood = likelihood.for_support(labels)
+            rows = replace(rows, targets=likelihood.encode(labels))
+        return replace(self, rows=rows, names=[self.names[task] for task in tasks], likelihood=likelihood)
 
     def joined(self, more: Self) -> Self:
         """Return these examples and then those, as if all had been given at once."""
         if self.given is not None:
-            return self._taken(np.arange(len(self.given)).repeat(self.given)).joined(more)
+            return self.as_given().joined(more)
         names, places = _merged(self.names, more.names)
         rows, likelihood = (
             self.rows.followed_by(replace(more.rows, tasks=places[more.tasks])),
@@ -196,8 +240,10 @@ class Support:
             warn_of_lookalikes("The label", pd.Series(likelihood.classes, dtype=object))
         if self.names and names != self.names:
             warn_of_lookalikes("The task", pd.Series(names, dtype=object))
-        columns, sources = np.concatenate([self.columns, more.columns]), self.sources + more.sources
-        return replace(self, rows=rows, columns=columns, sources=sources, names=names, likelihood=likelihood)
+        pairs = {name: (getattr(self, name), getattr(more, name)) for name in _BY_EXAMPLE}
+        arrays: dict = {name: np.concatenate(pair) for name, pair in pairs.items() if pair[0] is not None}
+        sources = self.sources + more.sources
+        return replace(self, rows=rows, sources=sources, names=names, likelihood=likelihood, **arrays)
 
     def tensors(self) -> dict[str, Tensor]:
         """Return what a model stores beside its likelihood and its tasks' keys."""
@@ -213,6 +259,8 @@ class Support:
             ),
             "unlabelled": self.unlabelled,
             "given": self.given,
+            "marks": self.marks,
+            "serials": self.serials,
         }
         return {name: torch.as_tensor(values) for name, values in arrays.items() if values is not None}
 
@@ -228,8 +276,10 @@ class Support:
             weights=arrays.get("weights"),
         )
         sources = arrays["sources"].tobytes().decode().split("\0")[: len(rows)]
-        unlabelled, given = tensors.get("unlabelled"), arrays.get("given")
-        return cls(rows, arrays["rows"], sources, names, trained.likelihood, unlabelled, given=given)
+        support = cls(rows, arrays["rows"], sources, names, trained.likelihood, tensors.get("unlabelled"))
+        return replace(
+            support, given=arrays.get("given"), marks=arrays.get("marks"), serials=arrays.get("serials")
+        )
 
     @property
     def features(self) -> Tensor:
@@ -281,6 +331,14 @@ class Support:
             if self.rows.weights is not None and len(self.rows):
                 examples = replace(examples, weights=torch.from_numpy(self.rows.weights)[rows])
             yield Batch(tasks, rows, examples.map(self.features.__getitem__).to(method.device))
+
+
+def encoded_times(trained: Trained, columns: np.ndarray) -> np.ndarray | None:
+    """Read the order column back from encoded rows, if it is among their inputs."""
+    if (order := trained.config.data.order) is None or not columns.size:
+        return None
+    axes = trained.format.axes(columns.astype(float))
+    return {header_key(name): values for name, values in axes.items()}.get(header_key(order))
 
 
 def _columns(trained: Trained, inputs: np.ndarray) -> np.ndarray:

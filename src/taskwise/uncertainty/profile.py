@@ -72,8 +72,8 @@ class Gauge(BaseModel, frozen=True):
         """Measure encoded rows. A share's aspect is true or false, and any other is NaN for an empty cell."""
         features = rows[:, variable.span]
         if variable.levels:
-            shares = {f"={name}": (features == code).all(1) for name, code in variable.levels.items()}
-            return shares | {"unknown": (features == variable.usual).all(1)}
+            codes = {f"={name}": code for name, code in variable.levels.items()} | {"unknown": variable.usual}
+            return {name: np.asarray((features == code).all(1)) for name, code in codes.items()}
         if variable.unit is None:
             empty = ~features.any(1)
             directions = {f"topic {n + 1}": each for n, each in enumerate(features.T[:_DIRECTIONS])}
@@ -140,7 +140,7 @@ class Profile(BaseModel, frozen=True):
 
 def identity_of(rows: Rows, slips: float = 0.02) -> Identity:
     """Find the least that tells these encoded rows apart within their tasks, but for a share of `slips`."""
-    if rows.times is None:
+    if rows.times is None or rows.tasks is None:
         return "nothing"
     keys = pd.DataFrame(np.column_stack([rows.tasks, rows.times, rows.features]))
     if keys.duplicated([0, 1]).sum() <= slips * len(keys):

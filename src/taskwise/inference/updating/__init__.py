@@ -1,0 +1,1 @@
+"""Changing a support: finding rows in it, and replacing, removing and expiring them."""

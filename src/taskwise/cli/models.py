@@ -1,5 +1,6 @@
-"""The commands `adapt`, `update`, `predict` and `export`."""
+"""The commands `adapt`, `update`, `predict`, `monitor` and `export`."""
 
+import json as jsonlib
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -118,6 +119,27 @@ def predict(
         set=set or (),
     )
     write_table(table, out)
+
+
+def monitor(
+    model: flags.ModelFolder,
+    inputs: Annotated[str, Argument(help="Recent rows, texts or images, with or without labels.")],
+    json: flags.Json = False,
+    out: Annotated[Path | None, Option(metavar="PAGE.html", help="Also write a page.")] = None,
+    device: flags.Device = "auto",
+    set: flags.Reading = None,
+    allow_import: flags.AllowImport = False,
+) -> None:
+    """Say whether new rows have drifted from what a model knows."""
+    from taskwise.api.loading import as_model
+    from taskwise.storage import require_new
+
+    if out is not None:
+        require_new(out)
+    found = as_model(model, device, allow_import).monitor(inputs, set=set or ())
+    if out is not None:
+        taskwise.write_report(found, out=out)
+    print(jsonlib.dumps(found.to_dict()) if json else found)
 
 
 def write_table(table: "pd.DataFrame", out: Path | None) -> None:

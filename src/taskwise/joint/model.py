@@ -1,7 +1,7 @@
 """A model of several targets: one `Model` for each, whose answers the coupling conditions on the others."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn, Self
@@ -9,23 +9,25 @@ from typing import Any, NoReturn, Self
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
 from taskwise.candidates.restoring import Loading
 from taskwise.config.options import Overrides
 from taskwise.data.base import Queries
 from taskwise.data.rows import Rows
-from taskwise.data.task_keys import TaskKeys
 from taskwise.errors import TaskwiseError, counted, listing
 from taskwise.inference.answering import Answerer, Answers
 from taskwise.inference.distribution import Distribution
 from taskwise.inference.distribution import probabilities as as_probabilities
 from taskwise.inference.explaining.rows import RowExplanation
 from taskwise.inference.model import Model
+from taskwise.inference.monitoring.result import Monitoring
 from taskwise.inference.support import Support
+from taskwise.inference.updating.revising import Revision, forgetting
 from taskwise.joint import latent
 from taskwise.joint.coupling import Cells, Coupling, Evidence
 from taskwise.joint.results import JointExplanation, correlation_table
+from taskwise.joint.scoring import Evaluations, JointScorer
+from taskwise.joint.support import JointSupport
 from taskwise.joint.table import JointTable
 from taskwise.likelihoods.distribution import NumberDistribution
 from taskwise.models.trained import Trained
@@ -43,15 +45,14 @@ class JointModel:
         alone: Each target's own `Model`, which knows nothing of the others.
     """
 
-    def __init__(self, alone: Mapping[str, Model], coupling: Coupling, cells: Cells, hashes: Tensor) -> None:
+    def __init__(self, alone: Mapping[str, Model], coupling: Coupling, cells: Cells) -> None:
         self.alone, self._coupling, self._cells = dict(alone), coupling, cells
-        self._hashes = hashes  # one of each row of the cells, by which copies are recognised
 
     @classmethod
     def prior(cls, trained: Mapping[str, Trained], coupling: Coupling) -> Self:
         """Make the model that has no support."""
         alone = {target: Model.of(each, Support.empty(each)) for target, each in trained.items()}
-        return cls(alone, coupling, Cells.empty(coupling), torch.zeros(0, dtype=torch.long))
+        return cls(alone, coupling, Cells.empty(coupling))
 
     @property
     def targets_(self) -> list[str]:
@@ -68,32 +69,36 @@ class JointModel:
         """As `JointRun.correlations`."""
         return correlation_table(self._coupling, self.targets_, self._first._trained.format)
 
-    def update(self, support: Any, *, set: Overrides = ()) -> Self:
-        """Give a new model that has these rows too. Any of their targets' cells may be empty."""
-        table = JointTable.read(support, self.targets_, self._first._trained.config.data)
-        table.require_values()
-        names, supports = self.tasks_, {}
-        tasks, errors = np.full(len(table.frame), -1), np.full((len(table.frame), len(self.alone)), np.nan)
-        values = errors.copy()
-        for number, (target, model) in enumerate(self.alone.items()):
-            trained = model._trained.with_read_options(set)
-            supports[target] = replace(model._answerer.support, names=names)
-            if (data := table.examples(target, trained.reading())) is not None:
-                supports[target] = supports[target].joined(Support.of(trained, data))
-                names, rows = supports[target].names, table.positions(data)
-                tasks[rows] = TaskKeys(names).positions(data.tasks) if len(names) > 1 else 0
-                values[rows, number], errors[rows, number] = data.labels, latent.prior_errors(trained, data)
-        # Every target's model lists all tasks, in one order, even those in which it has no cell.
+    def update(
+        self,
+        support: Any = None,
+        *,
+        replace: bool | None = None,
+        remove: Any = None,
+        keep_last: int | None = None,
+        set: Overrides = (),
+    ) -> Self:
+        """Give a new model with these changes. A target's cell that is empty leaves what is known of it."""
+        reading = {target: model._trained.with_read_options(set) for target, model in self.alone.items()}
+        known = JointSupport.of(reading, {t: m._answerer.support for t, m in self.alone.items()}, self._cells)
+        remaining = known.revised(Revision(support, replace, remove, keep_last), self._coupling)
         alone = {
-            target: Model.of(model._trained, replace(supports[target], names=names))
-            for target, model in self.alone.items()
+            target: Model.of(forgetting(self.alone[target]._trained, self.tasks_, own.names), own)
+            for target, own in remaining.alone.items()
         }
-        features = table.features(self._first._trained.with_read_options(set))
-        added = Cells(torch.from_numpy(tasks), self._coupling.basis(features), torch.from_numpy(errors))
-        content = pd.DataFrame(np.column_stack([tasks, features, values])[tasks >= 0])
-        hashes = torch.tensor(pd.util.hash_pandas_object(content, index=False).to_numpy().view(np.int64))
-        cells = self._cells.followed_by(added[tasks >= 0])
-        return type(self)(alone, self._coupling, cells, torch.cat([self._hashes, hashes]))
+        return type(self)(alone, self._coupling, remaining.cells)
+
+    def evaluate(
+        self, data: Any, *, text: str | Iterable[str] = (), target: str | None = None, set: Overrides = ()
+    ) -> Evaluations:
+        """Score each target on the rows that have it, without the other targets of the same row."""
+        if text or target:
+            raise TaskwiseError("Several targets keep the names of their columns. Drop --text and --target.")
+        return JointScorer(self.alone, self._asked, set).evaluate(data)
+
+    def monitor(self, inputs: Any, *, set: Overrides = ()) -> Monitoring:
+        """Compare new rows with what the model knows, and each target's errors with what was promised."""
+        return JointScorer(self.alone, self._asked, set).monitor(inputs)
 
     def predict(self, inputs: Any, *, tasks: Any = None, set: Overrides = ()) -> np.ndarray:
         """Give the (n, targets) expected values."""
@@ -167,9 +172,7 @@ class JointModel:
         with atomic_folder(Path(path)) as partial:
             for number, model in enumerate(self.alone.values(), 1):
                 model.save(partial / f"target{number}")
-            write_folder(
-                partial, "joint-model", {"targets": self.targets_}, tensors | {"hashes": self._hashes}
-            )
+            write_folder(partial, "joint-model", {"targets": self.targets_}, tensors)
 
     @classmethod
     def load(cls, folder: Path, loading: Loading) -> Self:
@@ -179,9 +182,7 @@ class JointModel:
             target: Model.load(folder / f"target{number}", loading)
             for number, target in enumerate(manifest["targets"], 1)
         }
-        return cls(
-            alone, Coupling(**under("coupling", tensors)), Cells(**under("cells", tensors)), tensors["hashes"]
-        )
+        return cls(alone, Coupling(**under("coupling", tensors)), Cells(**under("cells", tensors)))
 
     def __str__(self) -> str:
         lines = [f"Adapted to {counted(len(self.tasks_), 'task')}, for {len(self.alone)} targets."]
@@ -196,10 +197,7 @@ class JointModel:
 
     @cached_property
     def _evidence(self) -> Evidence:
-        trained = self._first._trained
-        may_repeat = trained.preprocessing.coarse or trained.config.data.keep_copies
-        cells = self._cells if may_repeat else self._cells[np.unique(self._hashes, return_index=True)[1]]
-        return self._coupling.adapt(cells, len(self.tasks_) + 1)
+        return self._coupling.adapt(self._cells, len(self.tasks_) + 1)
 
     def _asked(self, inputs: Any, ids: Any, set: Overrides) -> dict[str, Model]:
         """Return, for each target, a model that gives its answers to these inputs given the other targets."""

@@ -84,8 +84,12 @@ class JointTable:
 
     def of(self, target: str) -> pd.DataFrame:
         """Return the rows that have this target, without the other targets, so that none can be an input."""
+        return self.without_others(target)[self.filled(target)]
+
+    def without_others(self, target: str | None = None) -> pd.DataFrame:
+        """Return all rows, with the column of no target but this one."""
         others = [Headers(self.frame).find(other) for other in self.targets if other != target]
-        return self.frame.drop(columns=others, errors="ignore")[self.filled(target)]
+        return self.frame.drop(columns=others, errors="ignore")
 
     def examples(self, target: str, reading: DataConfig) -> Collection | None:
         """Read this target's rows as a later table of its run. The result is None if it has none."""

@@ -78,6 +78,7 @@ class DataConfig(Section):
         forecast: Whether `order` is a calendar that all tasks share, and predictions lie after its end.
         horizon: How far ahead a forecast is tested, in the units of `order`. Dates count in days.
         goal: The table holds past trials, and each new task's best row is to be found.
+        measured: The target is measured in trials, so the inputs are read as a search's settings are.
         target_kind: A `count` or a `positive` amount cannot be negative, and a `share` lies within `bounds`.
             A `count` and a `whole` number have whole quantiles.
         bounds: The least and the greatest possible target, which make it a share. By default 0 and 1, or 100.
@@ -116,6 +117,7 @@ class DataConfig(Section):
     horizon: PositiveFloat | None = None
     problem: Literal["regression", "classification"] | None = None
     goal: Goal | None = None
+    measured: bool = False
     target_kind: TargetKind = "number"
     bounds: tuple[FiniteFloat, FiniteFloat] | None = None
     decimal: Literal[".", ","] | None = None
@@ -145,6 +147,11 @@ class DataConfig(Section):
     held_out: tuple[Share, Share] = (0.15, 0.15)
     train_on_validation: bool = False
     folds: Literal[0] | Annotated[int, Field(ge=3)] = 0
+
+    @property
+    def holds_trials(self) -> bool:
+        """Whether the inputs are the settings of trials."""
+        return self.goal is not None or self.measured
 
     @property
     def task_columns(self) -> list[str]:

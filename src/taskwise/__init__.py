@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from taskwise.evaluation import Evaluation
     from taskwise.inference.distribution import Distribution
     from taskwise.inference.model import Model
+    from taskwise.inference.monitoring.result import Monitoring
     from taskwise.learners.hyperparameters import Hyperparameter
     from taskwise.models.metalearner import MetaLearner
     from taskwise.report.runs import write_report
@@ -34,6 +35,7 @@ _HOMES = {
     "Hyperparameter": "learners.hyperparameters",
     "MetaLearner": "models.metalearner",
     "Model": "inference.model",
+    "Monitoring": "inference.monitoring.result",
     "OptunaSampler": "api.optuna.sampler",
     "Run": "api.run",
     "TaskwiseError": "errors",
@@ -59,6 +61,7 @@ __all__ = [
     "Hyperparameter",
     "MetaLearner",
     "Model",
+    "Monitoring",
     "OptunaSampler",
     "Run",
     "TaskwiseError",

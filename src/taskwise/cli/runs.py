@@ -58,8 +58,8 @@ def fit(
 
 
 def evaluate(
-    run: flags.RunName,
-    data: Annotated[str | None, Argument(help="New tasks. By default, those that fit held out.")] = None,
+    run: Annotated[str, Argument(help="A run, a model, or an encoder such as timm:resnet18.a1_in1k.")],
+    data: Annotated[str | None, Argument(help="New tasks or examples. A run has its held-out ones.")] = None,
     text: flags.Text = None,
     target: flags.Target = None,
     ways: flags.Ways = None,
@@ -83,7 +83,7 @@ def evaluate(
     set: flags.Set = None,
     allow_import: flags.AllowImport = False,
 ) -> None:
-    """Score a run on tasks that it never saw, beside baselines."""
+    """Score a run on tasks that it never saw, or a model on labelled examples, beside baselines."""
     options = {name: value for name, value in locals().items() if name != "json"}
     result = taskwise.evaluate(**options)
     print(jsonlib.dumps(result.to_dict()) if json else result)

@@ -13,9 +13,11 @@ from taskwise.api.run import Run
 from taskwise.errors import TaskwiseError
 from taskwise.evaluation.result import Evaluation, shown
 from taskwise.inference.model import Model
+from taskwise.inference.monitoring.result import Monitoring
 from taskwise.joint.model import JointModel
 from taskwise.report.joint import joint_section
 from taskwise.report.models import model_section
+from taskwise.report.monitoring import monitoring_section
 from taskwise.report.page import Panel, Section, write_page
 from taskwise.report.panels import ReportedRun, research_panels
 from taskwise.report.summary import summary_panels
@@ -23,7 +25,7 @@ from taskwise.storage import require_new
 
 
 def write_report(
-    *runs: Run | Model | JointRun | JointModel | str | Path,
+    *runs: Run | Model | JointRun | JointModel | Monitoring | str | Path,
     out: str | Path | None = None,
     data: Any = None,
     device: str = "auto",
@@ -37,7 +39,7 @@ def write_report(
     'sine.html'
 
     Args:
-        runs: One run or its folder, or several to compare; or one model.
+        runs: One run or its folder, or several to compare; or one model; or what its `monitor` found.
         out: The file to write. By default it is `report.html` in the first run's folder.
         data: For a model, the inputs whose predictions to show.
         device: Where to open the folders: `auto`, `cpu`, `cuda` or `mps`.
@@ -60,6 +62,8 @@ def write_report(
     elif isinstance(first, JointRun) and not others and data is None:
         sections = [joint_section(name, first, None)]
         sections += sections_of({target: ReportedRun(run) for target, run in first.alone.items()})
+    elif isinstance(first, Monitoring) and not others:
+        sections = [monitoring_section(first)]
     elif isinstance(first, Model) and not others:
         sections = [model_section(name, first, data)]
     elif data is None and all(isinstance(run, Run) for run in opened.values()):

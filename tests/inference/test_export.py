@@ -1,18 +1,19 @@
-"""ONNX Runtime, in a process where PyTorch and taskwise cannot be imported."""
+"""ONNX Runtime gives Python's answers, also in a process where PyTorch and taskwise cannot be imported."""
 
-import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 from made import QUICK, make_clusters, make_photos, make_table
 from PIL import Image
+from served import served
 
 import taskwise
 from taskwise.learners import LEARNERS
 
+STORED = Path(__file__).parents[1] / "stored" / "3"
 RUNTIME = """
 import sys
 sys.modules["torch"] = sys.modules["taskwise"] = None
@@ -56,24 +57,47 @@ def test_images_go_in_as_bytes(learner, photo_run, photos, tmp_path):
 
 
 @pytest.mark.parametrize(("encoder", "learner"), [("trees", "ridge"), ("mlp", "maml")])
-def test_a_table_goes_in_by_column_with_a_task_index(encoder, learner, tmp_path):
+def test_a_table_goes_in_by_its_own_columns(encoder, learner, tmp_path):
     table = make_table()
     table.loc[::9, "price"] = np.nan
     options = {"task": "shop", "target": "sales", "encoder": encoder, "learner": learner, "steps": 3}
     model = taskwise.fit(table, set=QUICK | {"data.folds": 0}, **options).adapt(table.iloc[:48:4])
     asked = table.iloc[:72:3].assign(day=["weekday", "weekend", "holiday"] * 8)
-    model.export(tmp_path / "first.onnx")
-    metadata = {own.key: json.loads(own.value) for own in onnx.load(tmp_path / "first.onnx").metadata_props}
+    asked.iloc[:4, 1] = [-999, 999.9, 99, 50]  # three codes, and a number that is too far out
+    model.export(tmp_path / "model.onnx", level=0.5)
+    outputs, expected = served(tmp_path / "model.onnx", asked), model.predict_table(asked, level=0.5)
+    for name in ("prediction", "lower", "upper"):
+        np.testing.assert_allclose(outputs[name], expected[name], atol=1e-4)
+    assert np.flatnonzero(outputs["problem"]).tolist() == [3]
+    assert expected["problem"].iloc[3].startswith(outputs["problem"][3])
 
-    def positions(values, known):
-        return np.array([known.index(value) if value in known else -1 for value in values])
 
-    day, task = (
-        positions(asked["day"], metadata["inputs"][1]["categories"]),
-        positions(asked["shop"], metadata["tasks"]),
-    )
-    outputs = exported(model, tmp_path, column0=asked["price"], column1=day, task=task)
-    np.testing.assert_allclose(outputs["prediction"], model.predict(asked), atol=1e-4)
-    np.testing.assert_allclose(
-        np.column_stack([outputs["lower"], outputs["upper"]]), model.predict_interval(asked), atol=1e-4
-    )
+def test_classes_of_tasks_with_two_keys_abstain_and_have_sets(tmp_path):
+    table = make_table(12).rename(columns={"price": "label", "day": "mean"})  # names that the graph uses too
+    table = table.assign(sales=np.where(table["label"] > 0, "high", "low"), region=["a/b", "7"] * 144)
+    options = {"task": ["region", "shop"], "target": "sales", "learner": "ridge", "steps": 3}
+    model = taskwise.fit(table, set=QUICK | {"data.folds": 3}, **options).adapt(table[:72])
+    asked = table[:96:3].assign(label=np.linspace(-16, 16, 32), region=["a/b", " 7.0", "7", "a"] * 8)
+    model.export(tmp_path / "model.onnx", abstain=True)
+    outputs = served(tmp_path / "model.onnx", asked.rename(columns={"label": "input_label"}))
+    expected = model.predict_table(asked, abstain=True, sets=True, probabilities=True)
+    assert set(outputs["label"]) == {"high", "low", "none of these", ""}
+    assert outputs["label"].tolist() == expected["prediction"].fillna("").tolist()
+    assert ["|".join(model.classes_[row]) for row in outputs["set"]] == expected["set"].fillna("").tolist()
+    np.testing.assert_allclose(outputs["probabilities"], expected.filter(like="probability_"), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"abstain": True}, "is for classes"),
+        ({"level": 90}, "level"),
+        ({"level": [0.5, 0.9]}, "one level"),
+        ({"horizon": 0}, "1 or more"),
+        ({"horizon": 3}, "is no forecast"),
+    ],
+)
+def test_options_that_do_not_suit_are_refused(options, message, tmp_path):
+    with pytest.raises(taskwise.TaskwiseError, match=message):
+        taskwise.load(STORED / "table-model").export(tmp_path / "model.onnx", **options)
+    assert not list(tmp_path.iterdir())

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from made_text import in_cyrillic, make_default_models, make_sentence_model, make_texts
+from served import served
 
 import taskwise
 from taskwise.errors import TaskwiseWarning
@@ -23,9 +24,6 @@ def make_tickets(seed=0):
 
 
 def test_text_is_learned_from_stored_and_exported(tmp_path):
-    import onnxruntime
-    from tokenizers import Tokenizer
-
     name, new = make_sentence_model(tmp_path / "bert"), make_tickets(1)
     run = taskwise.fit(make_tickets(), text="message", encoder=name, steps=60, set=QUICK, **OPTIONS)
     run.save(tmp_path / "run")
@@ -40,15 +38,10 @@ def test_text_is_learned_from_stored_and_exported(tmp_path):
     np.testing.assert_allclose(model.predict(new), expected, atol=1e-3)
 
     model.export(tmp_path / "model.onnx")
-    rows = new[::50].assign(message=["apples", "", "my banks the banks", "clouds"])
-    tokenizer = Tokenizer.from_file(str(tmp_path / "model.column0.tokenizer.json"))
-    inputs = {
-        "column0": np.array([encoding.ids for encoding in tokenizer.encode_batch(rows["message"].tolist())]),
-        "column1": rows["size"].to_numpy(),
-        "task": np.array([model.tasks_.index(str(agent)) for agent in rows["agent"]]),
-    }
-    (predictions,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["prediction"], inputs)
-    np.testing.assert_allclose(predictions, model.predict(rows), atol=1e-3)
+    rows = new[::50].assign(message=["apples", "", "my banks the banks", "Πού είναι το δέμα"])
+    np.testing.assert_allclose(
+        served(tmp_path / "model.onnx", rows)["prediction"], model.predict(rows), atol=1e-3
+    )
 
 
 def test_a_column_gets_a_model_that_reads_its_script(tmp_path, monkeypatch, capsys):

@@ -34,6 +34,7 @@ class Nodes:
         self.written: list[Node] = []
         self.constants: dict[str, np.ndarray] = {}
         self.columns: dict[str, str] = {}
+        self._known: dict[str, str] = {}  # what has been written, so that nothing is computed twice
 
     def strings(self, column: str, about: str) -> "Value":
         """Declare that the graph takes this column as strings, and return its cells."""
@@ -43,16 +44,17 @@ class Nodes:
     def apply(self, operator: str, *inputs: Any, **attributes: Any) -> "Value":
         """Add an operator, and return its first output. An input that is no `Value` becomes a constant."""
         names = [each.name if isinstance(each, Value) else self._constant(each) for each in inputs]
-        outputs = [f"strings/{len(self.written)}.{n}" for n in range(2 if operator == "StringSplit" else 1)]
-        domain = "ai.onnx.ml" if operator == "LabelEncoder" else ""
-        self.written.append(Node(operator, names, outputs, attributes, domain))
-        return Value(self, outputs[0])
+        new = f"strings/{len(self.written)}"
+        if (name := self._known.setdefault(repr((operator, names, attributes)), new)) == new:
+            outputs = [name, f"{name}.counts"] if operator == "StringSplit" else [name]
+            domain = "ai.onnx.ml" if operator == "LabelEncoder" else ""
+            self.written.append(Node(operator, names, outputs, attributes, domain))
+        return Value(self, name)
 
     def _constant(self, given: Any) -> str:
         is_text = isinstance(given, str) or (isinstance(given, list) and isinstance(given[0], str))
-        self.constants[name := f"strings/constant{len(self.constants)}"] = np.asarray(
-            given, object if is_text else None
-        )
+        array, new = np.asarray(given, object if is_text else None), f"strings/constant{len(self.constants)}"
+        self.constants[name := self._known.setdefault(repr(array.tolist()), new)] = array
         return name
 
 

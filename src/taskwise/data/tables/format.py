@@ -16,12 +16,14 @@ from taskwise.data.arrays.reading import as_labels
 from taskwise.data.base import Encoded, Format, GraphInput, Queries
 from taskwise.data.collection import Collection
 from taskwise.data.comparable import Comparable
+from taskwise.data.graph.codes import without_codes
+from taskwise.data.graph.dates import Dates
 from taskwise.data.later import LaterConfig
 from taskwise.data.query_files import from_files
 from taskwise.data.tables.calendar import Calendar
 from taskwise.data.tables.cells import Dialect, header_key
 from taskwise.data.tables.collect import Training, from_table
-from taskwise.data.tables.columns import AnyColumn, Column, Number, kind_of
+from taskwise.data.tables.columns import AnyColumn, Column, Date, Number, kind_of
 from taskwise.data.tables.columns.category import category_keys
 from taskwise.data.tables.columns.quantity import Quantity
 from taskwise.data.tables.files import read_table
@@ -275,20 +277,27 @@ class TableFormat(Format, frozen=True):
         return self.model_copy(update={"columns": columns})
 
     def distances(self, inputs: list[Tensor]) -> dict[str, Tensor]:
-        pairs = zip(self.columns, inputs, strict=False)
+        pairs = self._cells_in_graph(inputs)
         return {
             column.name: column.distance(cells) for column, cells in pairs if isinstance(column, Quantity)
         }
 
-    def times_in_graph(self, order: Tensor, config: DataConfig) -> Tensor:
-        changes, leads = (self.calendar(config) or Calendar()).clock_offsets()
-        if not len(changes):
-            return order - order.new_tensor(leads)
-        return order - order.new_tensor(leads)[(order[:, None] >= order.new_tensor(changes)).sum(1)]
-
     def graph_inputs(self) -> list[GraphInput]:
-        return [column.graph_input(f"column{number}") for number, column in enumerate(self.columns)]
+        inputs = []
+        for column in self.columns:
+            given, unit = column.graph_input(column.name), self.dialect.unit(column.name)
+            if isinstance(column, Date):
+                dates = Dates.around_training(column.name, self.dialect.calendars[header_key(column.name)])
+                given = replace(given, reader=dates.clock)
+            inputs.append(replace(given, metadata=given.metadata | {"unit": unit}) if unit else given)
+        return inputs
 
     def in_graph(self, inputs: list[Tensor]) -> Tensor:
-        features = [column.in_graph(cells) for column, cells in zip(self.columns, inputs, strict=False)]
+        features = [column.in_graph(cells) for column, cells in self._cells_in_graph(inputs)]
         return torch.cat(features or [torch.zeros_like(inputs[-1][:, None]).float()], 1)
+
+    def _cells_in_graph(self, inputs: list[Tensor]) -> Iterator[tuple[Column, Tensor]]:
+        """Each column with its input, in which codes such as -999 are missing."""
+        for column, cells in zip(self.columns, inputs, strict=False):
+            usual = self.ranges.get(column.name)
+            yield column, cells if usual is None else without_codes(cells, *usual)

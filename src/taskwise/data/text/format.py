@@ -16,7 +16,7 @@ from taskwise.data.comparable import Comparable
 from taskwise.data.later import LaterConfig
 from taskwise.data.tables.files import is_parquet_folder
 from taskwise.data.tables.frames import is_frame
-from taskwise.data.text.graph import token_input
+from taskwise.data.text.graph import are_blank, token_input
 from taskwise.data.text.reading import holds_texts, is_table, labelled_texts, unlabelled_texts
 from taskwise.errors import TaskwiseError, quietly
 from taskwise.pretrained.sentences.card import Card
@@ -127,3 +127,7 @@ class TextFormat(Format, frozen=True):
 
     def graph_inputs(self) -> list[GraphInput]:
         return [token_input("tokens", self.tokenizer)]
+
+    def unreadable_in_graph(self, inputs: list[torch.Tensor]) -> dict[str, torch.Tensor]:
+        why = "unreadable: it is empty, or written in a script which the encoder has no words for"
+        return {why: are_blank(inputs[0], self.tokenizer)}

@@ -1,6 +1,6 @@
 """A column of dates."""
 
-from typing import ClassVar, Literal, final
+from typing import Literal, final
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,6 @@ _SEASONS = {365.25: 2, 7.0: 3, 1.0: 2}  # the year, the week and the day, each w
 class Date(Quantity, frozen=True):
     """Dates, counted in days, with the seasons of the year, the week and the day."""
 
-    unit: ClassVar[str] = "days since 1970-01-01 on the local clock"
     type: Literal["date"] = "date"
 
     @classmethod

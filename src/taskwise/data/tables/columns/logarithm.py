@@ -1,6 +1,6 @@
 """A setting that is tried over orders of magnitude, such as a learning rate."""
 
-from typing import ClassVar, Literal, Self, final
+from typing import Literal, Self, final
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,6 @@ class Logarithm(Quantity, frozen=True):
         floor: What zero counts as: a tenth of the least positive training value, if training had zeros.
     """
 
-    unit: ClassVar[str] = "the number"
     type: Literal["logarithm"] = "logarithm"
     floor: float = 1e-300
 

@@ -1,6 +1,6 @@
 """A column of numbers."""
 
-from typing import ClassVar, Literal, final
+from typing import Literal, final
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ from taskwise.data.tables.columns.quantity import Quantity
 class Number(Quantity, frozen=True):
     """Numbers in any of the spellings that a `Dialect` reads."""
 
-    unit: ClassVar[str] = "the number"
     type: Literal["number"] = "number"
 
     @classmethod

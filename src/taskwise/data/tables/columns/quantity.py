@@ -1,7 +1,7 @@
 """What columns of numbers and of dates share."""
 
 from abc import abstractmethod
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -26,8 +26,6 @@ class Quantity(Column, frozen=True):
         missing: The share of training cells that were missing.
         periods: The lengths of the seasons, each of which adds a sine and a cosine.
     """
-
-    unit: ClassVar[str]
 
     type: str
     mean: float
@@ -106,5 +104,5 @@ class Quantity(Column, frozen=True):
         return Variable(self.name, span, usual, unit=self.scale, dated=self.type == "date")
 
     def graph_input(self, name: str) -> GraphInput:
-        metadata = {"column": self.name, "about": f"{self.unit}; NaN if missing"}
+        metadata = {"column": self.name, "about": "a number; NaN if missing"}
         return GraphInput(name, torch.zeros(3, dtype=torch.float64), metadata)

@@ -14,12 +14,13 @@ from taskwise.candidates.restoring import Loading
 from taskwise.compute.devices import pick_device
 from taskwise.config.options import Overrides
 from taskwise.encoders.pretrained import is_pretrained
-from taskwise.errors import TaskwiseError
+from taskwise.errors import TaskwiseError, listing
 from taskwise.evaluation import Evaluation
 from taskwise.inference.explaining.base import Explanation
 from taskwise.inference.model import Model
 from taskwise.joint.model import JointModel
 from taskwise.joint.results import JointEvaluation
+from taskwise.joint.scoring import Evaluations
 
 _KINDS: dict[str, type[Run | Model | JointRun | JointModel]] = {
     "run.json": Run,
@@ -77,25 +78,39 @@ def evaluate(
     set: Overrides = (),
     allow_import: bool = False,
     **options: Any,
-) -> Evaluation | JointEvaluation:
-    """Score a run or a pretrained encoder on tasks that it never saw, beside baselines.
+) -> Evaluation | JointEvaluation | Evaluations:
+    """Score a run or a pretrained encoder on tasks that it never saw, or a model on labelled examples.
 
     >>> import taskwise
     >>> taskwise.evaluate(taskwise.fit("sine", steps=2), shots=10, episodes=20).setting
     '20 10-shot episodes of new tasks'
 
     Args:
-        run: A `Run`, its folder, or a pretrained encoder's name.
-        data: New tasks, in any form that `fit` takes. By default, those that `fit` held out.
+        run: A `Run` or a `Model`, its folder, or a pretrained encoder's name.
+        data: New tasks or examples, in any form that `fit` takes. A run has its held-out ones by default.
         device: Where to open a folder or an encoder: `auto`, `cpu`, `cuda` or `mps`.
         set: Settings for a pretrained encoder. For a run, only those for how the data is spelled.
         allow_import: As for `load`.
-        options: The other arguments of `Run.evaluate`.
+        options: The other arguments of `Run.evaluate` or `Model.evaluate`.
     """
-    opened = as_run(run, device, set, allow_import)
-    if isinstance(opened, Run | JointRun):
-        return opened.evaluate(data, set=set, **options)
-    return opened.evaluate(data, **options)
+    opened = load(run, device=device, allow_import=allow_import) if isinstance(run, str | Path) else run
+    if isinstance(opened, Model | JointModel):
+        return opened.evaluate(data, set=set, **_for_a_model(data, options))
+    if isinstance(opened, Pretrained):
+        return opened.with_read_options(set).evaluate(data, **options)
+    return opened.evaluate(data, set=set, **options)
+
+
+def _for_a_model(data: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """Keep the options that name columns, and refuse any that shape episodes, since a model has none."""
+    if data is None:
+        raise TaskwiseError("A model is scored on labelled examples. Give them: taskwise evaluate MODEL DATA")
+    given = {name: value for name, value in options.items() if value is not None and value is not False}
+    if others := [f"--{name.replace('_', '-')}" for name in given if name not in ("text", "target", "seed")]:
+        raise TaskwiseError(
+            f"A model is scored as it is, with no episodes. Drop {listing(others)}, or evaluate its run."
+        )
+    return {name: given[name] for name in ("text", "target") if name in given}
 
 
 def adapt(

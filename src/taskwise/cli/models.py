@@ -56,18 +56,32 @@ def adapt(
 
 def update(
     model: flags.ModelFolder,
-    support: Annotated[str, Argument(help="More rows, tasks or classes, in the form that adapt takes.")],
     out: flags.Out,
+    support: Annotated[
+        str | None, Argument(help="More rows, tasks or classes, in the form that adapt takes.")
+    ] = None,
+    replace: Annotated[
+        bool | None,
+        Option(help="Replace rows with the same task and inputs. Periods, texts and images are by default."),
+    ] = None,
+    remove: Annotated[
+        str | None, Option(metavar="ROWS", help="Examples to take out, or a table of tasks or of classes.")
+    ] = None,
+    keep_last: Annotated[
+        int | None, Option(metavar="N", help="Keep only the latest N examples of each task or class.")
+    ] = None,
     device: flags.Device = "auto",
     set: flags.Reading = None,
     allow_import: flags.AllowImport = False,
 ) -> None:
-    """Add labelled examples to a model, as a new model."""
+    """Add, correct, remove or expire a model's examples, as a new model."""
     from taskwise.api.loading import as_model
     from taskwise.storage import require_free
 
     require_free(out)
-    updated = as_model(model, device, allow_import).update(support, set=set or ())
+    updated = as_model(model, device, allow_import).update(
+        support, replace=replace, remove=remove, keep_last=keep_last, set=set or ()
+    )
     updated.save(out)
     print(updated)
 

@@ -19,7 +19,7 @@ from taskwise.likelihoods.losses import WORST_LOG_LOSS
 from taskwise.likelihoods.ranks import SIGNS
 
 _CLAIMS = Claims(
-    "The model beat the baselines", "The model lost to a baseline", "The model tied with a baseline"
+    "The model beat the baselines", "The model lost to a baseline", "The model is not clearly better or worse"
 )
 
 
@@ -33,6 +33,8 @@ def evaluation_of(scored: Scored) -> Evaluation:
         low, high = wilson(int(ours.sum()), len(ours))
         half = max(result.mean - low, high - result.mean)
         result = replace(result, ci95=half, ci95_episodes=half)
+    if metric == "accuracy":  # a few tasks can give an interval that passes both 0 and 1
+        result = replace(result, ci95=min(result.ci95, max(result.mean, 1 - result.mean)))
     baselines = {}
     for name, said in _baselines(scored).items():
         theirs = _scores(scored, said)
@@ -134,7 +136,7 @@ def _verdict(scored: Scored, result: Evaluation) -> str:
         return "The model has seen these answers, so it will do worse on new ones. Score it on others."
     if goal := scored.answerer.trained.config.data.goal:
         return _ranking(scored, SIGNS[goal])
-    if not result.baselines:
+    if not result.baselines or np.isnan(result.ci95):
         return ""
     sign = 1 if result.metric == "accuracy" else -1
     name = max(result.baselines, key=lambda name: sign * result.baselines[name].mean)
@@ -163,7 +165,7 @@ def _with_classes(scored: Scored, answer: ClassDistribution, result: Evaluation)
     """Add the log-loss and the confusions. A label that is none of the model's classes is always missed."""
     codes, labels = scored.codes, scored.answerer.trained.likelihood.labels().astype(str)
     truths = np.where(codes < 0, scored.data.labels.astype(str), labels[codes])
-    if lacking := listing(pd.unique(truths[codes < 0])):
+    if lacking := listing(scored.unknown_classes()):
         warn(f"The model lacks these classes, whose examples count as wrong: {lacking}.")
     losses = -answer.logits.log_softmax(1).numpy()[np.arange(len(codes)), codes]
     losses = np.where(codes < 0, WORST_LOG_LOSS, losses.clip(max=WORST_LOG_LOSS))

@@ -1,5 +1,6 @@
 """Reading the labels of later rows, some of which may lack one or have one that the model does not know."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,11 @@ from taskwise.errors import quietly
 from taskwise.likelihoods import Likelihood
 from taskwise.likelihoods.number import Numeric
 from taskwise.models.trained import Trained
+
+
+def is_labelled_tuple(given: Any) -> bool:
+    """Whether this is `(inputs, labels)` with perhaps `tasks`, and not a few texts or paths."""
+    return isinstance(given, tuple) and len(given) in (2, 3) and not isinstance(given[0], str | os.PathLike)
 
 
 def read_labelled(trained: Trained, given: Any) -> Collection:

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import torch
 
 from taskwise.data.collection import Collection
 from taskwise.data.formats import name_of
@@ -14,8 +15,7 @@ from taskwise.data.task_keys import ONE_TASK
 from taskwise.errors import TaskwiseError, listing, warn
 from taskwise.inference.answering import Answerer, Answers
 from taskwise.inference.labels import codes_of
-from taskwise.inference.new_categories import category_marks
-from taskwise.inference.support import encoded_times, features_of
+from taskwise.inference.support import features_of
 from taskwise.inference.updating.matching import Description, keys
 
 Answering = Callable[[Collection], Answers]
@@ -79,6 +79,16 @@ class Scored:
         assert self.rows.tasks is not None
         return self.rows.tasks
 
+    @property
+    def target(self) -> str:
+        """What messages call the labels."""
+        return self.answerer.trained.config.data.target or "y"
+
+    def unknown_classes(self) -> list[str]:
+        """List the labels that are none of the model's classes."""
+        is_unknown = (self.codes < 0) & bool(self.answerer.trained.likelihood.classes)
+        return list(map(str, pd.unique(self.data.labels[is_unknown])))
+
     def tasks(self) -> tuple[np.ndarray, list[str]]:
         """Number the rows' tasks from 0, and return the numbers and the tasks' keys."""
         if self.data.tasks is None or not self.answerer.trained.likelihood.is_shared:
@@ -92,14 +102,7 @@ def _are_support(answerer: Answerer, data: Collection, encoded: Rows, features: 
     trained, support = answerer.trained, answerer.adapted.support
     if support is None or not len(support.rows) or support.may_repeat(trained):
         return np.zeros(len(data), bool)
-    assert encoded.targets is not None
-    has_columns = bool(support.columns.shape[1])
-    rows = Description(
-        encoded.tasks,
-        encoded.times if support.rows.times is not None else encoded_times(trained, encoded.features),
-        encoded.features if has_columns else features,
-        category_marks(trained.format, data.inputs, encoded.features),
-        encoded.targets[:, None],
-    )
+    rows = Description(encoded.tasks, targets=np.asarray(encoded.targets)[:, None])
+    rows = rows.with_inputs(trained, support, data.inputs, encoded, torch.from_numpy(features))
     ours, theirs = keys(trained, Description.of(trained, support), rows)
     return np.isin(theirs, ours)

@@ -240,8 +240,7 @@ class Support:
             warn_of_lookalikes("The label", pd.Series(likelihood.classes, dtype=object))
         if self.names and names != self.names:
             warn_of_lookalikes("The task", pd.Series(names, dtype=object))
-        pairs = {name: (getattr(self, name), getattr(more, name)) for name in _BY_EXAMPLE}
-        arrays: dict = {name: np.concatenate(pair) for name, pair in pairs.items() if pair[0] is not None}
+        arrays: dict = {name: _followed(getattr(self, name), getattr(more, name)) for name in _BY_EXAMPLE}
         sources = self.sources + more.sources
         return replace(self, rows=rows, sources=sources, names=names, likelihood=likelihood, **arrays)
 
@@ -344,6 +343,10 @@ def encoded_times(trained: Trained, columns: np.ndarray) -> np.ndarray | None:
 def _columns(trained: Trained, inputs: np.ndarray) -> np.ndarray:
     is_explained = trained.likelihood.is_shared and trained.format.variables()
     return inputs if is_explained else np.zeros((len(inputs), 0), np.float32)
+
+
+def _followed(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    return None if first is None or second is None else np.concatenate([first, second])
 
 
 def _merged(known: list[str], added: list[str]) -> tuple[list[str], np.ndarray]:

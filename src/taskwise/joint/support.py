@@ -57,8 +57,13 @@ class JointSupport:
         support = support if revision.support is None else support._with(revision, coupling)._settled()
         return support if revision.keep_last is None else support._expired(revision)._settled()
 
+    @property
+    def _first(self) -> Trained:
+        """The first target's method, whose features the coupling uses."""
+        return next(iter(self.trained.values()))
+
     def _with(self, revision: Revision, coupling: Coupling) -> Self:
-        (first, *_), targets, count = self.trained.values(), list(self.trained), len(self.cells.tasks)
+        first, targets, count = self._first, list(self.trained), len(self.cells.tasks)
         table = JointTable.read(revision.support, targets, first.config.data)
         table.require_values()
         names, alone, size = self.alone[targets[0]].names, dict(self.alone), len(table.frame)
@@ -76,9 +81,8 @@ class JointSupport:
             names = alone[target].names
             tasks[rows] = TaskKeys(names).positions(data.tasks) if len(names) > 1 else 0
             errors[rows, number] = latent.prior_errors(trained, data)
-        added = Cells(
-            torch.from_numpy(tasks), coupling.basis(table.features(first)), torch.from_numpy(errors)
-        )
+        basis = coupling.basis(table.features(first))
+        added = Cells(torch.from_numpy(tasks), basis, torch.from_numpy(errors))
         cells, places = self.cells.followed_by(added), homes[count:]
         cells.basis[places] = added.basis
         cells.errors[places] = added.errors.where(~added.errors.isnan(), cells.errors[places])
@@ -89,20 +93,16 @@ class JointSupport:
 
     def _without(self, given: Any) -> Self:
         """A row is found among the examples of any target, by all of the targets that it states."""
-        frame = JointTable.read(
-            given, list(self.trained), next(iter(self.trained.values())).config.data
-        ).frame
-        stated = np.full((len(frame), len(self.alone)), np.nan)
-        known = np.full((len(self.cells.tasks), len(self.alone)), np.nan)
-        removals, table = {}, JointTable(frame, list(self.alone))
+        table = JointTable.read(given, list(self.alone), self._first.config.data)
+        size, removals = len(table.frame), {}
+        stated, known = (np.full((rows, len(self.alone)), np.nan) for rows in (size, len(self.cells.tasks)))
         for number, (target, support) in enumerate(self.alone.items()):
-            removal = removals[target] = Removal.read(
-                self.trained[target], support, table.without_others(target)
-            )
+            removal = Removal.read(self.trained[target], support, table.without_others(target))
+            removals[target] = removal
             known[support.serials, number] = support.rows.targets
             if removal.rows.targets is not None:
                 stated[:, number] = removal.rows.targets[:, 0]
-        goes, is_found = np.zeros(len(known), bool), np.zeros(len(frame), bool)
+        goes, is_found = np.zeros(len(known), bool), np.zeros(size, bool)
         for number, (target, support) in enumerate(self.alone.items()):
             rows = replace(Description.of(self.trained[target], support), targets=known[support.serials])
             # A row is sought only under the first target that it states, so that it takes one replicate.

@@ -16,28 +16,11 @@ def monitoring_section(found: Monitoring) -> Section:
         Panel("Alarms", [f"of {len(found.checks):,} tests"], headline=str(len(found.alarms))),
         Panel("The model", headline=_ADVICE[found.advice]),
     ]
-    panels += [
-        Panel(
-            f"{check.subject}: {check.aspect}",
-            [f"expected: {_shown(check, check.expected)}"],
-            headline=_shown(check, check.observed),
-        )
-        for check in found.checks
-        if check.is_headline
-    ]
-    if found.drifted:
-        panels.append(
-            Panel("What has changed", [str(check) for check in found.alarms[:_MOST_SHOWN]], wide=True)
-        )
+    panels += [_tile(check) for check in found.checks if check.is_headline]
+    if alarms := [str(check) for check in found.alarms[:_MOST_SHOWN]]:
+        panels.append(Panel("What has changed", alarms, wide=True))
     if found.tasks:
-        faults = {task: [c for c in found.alarms if task in c.tasks] for task in found.tasks[:_MOST_SHOWN]}
-        rows = [
-            (task, ", ".join(f"{c.subject} ({c.aspect})" for c in checks)) for task, checks in faults.items()
-        ]
-        text = f"The first {len(rows)} of {len(found.tasks):,}."
-        panels.append(
-            Panel("The tasks at fault", [text], table=rounded(pd.DataFrame(rows, columns=["task", "in"])))
-        )
+        panels.append(_tasks_at_fault(found))
     if remarks := found.remarks():
         panels.append(Panel("Also", remarks))
     nearest = sorted(found.checks, key=lambda check: check.p_value)[:_MOST_SHOWN]
@@ -47,5 +30,14 @@ def monitoring_section(found: Monitoring) -> Section:
     return Section("Monitoring", found.verdict, panels)
 
 
-def _shown(check: Check, value: float) -> str:
-    return f"{value:.4g}" if check.aspect == "rmse" else f"{value:.0%}"
+def _tile(check: Check) -> Panel:
+    style = ".4g" if check.aspect == "rmse" else ".0%"
+    text = [f"where {check.expected:{style}} was expected"]
+    return Panel(f"{check.subject}: {check.aspect}", text, headline=f"{check.observed:{style}}")
+
+
+def _tasks_at_fault(found: Monitoring) -> Panel:
+    faults = [(task, f"{check.subject} ({check.aspect})") for check in found.alarms for task in check.tasks]
+    table = pd.DataFrame(faults, columns=["task", "changes"]).groupby("task", sort=False).agg(", ".join)
+    text = [f"The first {_MOST_SHOWN} of {len(table):,}."] * (len(table) > _MOST_SHOWN)
+    return Panel("The tasks at fault", text, table=rounded(table.head(_MOST_SHOWN).reset_index()))

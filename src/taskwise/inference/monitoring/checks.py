@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 from taskwise.errors import listing
 from taskwise.inference.monitoring.shifts import Shift
@@ -34,19 +34,24 @@ class Check:
     expected: float
     text: str
     family: str
-    remedy: Remedy
+    remedy: Remedy = "update"
     p_value: float = 1.0
     tasks: list[str] = field(default_factory=list)
 
     @property
     def alarm(self) -> bool:
         """Whether the difference is too large to be chance, and large enough to matter."""
-        return self.p_value < FALSE_ALARMS
+        return bool(self.p_value < FALSE_ALARMS)
 
     @property
     def is_headline(self) -> bool:
         """Whether it is reported even without an alarm."""
         return self.aspect in ("rmse", "accuracy", "coverage", "unfamiliar")
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the attributes as plain JSON values."""
+        numbers = {name: float(getattr(self, name)) for name in ("observed", "expected", "p_value")}
+        return vars(self) | numbers | {"alarm": self.alarm}
 
     def __str__(self) -> str:
         return f"{self.text}." + f" Tasks: {listing(self.tasks)}." * bool(self.tasks)
@@ -69,4 +74,5 @@ class Check:
 def corrected(checks: list[Check]) -> list[Check]:
     """Apply Bonferroni's correction, with equal parts for the families and then for the tests of each."""
     sizes = Counter(check.family for check in checks)
-    return [replace(c, p_value=min(1.0, c.p_value * len(sizes) * sizes[c.family])) for c in checks]
+    checks = [replace(c, p_value=min(1.0, c.p_value * len(sizes) * sizes[c.family])) for c in checks]
+    return [check if check.alarm else replace(check, tasks=[]) for check in checks]

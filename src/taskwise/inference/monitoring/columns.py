@@ -8,7 +8,7 @@ import numpy as np
 from taskwise.data.tables.cells import header_key
 from taskwise.data.tables.format import TableFormat
 from taskwise.data.variables import Variable
-from taskwise.inference.monitoring.checks import Check
+from taskwise.inference.monitoring.checks import Check, Remedy
 from taskwise.inference.monitoring.shifts import Placed, Shift
 from taskwise.inference.support import Support
 from taskwise.models.trained import Trained
@@ -17,6 +17,8 @@ from taskwise.uncertainty.variation import Variation
 
 _TOLERANCE = 0.25  # in standard deviations of a row
 _LEAST_SHARE = 0.02  # a share may always move by this much
+_LEAST_SPREAD = 0.25  # the least variance of a score's size, which a column of two values would lack
+_FEW_VALUES = 10  # a column with no more knots may jump in one task, and is not tested task by task
 _USUAL_TASKS = 20  # an older run is taken to have measured its means on this many tasks
 _SHARES = {
     "empty": "is empty",
@@ -59,26 +61,37 @@ class ColumnWatch:
             column = self._assumed(variable) if profile is None else profile.columns[variable.name]
             new, known = (column.gauge.aspects(variable, rows) for rows in (self._encoded, self._known))
             for aspect, usual in column.aspects.items():
-                values = new[aspect]
-                if self._is_expected_to_move(variable, aspect) or np.isnan(values).all():
-                    continue
-                if values.dtype == bool:  # a share varies most halfway, and the rarer one cannot say how much
-                    halfway = (values.mean() + usual.mean) / 2
-                    tolerance = max(_TOLERANCE * (usual.mean * (1 - usual.mean)) ** 0.5, _LEAST_SHARE)
-                    usual = usual.at_least(halfway * (1 - halfway))
-                else:
-                    usual = usual.at_least(0.25 * (aspect == "spread"))
-                    tolerance = _TOLERANCE * max(usual.total**0.5, aspect in ("level", "spread"))
-                shift = Shift.of(usual, values, self._placed, (known[aspect], self._known_placed))
-                check = self._described(variable, column.gauge, aspect, values, shift)
-                # Later rows differ from a task's first ones. That is no drift if they are like training's.
-                is_usual = self._placed.times is not None and np.sign(shift.size) * shift.plain <= tolerance
-                yield (
-                    check
-                    if is_usual
-                    else check.tested(shift, tolerance, 1 if aspect in _SHARES else 2, self._names)
-                )
-                yield from self._by_task(variable, column.gauge, check, shift, values)
+                if not (self._is_expected_to_move(variable, aspect) or np.isnan(new[aspect]).all()):
+                    yield from self._tested(variable, column.gauge, aspect, usual, new[aspect], known[aspect])
+
+    def _tested(
+        self,
+        variable: Variable,
+        gauge: Gauge,
+        aspect: str,
+        usual: Variation,
+        new: np.ndarray,
+        known: np.ndarray,
+    ) -> Iterator[Check]:
+        if new.dtype == bool:  # a share that was nil had no variance, so take that of the share halfway
+            halfway = (new.mean() + usual.mean) / 2
+            tolerance = max(_TOLERANCE * (usual.mean * (1 - usual.mean)) ** 0.5, _LEAST_SHARE)
+            usual = usual.at_least(halfway * (1 - halfway))
+        else:  # a number's scores are standardised, and a text's features are not
+            tolerance = _TOLERANCE * (1 if variable.unit else usual.total**0.5)
+            usual = usual.at_least(_LEAST_SPREAD) if aspect == "spread" else usual
+        shift = Shift.of(usual, new, self._placed, (known, self._known_placed))
+        check = self._described(variable, gauge, aspect, new, shift)
+        # Later rows differ from a task's first ones. That is no drift if they are like training's.
+        if self._placed.times is not None and np.sign(shift.size) * shift.plain <= tolerance:
+            yield check
+        else:
+            yield check.tested(shift, tolerance, 1 if aspect in _SHARES else 2, self._names)
+        supported = shift.by_task[shift.by_task["support"] > 0]
+        if aspect == "level" and len(gauge.knots) > _FEW_VALUES and len(supported) > 1:
+            text = f"Column {variable.name!r} has moved far from the support of some tasks"
+            shift = replace(shift, by_task=supported, deviation=max(shift.deviation, 1))
+            yield check.of_single_tasks(shift, 2, self._names, text)
 
     def _is_expected_to_move(self, variable: Variable, aspect: str) -> bool:
         """Time goes on, a forecast's columns trend out of their range, and a search narrows on purpose."""
@@ -87,16 +100,6 @@ class ColumnWatch:
         if aspect == "outside":
             return scenario.extrapolates
         return is_order or (aspect != "unknown" and not scenario.on_episodes)
-
-    def _by_task(
-        self, variable: Variable, gauge: Gauge, check: Check, shift: Shift, values: np.ndarray
-    ) -> Iterator[Check]:
-        """Test the level of a column of many values in each task that has support to compare it with."""
-        known = shift.by_task[shift.by_task["support"] > 0]
-        if check.aspect == "level" and len(gauge.knots) > 10 and len(known) and len(shift.by_task) > 1:
-            text = f"Column {variable.name!r} has moved far from the support of some tasks"
-            shift = replace(shift, by_task=known, deviation=max(shift.deviation, 1))
-            yield check.of_single_tasks(shift, 2, self._names, text)
 
     def _described(
         self, variable: Variable, gauge: Gauge, aspect: str, values: np.ndarray, shift: Shift
@@ -108,18 +111,17 @@ class ColumnWatch:
             state = _SHARES.get(aspect, f"is {aspect[1:]!r}")
             text = f"{name} {state} in {observed:.0%} of the rows, where {expected:.0%} was expected"
         elif aspect == "level":
-            text = f"{name} has {'risen' if shift.size > 0 else 'fallen'} by {abs(shift.size):.1f} deviations"
-            observed, expected = self._in_units(
-                variable, np.interp([observed, expected], gauge.scores, gauge.knots)
-            )
+            text = f"{name} has moved by {shift.size:+.1f} standard deviations"
+            typical = np.interp([observed, expected], gauge.scores, gauge.knots)
+            observed, expected = self._in_units(variable, typical)
             text += f": typically {observed:.4g}, where {expected:.4g} was expected" * (not variable.dated)
         elif aspect == "spread":
             text = f"{name} lies {'further from' if shift.size > 0 else 'nearer to'} its middle than it did"
         else:
             text = f"{name} is about other things than it was"
         family = "levels" if aspect == "level" else "columns"
-        remedy = "fit" if aspect in _SHARES else "update"
-        return Check(variable.name, aspect, observed, expected, text, family, remedy)  # type: ignore[arg-type]
+        remedy: Remedy = "fit" if aspect in _SHARES else "update"
+        return Check(variable.name, aspect, observed, expected, text, family, remedy)
 
     def _in_units(self, variable: Variable, standardised: np.ndarray) -> list[float]:
         rows = np.zeros((len(standardised), self._encoded.shape[1]))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 import torch
 
 from taskwise.compute.randomness import generator
@@ -33,7 +32,7 @@ def error_checks(scored: Scored) -> Iterator[Check]:
 
 def _of_numbers(scored: Scored, answer: NumberDistribution) -> Iterator[Check]:
     """Each truth's place in its distribution gives a score, which is standard normal if the promise holds."""
-    (tasks, names), target, truths = scored.tasks(), _target(scored), scored.data.labels.astype(float)
+    (tasks, names), target, truths = scored.tasks(), scored.target, scored.data.labels.astype(float)
     below, through = (answer.cdf(torch.from_numpy(end)) for end in (np.nextafter(truths, -np.inf), truths))
     places = below.lerp(through, torch.from_numpy(generator(0, "ties").random(len(truths))))
     scores = torch.special.ndtri(places).clamp(-_FURTHEST, _FURTHEST).numpy()
@@ -41,16 +40,9 @@ def _of_numbers(scored: Scored, answer: NumberDistribution) -> Iterator[Check]:
     remedy: Remedy = "fit" if Variation.of(scores, tasks).noise > _NOISIER else "update"
 
     errors, shift = truths - answer.mean.numpy(), Shift.of(usual, scores, placed)
-    text = f"{target!r} is {'higher' if shift.size > 0 else 'lower'} than predicted"
-    bias = Check(
-        target,
-        "bias",
-        errors.mean(),
-        0.0,
-        f"{text}, by {abs(errors.mean()):.3g} on average",
-        "errors",
-        "update",
-    )
+    side = "higher" if shift.size > 0 else "lower"
+    text = f"{target!r} is {side} than predicted, with a mean error of {errors.mean():+.3g}"
+    bias = Check(target, "bias", errors.mean(), 0.0, text, "errors")
     yield bias.tested(shift, _BIAS, 2, names)
     if len(names) > 1:
         yield bias.of_single_tasks(shift, 2, names, f"{target!r} is far from its predictions in some tasks")
@@ -60,13 +52,14 @@ def _of_numbers(scored: Scored, answer: NumberDistribution) -> Iterator[Check]:
     rmse, promised = float(np.mean(errors**2) ** 0.5), float(np.mean(np.asarray(variances)) ** 0.5)
     text = f"The RMSE of {target!r} is {rmse:.4g}, where {promised:.4g} was promised"
     shift = Shift.of(_scaled(usual, _USUAL_SIZE, _SIZE_VARIANCE), np.abs(scores), placed)
-    yield Check(target, "rmse", rmse, promised, text, "errors", remedy).tested(shift, _SIZE, 1, names)
+    if answer.likelihood.is_comparable:  # among trials, one that diverges would decide both figures
+        yield Check(target, "rmse", rmse, promised, text, "errors", remedy).tested(shift, _SIZE, 1, names)
     yield _coverage(scored, usual, "intervals", remedy)
 
 
 def _of_classes(scored: Scored, answer: ClassDistribution) -> Iterator[Check]:
     """The probabilities are the promise. A task's own error is about that of a mean of its examples."""
-    (tasks, names), target, likelihood = scored.tasks(), _target(scored), scored.answerer.trained.likelihood
+    (tasks, names), target, likelihood = scored.tasks(), scored.target, scored.answerer.trained.likelihood
     shots = float(scored.answerer.adapted.tensors["shots"][scored.routes].median())
     share = 1 / (2 + (shots if likelihood.is_shared else shots * likelihood.ways))
     usual = Variation(task=share, noise=1 - share, error=0.01 * likelihood.is_shared)
@@ -78,28 +71,19 @@ def _of_classes(scored: Scored, answer: ClassDistribution) -> Iterator[Check]:
 
     is_right, confidence = chances.argmax(1) == scored.codes, chances.max(1)
     text = f"The accuracy is {is_right.mean():.1%}, where {confidence.mean():.1%} was promised"
-    accuracy = Check(target, "accuracy", is_right.mean(), confidence.mean(), text, "errors", "update")
+    accuracy = Check(target, "accuracy", is_right.mean(), confidence.mean(), text, "errors")
     yield accuracy.tested(surprise(~is_right, 1 - confidence), _SHARE, 1, names)
     yield _coverage(scored, usual, "sets", "update")
     for code, label in enumerate(likelihood.labels()[:_MOST_CLASSES] if likelihood.is_shared else ()):
         happened, chance = scored.codes == code, chances[:, code]
-        text = (
-            f"{happened.mean():.0%} of {target!r} is {str(label)!r}, where {chance.mean():.0%} was expected"
-        )
-        check = Check(target, f"={label}", happened.mean(), chance.mean(), text, "classes", "update")
+        observed, expected = happened.mean(), chance.mean()
+        text = f"{observed:.0%} of {target!r} is {str(label)!r}, where {expected:.0%} was expected"
+        check = Check(target, f"={label}", observed, expected, text, "classes")
         yield check.tested(surprise(happened, chance), _SHARE, 1, names)
     if (is_new := scored.codes < 0).any():
-        labels = ", ".join(map(str, pd.unique(scored.data.labels[is_new])[:5]))
-        text = f"{is_new.mean():.0%} of the examples are of classes that the model lacks, such as {labels}"
-        check = Check(
-            target,
-            "new classes",
-            is_new.mean(),
-            0.0,
-            text,
-            "classes",
-            "fit" if likelihood.is_shared else "update",
-        )
+        remedy: Remedy = "fit" if likelihood.is_shared else "update"
+        text = f"{is_new.mean():.0%} of the examples are of classes that the model lacks"
+        check = Check(target, "new classes", is_new.mean(), 0.0, text, "classes", remedy)
         yield check.tested(surprise(is_new, np.zeros(len(is_new))), 0.0, 1, names)
 
 
@@ -107,8 +91,8 @@ def _coverage(scored: Scored, usual: Variation, regions: str, remedy: Remedy) ->
     (tasks, names), covered = scored.tasks(), region_measures(scored)["coverage"]
     halfway = (covered.mean() + LEVEL) / 2
     usual = _scaled(usual, 1 - LEVEL, halfway * (1 - halfway))
-    text = f"The {LEVEL:.0%} {regions} of {_target(scored)!r} hold {covered.mean():.0%} of the truths"
-    check = Check(_target(scored), "coverage", covered.mean(), LEVEL, text, "errors", remedy)
+    text = f"The {LEVEL:.0%} {regions} of {scored.target!r} hold {covered.mean():.0%} of the truths"
+    check = Check(scored.target, "coverage", covered.mean(), LEVEL, text, "errors", remedy)
     return check.tested(Shift.of(usual, ~covered, Placed(tasks, scored.rows.times)), _SHARE, 1, names)
 
 
@@ -116,21 +100,14 @@ def _variation_of_scores(scored: Scored, answer: NumberDistribution) -> Variatio
     """Calibration has measured how the scores go together, unless it is rough or of an older run."""
     calibration = scored.answerer.trained.calibration
     assert calibration is not None
-    measured = calibration.scales[int(answer.doubt.sizes.median())].correlation or ASSUMED
-    shared = {
-        "task": measured.task,
-        "stretch": measured.near,
-        "moment": measured.time,
-        "error": measured.common,
-    }
-    return Variation(noise=max(1 - sum(shared.values()), 0.1), **shared)  # type: ignore[arg-type]
+    shares = calibration.scales[int(answer.doubt.sizes.median())].correlation or ASSUMED
+    own = max(1 - shares.task - shares.near - shares.time - shares.common, 0.1)
+    return Variation(
+        task=shares.task, stretch=shares.near, moment=shares.time, noise=own, error=shares.common
+    )
 
 
 def _scaled(usual: Variation, mean: float, variance: float) -> Variation:
     """Take the same shares of another variance."""
     parts = usual.model_dump(exclude={"mean", "trend"})
     return Variation(mean=mean, **{name: part * variance for name, part in parts.items()})
-
-
-def _target(scored: Scored) -> str:
-    return scored.answerer.trained.config.data.target or "y"

@@ -1,10 +1,8 @@
 """The result of `monitor`, and how it is printed."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
-
-import numpy as np
 
 from taskwise.errors import counted, listing
 from taskwise.inference.monitoring.checks import Check, Remedy, corrected
@@ -25,7 +23,7 @@ class Monitoring:
         rows: How many rows were compared, and `labelled` how many of them were scored.
         checks: Every test, with its observed and its expected value and its corrected p-value.
         new_tasks: The tasks that have no support. They get the prior, which is no drift by itself.
-        new_categories: For each column that has any, the categories that training did not see.
+        new_categories: For each column that has any, the categories or the classes that the model lacks.
         unanswered: The rows that get no answer, each with the reason.
         unfamiliar: The texts or images that are unlike the model's examples, the strangest first.
         unchecked: What could not be compared, and why.
@@ -92,32 +90,14 @@ class Monitoring:
         lists = {f"Column {name!r} has new categories": cells for name, cells in self.new_categories.items()}
         lists |= {"These tasks have no support": self.new_tasks, "These get no answer": self.unanswered}
         lists |= {"The least familiar are": self.unfamiliar if self.drifted else []}
-        return (
-            lines + [f"{what}: {listing(items)}." for what, items in lists.items() if items] + self.unchecked
-        )
+        lines += [f"{what}: {listing(items)}." for what, items in lists.items() if items]
+        return lines + self.unchecked
 
     def to_dict(self) -> dict[str, Any]:
         """Return the attributes as plain JSON values."""
-
-        def plain(check: Check) -> dict[str, Any]:
-            numbers = {
-                name: float(v) if np.isfinite(v) else None
-                for name, v in vars(check).items()
-                if isinstance(v, float | np.floating)
-            }
-            return asdict(check) | numbers | {"alarm": bool(check.alarm)}
-
-        summary = {
-            "drifted": self.drifted,
-            "advice": self.advice,
-            "columns": self.columns,
-            "tasks": self.tasks,
-        }
-        return (
-            summary
-            | vars(self)
-            | {"alarms": list(map(plain, self.alarms)), "checks": list(map(plain, self.checks))}
-        )
+        verdicts = {name: getattr(self, name) for name in ("drifted", "advice", "columns", "tasks")}
+        tests = {name: [check.to_dict() for check in getattr(self, name)] for name in ("alarms", "checks")}
+        return verdicts | vars(self) | tests
 
     def __str__(self) -> str:
         alarms = [f"  {check}" for check in self.alarms]

@@ -40,9 +40,8 @@ def unfamiliar_check(answerer: Answerer, rows: Rows) -> tuple[Check, np.ndarray]
         return None
     rank = max(1, round(_USUAL_SHARE * (len(usual) + 1)))
     strangest = np.argsort(-new, kind="stable")[: int((new > np.sort(usual)[-rank]).sum())]
-    chance = scipy.stats.betabinom.sf(
-        np.ceil(len(strangest) - _TOLERANCE * count) - 1, count, rank, len(usual) + 1 - rank
-    )
+    untolerated = np.ceil(len(strangest) - _TOLERANCE * count)
+    chance = scipy.stats.betabinom.sf(untolerated - 1, count, rank, len(usual) + 1 - rank)
     share, expected, noun = len(strangest) / count, rank / (len(usual) + 1), answerer.trained.format.noun
     text = f"{share:.0%} of the {noun} are unlike the model's examples, where {expected:.0%} was expected"
     return Check(noun, "unfamiliar", share, expected, text, "inputs", "update", float(chance)), strangest

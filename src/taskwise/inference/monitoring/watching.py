@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from taskwise.data.rows import Rows
 from taskwise.data.task_keys import ONE_TASK, TaskKeys
 from taskwise.errors import TaskwiseError, quietly
 from taskwise.inference.answering import Answerer, query_rows
-from taskwise.inference.labels import are_labelled, read_labelled
+from taskwise.inference.labels import are_labelled, is_labelled_tuple, read_labelled
 from taskwise.inference.monitoring.columns import ColumnWatch, has_columns
 from taskwise.inference.monitoring.errors import error_checks
 from taskwise.inference.monitoring.result import Monitoring
@@ -26,27 +27,27 @@ from taskwise.inference.new_categories import new_categories
 from taskwise.inference.scored import Answering, NothingToScore, Scored
 from taskwise.models.trained import Trained
 
+_FEW = 50  # with fewer rows the result says that it has little power
+_OLDER = (
+    "This model's run is of an older release, which kept only each column's mean and variance. Fit again to "
+    "have spreads, ranges and empty cells tested too."
+)
+
 
 def read_watched(trained: Trained, given: Any) -> tuple[Queries, Collection | None]:
     """Read inputs in any form that `predict` or `adapt` takes, and those of them that have labels."""
-    labelled: Any
-    if isinstance(given, tuple) and len(given) in (2, 3) and not isinstance(given[0], str | os.PathLike):
-        queries = trained.format.queries(given[0], trained.config.data)
-        queries = replace(queries, tasks=given[2], misnamed_tasks=None) if len(given) == 3 else queries
-        labelled = given
-    else:
-        queries = trained.format.queries(given, trained.config.data)
-        is_filled = are_labelled(trained, queries.shown)
-        labelled = (
-            queries.shown[is_filled] if is_filled.any() else given if _holds_labels(trained, given) else None
-        )
+    inputs, _, *tasks = given if is_labelled_tuple(given) else (given, None)
+    queries = trained.format.queries(inputs, trained.config.data)
     if not len(queries.shown):
-        raise TaskwiseError(
-            "There are no rows to monitor. Give some recent ones: a hundred or more work best."
-        )
-    if queries.misnamed_tasks:
+        raise TaskwiseError("There are no rows to monitor. Give recent ones, at best a hundred or more.")
+    if tasks:
+        queries = replace(queries, tasks=tasks[0])
+    elif queries.misnamed_tasks:
         raise TaskwiseError(queries.misnamed_tasks)
-    return queries, None if labelled is None else read_labelled(trained, labelled)
+    if is_labelled_tuple(given) or _holds_labels(trained, given):
+        return queries, read_labelled(trained, given)
+    is_filled = are_labelled(trained, queries.shown)
+    return queries, read_labelled(trained, queries.shown[is_filled]) if is_filled.any() else None
 
 
 def _holds_labels(trained: Trained, given: Any) -> bool:
@@ -71,51 +72,51 @@ def watch(
         rows = replace(rows, tasks=answerer.routes(queries.tasks, len(rows)))
         with suppress(NothingToScore):
             scored = None if labelled is None else Scored.of(answerer, labelled, answer)
-    tasks, names = _numbered(answerer, queries, rows)
-    categories = new_categories(trained.format, queries.inputs, rows.features)
-    found = Monitoring(
-        rows=len(rows),
-        labelled=0 if scored is None or scored.are_support else len(scored.rows),
-        checks=[],
-        new_tasks=[name for name in names[len(answerer.adapted.tasks) :] if name != ONE_TASK],
-        new_categories={
-            name: list(cells.dropna().unique()) for name, cells in categories.items() if cells.any()
-        },
-        unanswered=[
-            f"{trained.format.name(queries.inputs, row)} ({why})" for row, why in rows.problems.items()
-        ],
-    )
-    if has_columns(trained):
-        columns = ColumnWatch(
-            trained, answerer.adapted.support, rows.features, Placed(tasks, rows.times), names
-        )
-        found = replace(found, checks=list(columns.checks()), unchecked=_limits_of_columns(answerer))
-    elif (unfamiliar := unfamiliar_check(answerer, rows)) is not None:
-        check, strangest = unfamiliar
-        found = replace(
-            found,
-            checks=[check],
-            unfamiliar=[trained.format.name(queries.inputs, row) for row in strangest.tolist()],
-        )
+    found = _of_inputs(answerer, queries, rows)
+    if scored is None:
+        why = "no row has both a label and an answer"
+    elif scored.are_support:
+        why = "the model was adapted to these very examples"
+    elif trained.calibration is None:
+        why = "the model is not calibrated"
     else:
-        found = replace(
-            found, unchecked=["The inputs are not compared, as the model holds too few examples like them."]
+        checks, lacking = list(error_checks(scored)), scored.unknown_classes()
+        categories = found.new_categories | ({scored.target: lacking} if lacking else {})
+        return replace(
+            found, labelled=len(scored.rows), checks=found.checks + checks, new_categories=categories
         )
-    if scored is not None and not scored.are_support and trained.calibration is not None:
-        return replace(found, checks=[*found.checks, *error_checks(scored)])
-    why = (
-        "no row has both a label and an answer"
-        if scored is None
-        else "the model was adapted to these very examples"
-        if scored.are_support
-        else "the model is not calibrated"
-    )
     if not found.checks and not has_columns(trained):
         raise TaskwiseError(
             f"Nothing can be compared: the model holds too few examples like these inputs, and {why}. "
             "Update it with two or more examples of each class or task, and six in all."
         )
     return replace(found, unchecked=[*found.unchecked, f"The errors are not compared, as {why}."])
+
+
+def _of_inputs(answerer: Answerer, queries: Queries, rows: Rows) -> Monitoring:
+    """Compare the inputs column by column or, where they have no columns, with the model's examples."""
+    trained, (tasks, names) = answerer.trained, _numbered(answerer, queries, rows)
+    name = partial(trained.format.name, queries.inputs)
+    limits, unfamiliar = ["So few rows can show only a large change."] * (len(rows) < _FEW), []
+    if has_columns(trained):
+        placed = Placed(tasks, rows.times)
+        checks = list(ColumnWatch(trained, answerer.adapted.support, rows.features, placed, names).checks())
+        limits += [_OLDER] * (trained.profile is None)
+    elif (measured := unfamiliar_check(answerer, rows)) is not None:
+        checks, unfamiliar = [measured[0]], list(map(name, measured[1].tolist()))
+    else:
+        checks, limits = [], ["The inputs are not compared, as the model holds too few examples like them."]
+    categories = new_categories(trained.format, queries.inputs, rows.features).items()
+    return Monitoring(
+        rows=len(rows),
+        labelled=0,
+        checks=checks,
+        new_tasks=[task for task in names[len(answerer.adapted.tasks) :] if task != ONE_TASK],
+        new_categories={column: list(cells.dropna().unique()) for column, cells in categories if cells.any()},
+        unanswered=[f"{name(row)} ({why})" for row, why in rows.problems.items()],
+        unfamiliar=unfamiliar,
+        unchecked=limits,
+    )
 
 
 def _numbered(answerer: Answerer, queries: Queries, rows: Rows) -> tuple[np.ndarray, list[str]]:
@@ -127,12 +128,3 @@ def _numbered(answerer: Answerer, queries: Queries, rows: Rows) -> tuple[np.ndar
     numbers, strangers = pd.factorize(TaskKeys.of(queries.tasks)[is_new].fillna("(empty)"))
     tasks[is_new] += numbers
     return tasks, [*names, *strangers]
-
-
-def _limits_of_columns(answerer: Answerer) -> list[str]:
-    if answerer.trained.profile is not None:
-        return []
-    return [
-        "This model is of an older release, which kept only each column's mean and variance. Fit again to "
-        "have spreads, ranges and empty cells tested too."
-    ]

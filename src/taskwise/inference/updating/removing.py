@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from taskwise.data.arrays.reading import as_labels
 from taskwise.data.base import Queries
 from taskwise.data.copies.rows import occurrence
 from taskwise.data.query_files import from_files
@@ -19,9 +20,8 @@ from taskwise.data.tables.headers import Headers, named_columns
 from taskwise.data.task_keys import ONE_TASK, TaskKeys
 from taskwise.data.text.reading import is_table
 from taskwise.errors import TaskwiseError, listing, quietly
-from taskwise.inference.labels import codes_of, labels_in
-from taskwise.inference.new_categories import category_marks
-from taskwise.inference.support import Support, encoded_times, features_of
+from taskwise.inference.labels import codes_of, is_labelled_tuple, labels_in
+from taskwise.inference.support import Support, features_of
 from taskwise.inference.updating.matching import Description, keys
 from taskwise.models.trained import Trained
 
@@ -41,36 +41,30 @@ class Removal:
     @classmethod
     def read(cls, trained: Trained, support: Support, given: Any) -> Self:
         """Read them in any form that `adapt` or `predict` takes, or as a table with fewer columns."""
-        if isinstance(given, tuple):
-            with quietly():
-                examples = Support.read(trained.with_read_options({"data.keep_wild": True}), given)
-            tasks = _positions(trained, support, None if len(given) < 3 else given[2])
-            rows = replace(Description.of(trained, examples), tasks=tasks)
-            labels = examples.labels if examples.likelihood.classes else None
-            if labels is not None:
-                rows = replace(rows, targets=codes_of(support.likelihood, np.array(labels, object))[:, None])
-            return cls(rows, examples.sources)
-        queries, columns = _queries(trained, given)
+        if is_labelled_tuple(given):
+            queries, columns = _queries(trained, given[0])
+            queries = replace(queries, tasks=given[2]) if len(given) == 3 else queries
+            labels = pd.Series(as_labels(given[1], len(queries.shown)))
+        else:
+            queries, columns = _queries(trained, given)
+            labels = labels_in(trained, queries.shown)
         if not len(queries.shown):
             raise TaskwiseError("There are no rows to remove. List them, or leave out --remove.")
-        labels, targets = labels_in(trained, queries.shown), None
+        rows = Description(_positions(trained, support, queries.tasks), columns=columns)
         if len(labels):
-            targets = np.full((len(queries.shown), 1), np.nan)
-            targets[labels.index, 0] = codes_of(support.likelihood, labels.to_numpy())
-        rows = Description(_positions(trained, support, queries.tasks), targets=targets, columns=columns)
+            codes = pd.Series(codes_of(support.likelihood, labels.to_numpy()), labels.index)
+            rows = replace(rows, targets=codes.reindex(range(len(queries.shown))).to_numpy(float)[:, None])
         if queries.inputs is None:
             return cls(rows, [f"row {row}" for row in queries.shown.index])
+        if columns == [] and queries.times is None and rows.targets is None and rows.tasks is None:
+            raise TaskwiseError(
+                f"The model cannot find rows by {listing(queries.shown.columns)}. Give their inputs or, to "
+                "start again without any rows, adapt the run."
+            )
         with quietly():
-            encoded = trained.preprocessing.encode_inputs(queries.inputs).features
-        times = queries.times
-        if times is not None and support.rows.times is None:
-            times = encoded_times(trained, encoded)
-        inputs = encoded if support.columns.shape[1] else features_of(trained, encoded).numpy()
-        rows = replace(
-            rows, times=times, inputs=inputs, marks=category_marks(trained.format, queries.inputs, encoded)
-        )
-        if columns == [] and times is None and targets is None and rows.tasks is None:
-            raise _states_nothing(trained, queries.shown)
+            encoded = replace(trained.preprocessing.encode_inputs(queries.inputs), times=queries.times)
+        features = features_of(trained, encoded.features)
+        rows = rows.with_inputs(trained, support, queries.inputs, encoded, features)
         return cls(rows, [trained.format.name(queries.inputs, row) for row in range(len(encoded))])
 
     def find(self, trained: Trained, known: Description) -> tuple[np.ndarray, np.ndarray]:
@@ -146,10 +140,3 @@ def _positions(trained: Trained, support: Support, ids: Any) -> np.ndarray | Non
             f"column {trained.config.data.task or 'task'!r}."
         )
     return None if ids is None else TaskKeys(support.names).positions(ids)
-
-
-def _states_nothing(trained: Trained, table: pd.DataFrame) -> TaskwiseError:
-    return TaskwiseError(
-        f"The model cannot find rows by {listing(table.columns)} alone. Add their inputs or, to start again "
-        "without any rows, adapt the run."
-    )

@@ -178,10 +178,19 @@ def export(
     model: flags.ModelFolder,
     out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
     quantile: Quantiles = None,
+    level: Annotated[
+        float, Option(metavar="P", help="The coverage of intervals, sets and abstaining.")
+    ] = 0.9,
+    abstain: Annotated[bool, Option("--abstain", help='Label strange inputs "none of these".')] = False,
+    horizon: Annotated[
+        int | None, Option(metavar="N", help="How many periods a forecast answers for.")
+    ] = None,
     allow_import: flags.AllowImport = False,
 ) -> None:
     """Write a model as one ONNX file."""
     from taskwise.api.loading import as_model
 
-    as_model(model, "cpu", allow_import).export(out, quantile=quantile or ())
+    as_model(model, "cpu", allow_import).export(
+        out, quantile=quantile or (), level=level, abstain=abstain, horizon=horizon
+    )
     print(out)

@@ -294,12 +294,23 @@ class Model:
         with atomic_folder(Path(path)) as partial:
             write_folder(partial, "model", manifest, tensors)
 
-    def export(self, path: str | Path, *, quantile: float | Sequence[float] = ()) -> None:
-        """Write one ONNX file that predicts without taskwise or PyTorch. See docs/formats.md.
+    def export(
+        self,
+        path: str | Path,
+        *,
+        quantile: float | Sequence[float] = (),
+        level: float = 0.9,
+        abstain: bool = False,
+        horizon: int | None = None,
+    ) -> None:
+        """Write one ONNX file that predicts without taskwise or PyTorch. See docs/serving.md.
 
         Args:
             path: The new file.
             quantile: Add an output such as `quantile_95` for each of these probabilities.
+            level: The coverage of `lower` and `upper`, of sets and of abstaining.
+            abstain: Make `label` "none of these" where the output `abstain` is true.
+            horizon: For a forecast, how many periods past its latest row the graph answers for.
         """
         from taskwise.inference.export import export
 
@@ -307,7 +318,10 @@ class Model:
         if quantiles:
             self._require_numbers("--quantile")
             self._require_calibration()
-        export(self._answerer, Path(path), list(dict.fromkeys(quantiles)))
+        if abstain:
+            self._require_classes("--abstain")
+            self._require_calibration()
+        export(self._answerer, Path(path), quantiles, level, abstain, horizon)
 
     @classmethod
     def load(cls, folder: Path, loading: Loading) -> Self:

@@ -28,6 +28,7 @@ _COMMANDS: list[Callable[..., None]] = [
     models.update,
     suggesting.suggest,
     models.predict,
+    models.monitor,
     explaining.explain,
     explaining.report,
     models.export,

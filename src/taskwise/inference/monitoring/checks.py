@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+import numpy as np
+
 from taskwise.errors import listing
 from taskwise.inference.monitoring.shifts import Shift
 
@@ -58,17 +60,15 @@ class Check:
 
     def tested(self, shift: Shift, tolerance: float, sides: int, names: list[str]) -> "Check":
         """Fill in the test of all tasks together. `names` are the tasks' keys, by number."""
-        tasks = [names[task] for task in shift.leading_tasks()] if len(shift.by_task) > 1 else []
+        tasks = [names[task] for task in shift.leading_tasks()] if len(shift.tasks) > 1 else []
         return replace(self, p_value=shift.chance(tolerance, sides), tasks=tasks)
 
-    def of_single_tasks(self, shift: Shift, sides: int, names: list[str], text: str) -> "Check":
+    def of_single_tasks(self, shift: Shift, tested: np.ndarray, names: list[str], text: str) -> "Check":
         """Make the test of whether any one task has moved far, which an average over many would hide."""
-        chances = shift.task_chances(sides).sort_values()
-        tasks = [names[task] for task in chances.index[chances < FALSE_ALARMS]]
-        aspect, least = f"{self.aspect} of a task", float(chances.iloc[0])
-        return replace(
-            self, aspect=aspect, text=text, family=f"{self.family} of a task", p_value=least, tasks=tasks
-        )
+        chances = shift.task_chances(tested)
+        worst = shift.tasks[np.argsort(chances)[: (chances < FALSE_ALARMS).sum()]]
+        check = replace(self, aspect=f"{self.aspect} of a task", family="single tasks", text=text)
+        return replace(check, p_value=float(chances.min()), tasks=[names[task] for task in worst])
 
 
 def corrected(checks: list[Check]) -> list[Check]:

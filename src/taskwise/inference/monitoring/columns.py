@@ -1,7 +1,6 @@
 """Comparing the columns of new rows with those of training and of the support."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from taskwise.models.trained import Trained
 from taskwise.uncertainty.profile import MOST_COLUMNS, ColumnProfile, Gauge
 from taskwise.uncertainty.variation import Variation
 
-_TOLERANCE = 0.25  # in standard deviations of a row
+_TOLERANCE = 0.2  # in standard deviations of a row
 _LEAST_SHARE = 0.02  # a share may always move by this much
 _LEAST_SPREAD = 0.25  # the least variance of a score's size, which a column of two values would lack
 _FEW_VALUES = 10  # a column with no more knots may jump in one task, and is not tested task by task
@@ -87,11 +86,9 @@ class ColumnWatch:
             yield check
         else:
             yield check.tested(shift, tolerance, 1 if aspect in _SHARES else 2, self._names)
-        supported = shift.by_task[shift.by_task["support"] > 0]
-        if aspect == "level" and len(gauge.knots) > _FEW_VALUES and len(supported) > 1:
+        if aspect == "level" and len(gauge.knots) > _FEW_VALUES and np.count_nonzero(shift.shots) > 1:
             text = f"Column {variable.name!r} has moved far from the support of some tasks"
-            shift = replace(shift, by_task=supported, deviation=max(shift.deviation, 1))
-            yield check.of_single_tasks(shift, 2, self._names, text)
+            yield check.of_single_tasks(shift, shift.shots > 0, self._names, text)
 
     def _is_expected_to_move(self, variable: Variable, aspect: str) -> bool:
         """Time goes on, a forecast's columns trend out of their range, and a search narrows on purpose."""

@@ -16,7 +16,7 @@ from taskwise.uncertainty.variation import Variation
 
 _FURTHEST = 5.0  # the largest normal score
 _USUAL_SIZE, _SIZE_VARIANCE = (2 / np.pi) ** 0.5, 1 - 2 / np.pi  # of a standard normal's absolute value
-_BIAS, _SIZE, _SHARE = 0.3, 0.25, 0.05  # the tolerances: of the scores' mean and size, and of any share
+_BIAS, _SIZE, _SHARE = 0.2, 0.25, 0.05  # the tolerances: of the scores' mean and size, and of any share
 _NOISIER = 2.0  # more examples cannot help if the scores' variance within tasks is this large
 _MOST_CLASSES = 20  # each of so many shared classes has its share tested
 
@@ -42,10 +42,11 @@ def _of_numbers(scored: Scored, answer: NumberDistribution) -> Iterator[Check]:
     errors, shift = truths - answer.mean.numpy(), Shift.of(usual, scores, placed)
     side = "higher" if shift.size > 0 else "lower"
     text = f"{target!r} is {side} than predicted, with a mean error of {errors.mean():+.3g}"
-    bias = Check(target, "bias", errors.mean(), 0.0, text, "errors")
+    bias = Check(target, "bias", errors.mean(), 0.0, text, "bias")
     yield bias.tested(shift, _BIAS, 2, names)
     if len(names) > 1:
-        yield bias.of_single_tasks(shift, 2, names, f"{target!r} is far from its predictions in some tasks")
+        text = f"{target!r} is far from its predictions in some tasks"
+        yield bias.of_single_tasks(shift, np.ones(len(names), bool), names, text)
 
     grid = (np.arange(100) + 0.5) / 100
     variances = sum((answer.quantile(p) - answer.mean).square() for p in grid.tolist()) / len(grid)

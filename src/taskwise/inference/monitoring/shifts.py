@@ -12,13 +12,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pandas as pd
 import scipy  # loads its slow subpackages only once they are used
 
 from taskwise.uncertainty.variation import Variation
 
 _LEAST_VARIANCE = 0.01  # of a task's difference, as a share of one row's variance
-_TASK_TOLERANCE = 1.0  # one task may move by this many of a row's standard deviations, as tasks do change
+_TASK_TOLERANCE = 1.0  # one task may move by this many standard deviations, as tasks do change
 _STANDS_OUT = 2.0  # once there is an alarm, a task is named if it has moved by this many standard errors
 
 
@@ -37,15 +36,18 @@ class Shift:
     Attributes:
         size: The difference. `error` is its standard error.
         plain: The difference from the mean in training, whatever the support says.
-        deviation: One row's standard deviation.
-        by_task: The `size` and the `error` of each task, and its number of `support` rows.
+        tasks: The numbers of the tasks that have values. The other arrays have an entry for each.
+        sizes: Each task's difference, as `errors` are their standard errors.
+        shots: How many of each task's support rows have a value.
     """
 
     size: float
     error: float
     plain: float
-    deviation: float
-    by_task: pd.DataFrame
+    tasks: np.ndarray
+    sizes: np.ndarray
+    errors: np.ndarray
+    shots: np.ndarray
 
     @classmethod
     def of(
@@ -56,43 +58,49 @@ class Shift:
         support: tuple[np.ndarray, Placed] | None = None,
     ) -> Self:
         """Measure the shift of the `values` of these rows, of which one at least is not NaN."""
-        new = _by_task(usual, values, rows)
-        old = (_by_task(usual, *support) if support else new[:0]).reindex(new.index).fillna(0)
+        known = ~np.isnan(values)
+        tasks, places = np.unique_inverse(rows.tasks[known])
+        counts, means, scatters = _by_task(usual, values, rows, tasks)
+        shots, before, _ = _by_task(usual, *(support or (values[:0], Placed(tasks[:0]))), tasks)
         own = usual.noise + usual.moment
-        borrowed = usual.task * old["count"] / ((usual.task + usual.stretch) * old["count"] + own + 1e-12)
-        sizes = new["mean"] - borrowed * old["mean"]
+        borrowed = usual.task * shots / ((usual.task + usual.stretch) * shots + own + 1e-12)
+        sizes = means - borrowed * before
         unknown = usual.task * (1 - borrowed) + usual.stretch + _LEAST_VARIANCE * usual.total + 1e-12
-        variances = unknown + usual.noise / new["count"]
-        weights = 1 / variances / (1 / variances).sum()
-        size, count = weights @ sizes, len(sizes)
-        scatter = weights**2 @ (sizes - size) ** 2 * count / max(count - 1, 1)
-        variance = max(weights**2 @ variances, scatter) + usual.error * (1 - weights @ borrowed) ** 2
+        precisions = 1 / (unknown + usual.noise / counts)
+        weights = precisions / precisions.sum()
+        size = weights @ sizes
+        between = weights**2 @ (sizes - size) ** 2 * len(tasks) / max(len(tasks) - 1, 1)
+        variance = max(1 / precisions.sum(), between) + usual.error * (1 - weights @ borrowed) ** 2
         if rows.times is not None:
-            known = ~np.isnan(values)
-            shares = (weights / new["count"])[rows.tasks[known]].groupby(rows.times[known]).sum()
-            beyond = shares[shares.index > usual.trend[-1][0]].sum() if usual.trend else 0
+            times, moments = np.unique_inverse(rows.times[known])
+            shares = np.bincount(moments, (weights / counts)[places])
+            beyond = shares[times > usual.trend[-1][0]].sum() if usual.trend else 0
             variance += usual.moment * (shares @ shares) + usual.wander * beyond**2
-        errors = np.sqrt(unknown + usual.error + new["var"].fillna(0).clip(lower=own) / new["count"])
-        by_task = pd.DataFrame({"size": sizes, "error": errors, "support": old["count"]})
-        return cls(size, variance**0.5, weights @ new["mean"], usual.total**0.5, by_task)
+        errors = np.sqrt(unknown + usual.error + scatters.clip(own) / counts)
+        return cls(size, variance**0.5, weights @ means, tasks, sizes, errors, shots)
 
     def chance(self, tolerance: float, sides: int) -> float:
         """Return the p-value of a rise by more than the tolerance or, with two `sides`, of a move."""
         size = abs(self.size) if sides == 2 else self.size
         return min(1.0, sides * float(scipy.special.ndtr((tolerance - size) / self.error)))
 
-    def task_chances(self, sides: int) -> pd.Series:
-        """Return each task's p-value, multiplied by the number of tasks."""
-        sizes = self.by_task["size"].abs() if sides == 2 else self.by_task["size"]
-        chances = scipy.special.ndtr((_TASK_TOLERANCE * self.deviation - sizes) / self.by_task["error"])
-        return (sides * len(chances) * chances).clip(upper=1)
+    def task_chances(self, tested: np.ndarray) -> np.ndarray:
+        """Return the p-value of a far move in each task's standard scores, times the number `tested`."""
+        chances = 2 * scipy.special.ndtr((_TASK_TOLERANCE - np.abs(self.sizes)) / self.errors)
+        return np.where(tested, tested.sum() * chances, 1).clip(max=1)
 
-    def leading_tasks(self) -> list[int]:
+    def leading_tasks(self) -> np.ndarray:
         """List the tasks that have clearly moved the way that all have, the furthest first."""
-        scores = np.sign(self.size) * self.by_task["size"] / self.by_task["error"]
-        return scores[scores > _STANDS_OUT].sort_values(ascending=False).index.tolist()
+        scores = np.sign(self.size) * self.sizes / self.errors
+        return self.tasks[np.argsort(-scores)[: (scores > _STANDS_OUT).sum()]]
 
 
-def _by_task(usual: Variation, values: np.ndarray, rows: Placed) -> pd.DataFrame:
-    residuals = pd.Series(values - usual.expected(len(values), rows.times), rows.tasks).dropna()
-    return residuals.groupby(level=0).agg(["mean", "var", "count"])
+def _by_task(usual: Variation, values: np.ndarray, rows: Placed, tasks: np.ndarray) -> list[np.ndarray]:
+    """Return the count, the mean and the variance of each task's residuals, or zeros where it has none."""
+    residuals = values - usual.expected(len(values), rows.times)
+    known = ~np.isnan(residuals)
+    counts, sums, squares = (
+        np.bincount(rows.tasks[known], residuals[known] ** power, tasks[-1] + 1)[tasks] for power in range(3)
+    )
+    means = sums / counts.clip(1)
+    return [counts, means, (squares - sums * means) / (counts - 1).clip(1)]

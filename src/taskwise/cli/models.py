@@ -3,13 +3,14 @@
 import json as jsonlib
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import taskwise
-from taskwise.cli import flags
+from taskwise.cli import flags, partitioned
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -113,26 +114,31 @@ def predict(
     device: flags.Device = "auto",
     set: flags.Reading = None,
     allow_import: flags.AllowImport = False,
+    support: partitioned.Support = None,
+    scheduler: partitioned.Scheduler = None,
 ) -> None:
     """Predict unlabelled images or rows, as CSV."""
     from taskwise.api.loading import as_model
     from taskwise.storage import require_new
 
+    options: dict[str, Any] = {
+        "level": level or 0.9,
+        "sets": sets,
+        "abstain": abstain,
+        "probabilities": probabilities,
+        "quantile": quantile or (),
+        "above": above or (),
+        "below": below or (),
+        "total_by": total_by or (),
+        "set": set or (),
+    }
+    if support is not None or scheduler is not None:
+        lazy = partial(partitioned.answers, model, inputs, support, device, allow_import, **options)
+        partitioned.write(lazy, scheduler, out, write_table)
+        return
     if out is not None:
         require_new(out)
-    table = as_model(model, device, allow_import).predict_table(
-        inputs,
-        level=level or 0.9,
-        sets=sets,
-        abstain=abstain,
-        probabilities=probabilities,
-        quantile=quantile or (),
-        above=above or (),
-        below=below or (),
-        total_by=total_by or (),
-        set=set or (),
-    )
-    write_table(table, out)
+    write_table(as_model(model, device, allow_import).predict_table(inputs, **options), out)
 
 
 def monitor(

@@ -1,10 +1,10 @@
 """Far from the training range an interval widens, and then there is no answer."""
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 from made import QUICK
+from served import served
 
 import taskwise
 from taskwise import TaskwiseError, TaskwiseWarning
@@ -48,8 +48,7 @@ def test_a_typo_in_the_support_is_left_out(run):
 def test_the_graph_widens_and_abstains_as_python_does(run, tmp_path):
     model, asked = run.adapt(shipments()[:24]), pd.DataFrame({"shop": 1, "units": [5.0, 22, 90, np.nan]})
     model.export(tmp_path / "model.onnx")
-    inputs = {"column0": asked["units"].to_numpy(), "task": np.ones(4, int)}
-    outputs = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, inputs)
+    *outputs, _ = served(tmp_path / "model.onnx", asked).values()
     expected = model.predict_table(asked)[["prediction", "lower", "upper"]]
     assert expected["prediction"].isna().tolist() == [False, False, True, False]
     np.testing.assert_allclose(np.column_stack(outputs), expected, rtol=1e-4)

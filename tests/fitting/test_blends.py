@@ -4,10 +4,10 @@ import pickle
 from dataclasses import replace
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 from made import QUICK, make_table
+from served import served
 
 import taskwise
 from taskwise import Examples
@@ -85,19 +85,8 @@ def test_it_is_stored_and_pickled_whole(run, new, tmp_path):
 def test_it_exports(run, new, tmp_path):
     model = run.adapt(new[:-5])
     model.export(tmp_path / "model.onnx")
-    session, rows = onnxruntime.InferenceSession(tmp_path / "model.onnx"), new[-7:]
-    day, clerk = run._record.trained.format.columns[1:]
-    cells = [
-        rows["price"].to_numpy(),
-        *(rows[c.name].map(c.categories.index).to_numpy() for c in (day, clerk)),
-    ]
-    feed = {
-        given.name: values
-        for given, values in zip(session.get_inputs(), [*cells, np.full(7, 2)], strict=True)
-    }
-    outputs = dict(
-        zip((output.name for output in session.get_outputs()), session.run(None, feed), strict=True)
-    )
+    rows = new[-7:]
+    outputs = served(tmp_path / "model.onnx", rows)
     expected = model.predict_table(rows)
     for name in ("prediction", "lower", "upper"):
         np.testing.assert_allclose(outputs[name], expected[name], rtol=1e-4, atol=1e-4)

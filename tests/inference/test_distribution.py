@@ -2,10 +2,10 @@ import io
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 from made import make_table
+from served import served
 
 import taskwise
 from taskwise import TaskwiseError
@@ -111,14 +111,9 @@ def test_the_command_gives_a_saved_models_quantiles_chances_and_totals(orders, c
 def test_quantiles_export(orders, tmp_path):
     _, model, asked = orders
     model.export(tmp_path / "model.onnx", quantile=[0.5, 0.999])
-    tasks = asked["shop"].astype(str).map(model.tasks_.index).to_numpy()
-    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    outputs = session.run(
-        ["quantile_50", "quantile_99.9"], {"column0": asked["price"].to_numpy(), "task": tasks}
-    )
-    assert (
-        np.column_stack(outputs) == model.predict_distribution(asked).quantile([0.5, 0.999])
-    ).mean() > 0.999
+    outputs = served(tmp_path / "model.onnx", asked)
+    quantiles = np.column_stack([outputs["quantile_50"], outputs["quantile_99.9"]])
+    assert (quantiles == model.predict_distribution(asked).quantile([0.5, 0.999])).mean() > 0.999
 
 
 def test_evaluate_scores_the_models_own_distribution(orders):

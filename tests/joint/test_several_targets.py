@@ -5,10 +5,10 @@ import shutil
 import warnings
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 from made import QUICK, make_visits
+from served import served
 
 import taskwise
 from taskwise import TaskwiseError, TaskwiseWarning
@@ -154,17 +154,9 @@ def test_a_support_of_one_task_needs_no_task_column(run, new):
 def test_the_exported_graph_gives_the_same_answers(run, new, tmp_path):
     model = run.adapt(with_gaps(new[0][:18]).assign(bilirubin=np.nan))
     rows = with_gaps(new[1][:9]).assign(ward=[*"abcdabcdz"])
+    rows.iloc[0, -1] = -999
     model.export(tmp_path / "model.onnx", quantile=0.3)
-    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    metadata = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
-    feeds = {"task": pd.Index(metadata["tasks"], object).get_indexer(rows["patient"])}
-    for given in (given for given in metadata["inputs"] if "column" in given):
-        cells = rows[given["column"]].to_numpy()
-        feeds[given["name"]] = (
-            pd.Index(given["categories"]).get_indexer(cells) if "categories" in given else cells
-        )
-    means, lower, upper, quantile = session.run(None, feeds)
-    assert metadata["targets"] == TARGETS
+    means, lower, upper, quantile, _ = served(tmp_path / "model.onnx", rows).values()
     np.testing.assert_allclose(means, model.predict(rows), atol=1e-3)
     np.testing.assert_allclose(np.stack([lower, upper], 2), model.predict_interval(rows), atol=1e-3)
     np.testing.assert_allclose(

@@ -1,10 +1,10 @@
 """A forecast is scored and calibrated on times that its training never saw."""
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 from made import QUICK
+from served import served
 
 import taskwise
 from taskwise import TaskwiseError, TaskwiseWarning
@@ -77,9 +77,8 @@ def test_an_update_starts_the_horizon_again_and_the_graph_agrees(run, tmp_path):
     bounds = model.predict_interval(asked)
     assert np.ptp(bounds[0]) < 0.8 * np.ptp(bounds[1])
     model.export(tmp_path / "model.onnx")
-    inputs = {"column0": asked["week"].to_numpy(float), "task": asked["shop"].to_numpy()}
-    outputs = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["lower", "upper"], inputs)
-    np.testing.assert_allclose(np.column_stack(outputs), bounds, atol=1e-3)
+    outputs = served(tmp_path / "model.onnx", asked)
+    np.testing.assert_allclose(np.column_stack([outputs["lower"], outputs["upper"]]), bounds, atol=1e-3)
 
 
 def test_dates_are_a_calendar_by_default_and_give_seasons(tmp_path):
@@ -93,12 +92,8 @@ def test_dates_are_a_calendar_by_default_and_give_seasons(tmp_path):
     model = run.adapt(past)
     np.testing.assert_allclose(model.predict(future), future["sales"], atol=1)
     model.export(tmp_path / "model.onnx")
-    inputs = {
-        "column0": (future["day"] - pd.Timestamp(0)).dt.days.to_numpy(float),
-        "task": future["shop"].to_numpy(),
-    }
-    (outputs,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["prediction"], inputs)
-    np.testing.assert_allclose(outputs, model.predict(future), atol=1e-3)
+    outputs = served(tmp_path / "model.onnx", future)
+    np.testing.assert_allclose(outputs["prediction"], model.predict(future), atol=1e-3)
 
 
 def test_rows_of_times_that_training_saw_are_scored_from_a_past_origin(run):
@@ -128,9 +123,8 @@ def test_the_horizon_widens_every_kind_of_answer_when_the_order_is_no_input(tmp_
     expected = model.predict_interval(asked.assign(price=range(6)))[suggested.index]
     np.testing.assert_allclose(suggested[["lower", "upper"]], expected)
     model.export(tmp_path / "model.onnx")
-    inputs = {"column0": np.zeros(6), "time": asked["week"].to_numpy(float), "task": np.zeros(6, int)}
-    outputs = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["lower", "upper"], inputs)
-    np.testing.assert_allclose(np.column_stack(outputs), bounds, atol=1e-3)
+    outputs = served(tmp_path / "model.onnx", asked)
+    np.testing.assert_allclose(np.column_stack([outputs["lower"], outputs["upper"]]), bounds, atol=1e-3)
     for use in (model.predict, run.adapt):
         with pytest.raises(TaskwiseError, match="Add the column 'week'"):
             use(asked.drop(columns="week"))

@@ -226,16 +226,12 @@ class Format(BaseModel, ABC, frozen=True):
         """Some encoded rows side by side as uint8 pixels, or None if they are not images."""
         return None
 
-    def times_in_graph(self, order: Tensor, config: DataConfig) -> Tensor:
-        """Turn the graph's input for the order column into the units of `Collection.times`."""
-        return order
-
     def graph_inputs(self) -> list[GraphInput]:
         """The inputs that an exported graph takes."""
         raise TaskwiseError(f"A model of {self.noun} cannot be exported. Use the model folder.")
 
     def in_graph(self, inputs: list[Tensor]) -> Tensor:
-        """Turn the graph's inputs into the encoder's input. The task index, if any, comes last."""
+        """Turn the graph's inputs into the encoder's input. Further inputs, such as the task, come last."""
         return self.tensor(inputs[0])
 
     def distances(self, inputs: list[Tensor]) -> dict[str, Tensor]:

@@ -158,13 +158,23 @@ class JointModel:
 
     suggest_table = suggest
 
-    def export(self, path: str | Path, *, quantile: float | Sequence[float] = ()) -> None:
+    def export(
+        self,
+        path: str | Path,
+        *,
+        quantile: float | Sequence[float] = (),
+        level: float = 0.9,
+        abstain: bool = False,
+        horizon: int | None = None,
+    ) -> None:
         """Write one ONNX file, whose outputs have a column for each target. See docs/several-targets.md."""
         from taskwise.joint.export import export
 
         quantiles = as_probabilities(quantile, "quantile") if np.size(quantile) else []
+        if abstain:
+            self._first._require_classes("--abstain")
         answerers = {target: model._answerer for target, model in self.alone.items()}
-        export(answerers, self._coupling, self._evidence, Path(path), list(dict.fromkeys(quantiles)))
+        export(answerers, self._coupling, self._evidence, Path(path), quantiles, level, horizon)
 
     def save(self, path: str | Path) -> None:
         """Write the model as a new folder at `path`, with a folder in it for each target's own model."""

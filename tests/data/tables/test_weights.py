@@ -1,12 +1,11 @@
 """A row's weight is its precision in a fit, and its share of a score."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from made import QUICK, make_table
+from served import served
 from sklearn.linear_model import LinearRegression
 
 import taskwise
@@ -136,11 +135,8 @@ def test_intervals_hold_at_each_exposure_and_on_the_whole_without_one(run, tmp_p
         model.predict(asked.assign(hours=-1))
 
     model.export(tmp_path / "model.onnx")
-    session = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "model.onnx")
     rows = asked[:3].assign(day="weekend", hours=[1, 400, np.nan])
-    days = json.loads(session.get_modelmeta().custom_metadata_map["inputs"])[1]["categories"]
-    columns = {"column0": rows["price"].values, "column1": np.full(3, days.index("weekend"))}
-    graph = session.run(
-        ["lower", "upper"], columns | {"weight": rows["hours"].values, "task": np.zeros(3, int)}
+    outputs = served(tmp_path / "model.onnx", rows)
+    np.testing.assert_allclose(
+        np.column_stack([outputs["lower"], outputs["upper"]]), model.predict_interval(rows), atol=1e-3
     )
-    np.testing.assert_allclose(np.transpose(graph), model.predict_interval(rows), atol=1e-3)

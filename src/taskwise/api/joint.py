@@ -96,6 +96,12 @@ class JointRun:
         prior = JointModel.prior(self._trained, self._coupling)
         return prior if support is None else prior.update(support, set=set)
 
+    def predict_partitioned(self, support: Any, queries: Any, *, set: Overrides = (), **options: Any) -> Any:
+        """Give `adapt(support).predict_table(queries)` as a lazy Dask frame."""
+        from taskwise.distributed.predicting import predict_partitioned  # Dask is an extra
+
+        return predict_partitioned(self.as_model(), support, queries, set, **options)
+
     def as_model(self) -> JointModel:
         """What predicts without any support."""
         return self.adapt()

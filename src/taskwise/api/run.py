@@ -31,6 +31,8 @@ from taskwise.storage import atomic_folder, read_folder, write_folder
 from taskwise.storage.folders import prefixed, under
 
 if TYPE_CHECKING:
+    import dask.dataframe as dd
+
     from taskwise.diagnosis.explanation import RunExplanation
 
 
@@ -184,6 +186,24 @@ class Run:
             else Support.read(trained.with_read_options(set), support)
         )
         return Model.of(trained, examples.with_unlabelled(trained, unlabelled))
+
+    def predict_partitioned(
+        self, support: Any, queries: Any, *, set: Overrides = (), **options: Any
+    ) -> "dd.DataFrame":
+        """Give `adapt(support).predict_table(queries)` as a lazy Dask frame, for tables too large for memory.
+
+        The rows are shuffled by task, and each partition adapts and predicts by itself. The answers come in
+        the queries' order, with their index. It needs the `dask` extra. See docs/scaling.md.
+
+        Args:
+            support: The labelled rows, as a Dask frame or a folder of Parquet files.
+            queries: The rows to predict, likewise.
+            set: How the data is spelled, as for `adapt`.
+            options: The other arguments of `Model.predict_table`, except `total_by` and `tasks`.
+        """
+        from taskwise.distributed.predicting import predict_partitioned  # Dask is an extra
+
+        return predict_partitioned(self.as_model(), support, queries, set, **options)
 
     def as_model(self) -> Model:
         """What predicts without any support: the prior or, after `fit_domains`, the shared head."""

@@ -96,4 +96,10 @@ def _plainest(spelled: pd.Series) -> pd.Series:
     is_power = matches(spelled, r"\d(?:\.\d+)?[eE]\+(?:0?\d|1[0-4])")
     if is_power.any():
         spelled = spelled.mask(is_power, spelled[is_power].map(lambda cell: f"{float(cell):.15g}"))
-    return spelled.str.replace(r"^(-?\d+)(?:\.0+|,00?)$|^(\S+) 00:00:00$", r"\1\2", regex=True)
+    typed = r"^(-?\d+)(?:\.0+|,00?)$|^(\S+) 00:00:00$"
+    is_typed = matches(spelled, typed)  # replacing is far slower than matching, and most ids need none
+    return (
+        spelled.mask(is_typed, spelled[is_typed].str.replace(typed, r"\1\2", regex=True))
+        if is_typed.any()
+        else spelled
+    )

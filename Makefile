@@ -2,7 +2,7 @@ PYTHON ?= python3
 SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 BIN := .venv/$(SCRIPTS)
 
-.PHONY: demo test test-lowest lint docs benchmarks
+.PHONY: demo test test-lowest lint docs policy benchmarks
 
 demo: .venv/demo.stamp
 	$(BIN)/taskwise demo
@@ -26,6 +26,10 @@ lint: .venv/dev.stamp
 
 docs: .venv/dev.stamp
 	$(BIN)/python docs/write_api.py
+
+# The starting policy for forecasts, from simulated series. It takes about 15 CPU minutes and 8 GB.
+policy: .venv/dev.stamp
+	OMP_NUM_THREADS=1 $(BIN)/python -m taskwise.series.starting
 
 benchmarks: .venv-peers/stamp
 	for name in stacking second_order leave_one_out svm protonet domain_steps profiles speed scaling; do \

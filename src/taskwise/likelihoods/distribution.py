@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from taskwise.likelihoods.domain import skewed
+from taskwise.likelihoods.domain import shaped, skewed
 from taskwise.likelihoods.prediction import Prediction
 
 if TYPE_CHECKING:
@@ -97,7 +97,8 @@ class NumberDistribution:
     """The distribution of each query's number.
 
     Its quantile at p is centre + unit · skewed(score(p)), decoded and moved to the nearest possible value.
-    The scores' quantiles come from calibration, and are the same for all tasks of one size.
+    The scores' quantiles come from calibration, and are the same for all tasks of one size. A forecaster
+    gives each query a shape of its own, and then `shaped` takes the place of `skewed`.
 
     Attributes:
         centre: (...) the learner's means.
@@ -105,6 +106,7 @@ class NumberDistribution:
         skew: (...) as for `skewed`, or None if it is 0.
         doubt: The calibration.
         likelihood: Maps the learner's scale to the user's units.
+        shape: (..., KNOTS) as in `Prediction`.
     """
 
     centre: Tensor
@@ -112,6 +114,7 @@ class NumberDistribution:
     skew: Tensor | None
     doubt: Doubt
     likelihood: "Numeric"
+    shape: Tensor | None = None
 
     @classmethod
     def of(cls, prediction: Prediction, doubt: Doubt, likelihood: "Numeric") -> Self:
@@ -128,7 +131,7 @@ class NumberDistribution:
             usual = ((doubt.score((1 + LEVEL) / 2) - doubt.score((1 - LEVEL) / 2)) / 2).clamp_min(1e-12)
             wider = (unit.square() + (likelihood.extent * doubt.drift / usual).square()).sqrt()
             unit, skew = wider, None if skew is None else skew * (unit / wider.clamp_min(1e-30)) ** 3
-        return cls(centre, unit, skew, doubt, likelihood)
+        return cls(centre, unit, skew, doubt, likelihood, prediction.shape)
 
     @property
     def mean(self) -> Tensor:
@@ -139,6 +142,7 @@ class NumberDistribution:
         """Return the value that each query's truth stays at or below with this probability."""
         score = self.doubt.score(probability)
         error = score if self.skew is None else skewed(score, self.skew)
+        error = error if self.shape is None else shaped(score, self.shape)
         return self.likelihood.domain.nearest(self.likelihood.decode(self.centre + self.unit * error))
 
     def cdf(self, values: Tensor) -> Tensor:

@@ -1,10 +1,12 @@
-"""The values that a number can take, and the skew that its errors have near a bound."""
+"""The values that a number can take, and the shapes of its errors, such as their skew near a bound."""
 
 import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+
+from taskwise.likelihoods.prediction import SCORES
 
 _MOST_SKEW = 4.0  # a log-normal that varies more than this has hardly any mass near its mean
 _MOST_SPREAD = 1.5  # times the mean; past this a log-normal's 95th percentile hardly grows with its spread
@@ -73,6 +75,18 @@ def skewed(scores: Tensor, skew: Tensor) -> Tensor:
     power, knee = sigma * scores, sigma.abs() * _KNEE
     ratio = (power.minimum(knee) - sigma.square() / 2).exp() * (1 + (power - knee).clamp_min(0))
     return (ratio - 1) / skew
+
+
+def shaped(scores: Tensor, shape: Tensor) -> Tensor:
+    """Map (...) standard normal scores along the lines between (..., KNOTS) quantiles, and beyond them."""
+    knots, shape = (
+        scores.new_tensor(SCORES),
+        shape.expand(*torch.broadcast_shapes(scores.shape, shape.shape[:-1]), -1),
+    )
+    scores = scores.expand(shape.shape[:-1])
+    below = (scores[..., None] > knots[1:-1]).sum(-1)
+    low, high = (shape.gather(-1, below[..., None] + step)[..., 0] for step in (0, 1))
+    return low + (high - low) * (scores - knots[below]) / (knots[below + 1] - knots[below])
 
 
 def unskewed(errors: Tensor, skew: Tensor) -> Tensor:

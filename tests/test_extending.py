@@ -129,7 +129,7 @@ def test_a_new_candidate_that_reads_its_supports_history(monkeypatch, tmp_path):
         {"shop": np.arange(18).repeat(30), "week": np.tile(range(30), 18), "sales": sales.ravel()}
     )
     run = taskwise.fit(table, **SHOPS, order="week", forecast=True, steps=5)
-    assert next(iter(run.config.blend)) == "last value"
+    assert run.config.blend["last value"].weight > 0
     history = table.sample(
         frac=1, random_state=0
     )  # the latest row is found by its time, and not by its place

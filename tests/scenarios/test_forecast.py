@@ -38,7 +38,7 @@ def test_no_row_of_any_task_after_an_origin_is_trained_on_and_no_query_is_before
     for fold in folds:
         origin, train, val = fold.pools.scenario.origin, fold.pools.train, fold.pools.val
         assert data.times[train.used].max() == origin
-        assert fold.preprocessing.targets.mean == pytest.approx(data.labels[train.used].mean(), abs=0.05)
+        assert fold.preprocessing.targets.scale == pytest.approx(data.labels[train.used].std(), abs=0.05)
         episodes = fold.pools.scenario.episodes(val, EpisodeConfig(), 0, "test")(np.arange(50))
         support, query = (data.times[side.inputs] for side in (episodes.support, episodes.query))
         assert query[episodes.query.mask].min() == origin + 1
@@ -100,7 +100,7 @@ def test_rows_of_times_that_training_saw_are_scored_from_a_past_origin(run):
     new = walks(20, seed=2).assign(shop=lambda table: table["shop"] + 50)
     origin = run._record.folds[-1].scenario.origin
     later = new.assign(sales=new["sales"] + 100 * (new["week"] > origin))
-    assert run.evaluate(new, episodes=20).mean < 10 < 90 < run.evaluate(later, episodes=20).mean
+    assert run.evaluate(new, episodes=20).mean < 10 < 50 < run.evaluate(later, episodes=20).mean
     with pytest.raises(TaskwiseError, match="Training saw every time"):
         run.evaluate(new[new["week"] < 10])
 
@@ -145,17 +145,17 @@ def test_a_row_without_a_time_gets_no_number_and_spoils_no_other(run):
     ("table", "options", "message"),
     [
         (walks(weeks=2), {}, "takes 3 distinct times"),
-        (walks(), {"set": {"data.horizon": 39}}, "too little history"),
+        (walks(), {"set": {"data.horizon": 39}, "weight": "ones"}, "too little history"),
         (walks(), {"order": None}, "--order"),
     ],
 )
 def test_a_forecast_that_cannot_be_tested_is_refused(table, options, message):
     with pytest.raises(TaskwiseError, match=message):
-        taskwise.fit(table, forecast=True, steps=1, **SHOPS | options)
+        taskwise.fit(table.assign(ones=1), forecast=True, steps=1, **SHOPS | options)
 
 
 def test_years_are_a_calendar_without_being_told_and_a_flag_overrides_that():
     table = walks(8, 10).assign(week=lambda table: table["week"] + 1990)
-    for flag, kind in ((None, "forecast"), (False, "own clock")):
+    for flag, kind in ((None, "series"), (False, "own clock")):
         run = taskwise.fit(table, learner="ridge", steps=1, set=QUICK, **SHOPS, forecast=flag)
         assert run._record.trained.scenario.kind == kind

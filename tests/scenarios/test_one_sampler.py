@@ -16,7 +16,8 @@ SHOPS = {"task": "shop", "target": "sales"}
 CASES = {
     "random rows": (TABLE.drop(columns="week"), SHOPS),
     "own clock": (TABLE, SHOPS | {"order": "week", "forecast": False}),
-    "forecast": (TABLE, SHOPS | {"order": "week", "forecast": True}),
+    "forecast": (TABLE.assign(hours=2.0), SHOPS | {"order": "week", "forecast": True, "weight": "hours"}),
+    "series": (TABLE, SHOPS | {"order": "week", "forecast": True}),
     "search": (make_trials(8, 12), {"task": "job", "target": "loss", "goal": "minimise"}),
     "classes": (make_clusters(), {}),
 }
@@ -36,7 +37,8 @@ def test_blending_calibration_and_evaluate_share_the_sampler(name, monkeypatch):
     data, options = CASES[name]
     taskwise.fit(data, **options, steps=2, set=QUICK).evaluate(episodes=6)
     scored = [stream for stream in drawn if stream.purpose not in ("train", "task scale", "baselines")]
-    assert {stream.purpose for stream in scored} == {"validation", "calibration", "test"}
+    purposes = {"backtest"} if name == "series" else {"validation", "calibration"}
+    assert {stream.purpose for stream in scored} == {*purposes, "test"}
     openings = {id(sampler): opening for sampler, opening in made}
     assert {openings[id(stream.sampler)] for stream in scored} == {1.0 if name == "own clock" else 0.0}
 

@@ -27,6 +27,7 @@ from taskwise.fitting.record import EpisodicRecord
 from taskwise.fitting.training import Trainer
 from taskwise.joint.table import JointTable
 from taskwise.models.assembly import OWN_MODULE
+from taskwise.scenarios.calendar import horizon_settings, require_periods
 from taskwise.training import Outcome, Ranks
 from taskwise.training.timing import Budget
 from taskwise.training.workspace import Workspace, workspace
@@ -43,6 +44,8 @@ def fit(
     drop: str | Iterable[str] = (),
     order: str | None = None,
     forecast: bool | None = None,
+    horizon: int | None = None,
+    pretrained: str | None = None,
     problem: str | None = None,
     goal: str | None = None,
     image_size: int | None = None,
@@ -83,6 +86,8 @@ def fit(
         order: The column that says which rows are earlier. The support is then kept before the queries.
         forecast: Whether `order` is a calendar that all tasks share, and predictions lie after its end.
             Scores and intervals then come from rolling origins. By default it is so if `order` holds dates.
+        horizon: How many periods ahead forecasts will look, which makes this a forecast.
+        pretrained: A forecaster to download and add to the blend, such as `hf:amazon/chronos-2`.
         problem: `regression` or `classification`, where the target leaves that open.
         goal: `maximise` or `minimise`, for a table of past trials from which to find a new task's best row.
         image_size: The side that images are resized to.
@@ -112,6 +117,9 @@ def fit(
     require_one_budget(minutes, steps)
     if recipe and config:
         raise TaskwiseError("--recipe and --config both replace the defaults. Give one, and --set the rest.")
+    if horizon is not None and forecast is False:
+        raise TaskwiseError("--horizon asks for a forecast, and --no-forecast for none. Give one of them.")
+    periods = None if horizon is None else require_periods(horizon)
     network = encoder if isinstance(encoder, nn.Module) else None
     targets = listed(target)
     flags = from_flags(
@@ -122,7 +130,8 @@ def fit(
         text=text,
         drop=drop,
         order=order,
-        forecast=forecast,
+        forecast=forecast if horizon is None else True,
+        pretrained=pretrained,
         problem=problem,
         goal=goal,
         image_size=image_size,
@@ -138,13 +147,15 @@ def fit(
         seed=seed,
     )
     given = merge(from_file(config) if config else {}, flags, overrides(set))
-    request = {**given, "recipe": recipe, "minutes": minutes}
+    request = {**given, "recipe": recipe, "minutes": minutes} | ({"horizon": periods} if periods else {})
     place = pick_device(device, second_order="maml" in (given.get("learner.name") or recipe or ""))
     ranks = Ranks.join(place)
     if len(targets) > 1:
         table = JointTable.for_training(data, targets, data_config(given))
         each = minutes and minutes / len(targets)
-        fit_one = partial(fit, encoder=network, minutes=each, device=device, recipe=recipe, set=given)
+        fit_one = partial(
+            fit, encoder=network, horizon=periods, minutes=each, device=device, recipe=recipe, set=given
+        )
         with workspace(out, {**request, "targets": targets}, resume, ranks) as space:
             return JointRun.fit(table, fit_one, space)
 
@@ -158,11 +169,14 @@ def fit(
         origin.held = examples = for_training(examples, data_config(given))
         if network is not None and isinstance(examples, Collection):
             given = input_settings(network, examples.inputs) | given
+        if periods and isinstance(examples, Collection):
+            given = given | horizon_settings(examples, data_config(given), periods)
         configs = _resumable_candidates(examples, given, recipe, space)
         if steps_of := space.fixed_steps():
             configs, budget = {name: c.with_steps(steps_of[name]) for name, c in configs.items()}, None
         shared = next(iter(configs.values()))
-        note(shared.summary(timed=budget is not None))
+        if shared.candidate is None:  # the candidates of a blend each have settings of their own
+            note(shared.summary(timed=budget is not None))
         trainer = Trainer(space, place, network, budget)
 
         preparation = prepare(examples, shared)

@@ -2,10 +2,12 @@
 
 from taskwise.candidates.base import Candidate, Decisions
 from taskwise.candidates.boosted import Boosted
+from taskwise.candidates.experts import WeightedExperts
 from taskwise.candidates.linear import Linear
 from taskwise.candidates.logarithmic import Logarithmic
 from taskwise.candidates.neural import Neural
 from taskwise.candidates.neural_process import NeuralProcess
+from taskwise.candidates.pretrained import Pretrained
 from taskwise.candidates.prior import Prior
 from taskwise.candidates.process import Process
 from taskwise.candidates.process_without_trend import ProcessWithoutTrend
@@ -14,6 +16,8 @@ from taskwise.config import Config
 from taskwise.errors import choose
 
 CANDIDATES: dict[str, type[Candidate]] = {
+    "experts": WeightedExperts,
+    "pretrained": Pretrained,
     "neural process": NeuralProcess,
     "process": Process,
     "linear": Linear,
@@ -25,7 +29,7 @@ CANDIDATES: dict[str, type[Candidate]] = {
 }
 """Each candidate by the name that `fit` prints and a run stores."""
 
-__all__ = ["CANDIDATES", "Candidate", "Decisions", "candidate_of"]
+__all__ = ["CANDIDATES", "Candidate", "Decisions", "Recipe", "candidate_of"]
 
 
 def candidate_of(config: Config) -> type[Candidate]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 from torch import nn
 
@@ -51,7 +51,14 @@ class Candidate(ABC):
 
     Most candidates are a `Recipe` of parts. Any other gives a `Method` of its own, and may be that method
     itself. Either way, a new candidate is one class and a line in `CANDIDATES`.
+
+    Attributes:
+        gives_quantiles: Whether its method is a `Forecaster`. A blend with one is weighed by backtests.
+        needs_support: Whether it has nothing to say of a task without examples.
     """
+
+    gives_quantiles: ClassVar[bool] = False
+    needs_support: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod

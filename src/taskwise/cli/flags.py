@@ -19,6 +19,11 @@ Task = Annotated[
 Forecast = Annotated[
     bool | None, Option(help="--order is a shared calendar, and predictions lie after its end.")
 ]
+Pretrained = Annotated[
+    str | None,
+    Option(metavar="hf:NAME", help="Download a forecaster such as hf:amazon/chronos-2, and blend it in."),
+]
+Drop = Annotated[list[str] | None, Option(metavar="COL", help="A column to ignore; may repeat.")]
 Target = Annotated[str | None, Option(metavar="COL", help="The column to predict.")]
 Targets = Annotated[
     list[str] | None, Option(metavar="COL", help="The column to predict; may repeat, for numbers.")

@@ -17,11 +17,13 @@ def fit(
     target: flags.Targets = None,
     weight: flags.Weight = None,
     text: flags.Text = None,
-    drop: Annotated[list[str] | None, Option(metavar="COL", help="A column to ignore; may repeat.")] = None,
+    drop: flags.Drop = None,
     order: Annotated[
         str | None, Option(metavar="COL", help="Keep the support earlier in this column.")
     ] = None,
     forecast: flags.Forecast = None,
+    horizon: Annotated[int | None, Option(metavar="N", help="Forecast up to N periods ahead.")] = None,
+    pretrained: flags.Pretrained = None,
     problem: Annotated[str | None, Option(help="regression or classification.")] = None,
     goal: Annotated[
         str | None, Option(help="maximise or minimise: the table holds past trials, for suggest.")

@@ -29,7 +29,7 @@ _KEYS = {
     **{name: [f"{name}.name"] for name in ("encoder", "learner", "policy", "method")},
     **{name: [f"episodes.{name}", f"validation.{name}"] for name in ("ways", "shots")},
     **{name: [f"training.{name}"] for name in ("tasks", "steps")},
-    **{name: [name] for name in ("strategy", "seed")},
+    **{name: [name] for name in ("strategy", "seed", "pretrained")},
     "queries": ["episodes.queries"],
 }
 

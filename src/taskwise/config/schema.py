@@ -77,6 +77,7 @@ class DataConfig(Section):
         order: The column that says which rows are earlier.
         forecast: Whether `order` is a calendar that all tasks share, and predictions lie after its end.
         horizon: How far ahead a forecast is tested, in the units of `order`. Dates count in days.
+        seasons: The lengths of a forecast's seasons in periods: none, one, or a short and a long one.
         goal: The table holds past trials, and each new task's best row is to be found.
         measured: The target is measured in trials, so the inputs are read as a search's settings are.
         target_kind: A `count` or a `positive` amount cannot be negative, and a `share` lies within `bounds`.
@@ -115,6 +116,10 @@ class DataConfig(Section):
     order: str | None = None
     forecast: bool | None = None
     horizon: PositiveFloat | None = None
+    seasons: (
+        Annotated[list[Annotated[int, Field(ge=2, le=3000)]], Field(max_length=2), AfterValidator(sorted)]
+        | None
+    ) = None
     problem: Literal["regression", "classification"] | None = None
     goal: Goal | None = None
     measured: bool = False
@@ -276,6 +281,7 @@ class Config(Section):
     """Every setting of a run, as docs/settings.md lists them.
 
     Attributes:
+        pretrained: A pretrained forecaster to try too, as `hf:NAME`.
         candidate: Which of the default candidates these settings are for, if any. `fit` sets it.
         blend: The members of a blend, by their candidates' names. `fit` sets it.
     """
@@ -290,6 +296,7 @@ class Config(Section):
     episodes: EpisodeConfig = EpisodeConfig()
     validation: ValidationConfig = ValidationConfig()
     training: TrainingConfig = TrainingConfig()
+    pretrained: str | None = None
     candidate: str | None = None
     blend: dict[str, Member] = {}
     adapting: AdaptingConfig = AdaptingConfig()

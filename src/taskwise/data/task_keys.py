@@ -63,6 +63,19 @@ class TaskKeys:
         return np.append(places, -1)[codes]
 
 
+def parts_of(keys: Sequence[str], columns: list[str]) -> pd.DataFrame:
+    """Split tasks' keys into the columns that they were made from. A column of integers gets that type."""
+    parts = pd.Series(keys, dtype=TEXT).to_frame()
+    if len(columns) > 1:
+        parts = (
+            parts[0]
+            .str.split(" / ", expand=True, regex=False)
+            .apply(lambda part: part.str.replace("//", "/"))
+        )
+    are_integers = parts.apply(lambda part: matches(part, r"0|-?[1-9]\d{0,17}").all())
+    return parts.astype(dict.fromkeys(parts.columns[are_integers], "int64")).set_axis(columns, axis=1)
+
+
 def _distinct(ids: Any) -> tuple[np.ndarray, pd.Series]:
     """Each id's position among the distinct ids (-1 if it is null), and the distinct ids as text."""
     if not isinstance(ids, pd.Series) and np.asarray(ids, object).ndim == 2:

@@ -11,11 +11,12 @@ from taskwise.defaults.base import Defaults
 from taskwise.defaults.images import ImageDefaults
 from taskwise.defaults.recipes import recipe_settings
 from taskwise.defaults.rows import RowDefaults
+from taskwise.defaults.series import for_series
 from taskwise.defaults.text import TextDefaults
 from taskwise.defaults.trials import for_trials
 from taskwise.domains.config import DomainConfig
 from taskwise.errors import TaskwiseError
-from taskwise.scenarios import Scenario, Search, scenario_for
+from taskwise.scenarios import Scenario, Search, Series, scenario_for
 from taskwise.scenarios.calendar import calendar_settings
 
 DEFAULTS: dict[str, type[Defaults]] = {"images": ImageDefaults, "text": TextDefaults}
@@ -60,6 +61,14 @@ def candidates(data: Data, given: Settings, recipe: str | None = None) -> dict[s
         return {"only": configured(_FAMILY, given)}
     own = _BY_SCENARIO.get(scenario)
     methods = {"only": own(Decisions.of(defaults.data, given))} if own else defaults.methods()
+    if scenario is Series:
+        methods = for_series(methods, Decisions.of(defaults.data, given))
+    if given.get("pretrained") and "pretrained" not in methods:
+        raise TaskwiseError(
+            "--pretrained adds a forecaster to the default blend for series: numbers, with one row for each "
+            "task at regular times, and no weights. Give --order and --horizon and name no other method, or "
+            "drop it. For a pretrained encoder of text or images, use --encoder."
+        )
     return {
         name: configured(scenario.settings, inputs, method, _meant_for(name, methods, given))
         for name, method in methods.items()

@@ -8,6 +8,8 @@ import numpy as np
 from taskwise.data.tables.cells import header_key
 from taskwise.models.trained import Trained
 
+_HORIZONS_SHOWN = 4  # of history before a forecast
+
 
 @dataclass(frozen=True)
 class Curve:
@@ -56,6 +58,19 @@ class Curve:
             others=points[shots:][~np.isnan(truths[shots:])],
             fit=np.column_stack([x, fit])[np.argsort(x)],
             is_function=len(variables) == 1 and variables[0].name == axis,
+        )
+
+    @classmethod
+    def of_forecast(cls, name: str, trained: Trained, history: np.ndarray, fit: np.ndarray) -> Self:
+        """Arrange a forecast's `fit` after the end of its series' (time, value) `history`.
+
+        Values of the history that lie within the forecast become the `others`.
+        """
+        history, fit = history[np.argsort(history[:, 0])], fit[np.argsort(fit[:, 0])]
+        before = history[history[:, 0] < fit[0, 0]][-max(_HORIZONS_SHOWN * len(fit), 36) :]
+        within = history[(history[:, 0] >= fit[0, 0]) & (history[:, 0] <= fit[-1, 0])]
+        return cls(
+            name, str(trained.config.data.order), trained.calendar is not None, before, within, fit, True
         )
 
 

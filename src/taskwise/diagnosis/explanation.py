@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 
 from taskwise.data.pool import Pool
+from taskwise.data.tables.cells import header_key
 from taskwise.diagnosis.columns import HeldOutQueries, column_table
 from taskwise.diagnosis.inspection import Inspection
 from taskwise.errors import counted
@@ -94,6 +95,9 @@ def explain_run(inspection: Inspection) -> RunExplanation:
         shape = inspection.shape(shots=int(np.clip(np.median(sizes) // 2, 1, _MOST_SHOTS)))
         count = _EPISODES // len(splits) + 1
         columns = column_table([HeldOutQueries.of(split, shape, count) for split in splits])
+    if splits[0].trained.method.has_shape and len(columns):  # the time is read, but not as an input
+        order = header_key(splits[0].trained.config.data.order)
+        columns = columns[columns["column"].map(header_key) != order].reset_index(drop=True)
     is_comparable = inspection.record.trained.likelihood.is_comparable
     return RunExplanation(shots, needed, _between_tasks(splits) if is_comparable else None, columns)
 

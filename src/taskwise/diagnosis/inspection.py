@@ -25,6 +25,7 @@ from taskwise.inference.notes import summarised
 from taskwise.likelihoods import Number
 from taskwise.likelihoods.distribution import NumberDistribution
 from taskwise.models.trained import Trained
+from taskwise.scenarios import Series
 from taskwise.training.meta_training import thin
 
 
@@ -47,6 +48,8 @@ class Inspection:
     def splits(self) -> list[EvaluationSplit]:
         """Each fold's model, or the run's only one, with its held-out tasks."""
         splits = held_out_splits(self.record.tested, self._data)
+        if self.record.trained.scenario.extrapolates:  # thinning would leave gaps in each history
+            return splits
         return [self._in_ranks(replace(split, test=thin(split.test))) for split in splits]
 
     def _in_ranks(self, split: EvaluationSplit) -> EvaluationSplit:
@@ -121,6 +124,31 @@ class Inspection:
         inputs = split.test.rows.features[split.test.used[inputs]] if isinstance(split.test, Pool) else inputs
         truths = trained.likelihood.decode(rows.targets[rows.mask]).numpy()
         return Curve.of(name, trained, inputs, truths, fit, shots=int(episode.support.mask.sum()))
+
+    def forecast(self, name: str, origin: float = np.inf) -> Curve:
+        """Forecast a held-out series from its whole history, at the latest tested origin up to this one."""
+        tried = []
+        for split in self.splits:
+            scenario = split.trained.scenario
+            assert isinstance(split.test, Pool) and isinstance(scenario, Series)
+            if name in split.test.members:
+                last = np.asarray(split.test.rows.times)[split.test.members[name]].max()
+                tried += [
+                    (at, split, split.test.only([name]))
+                    for at in scenario.origins
+                    if at <= origin and at < last
+                ]
+        at, split, pool = max(tried, key=lambda each: each[0])
+        scenario = split.trained.scenario.model_copy(update={"origin": at, "later": []})
+        scorer = Scorer.of(split.trained.method, pool, scenario)
+        episode = scorer.episodes(self._request.shape_for(split), 0, "curves")(np.arange(1))
+        answer, rows = _distribution(split.trained, scorer, episode), pool.compact().rows
+        times = torch.as_tensor(rows.times)
+        fit = torch.stack([times[episode.query.inputs], answer.mean, *answer.interval()], 2)[
+            episode.query.mask
+        ]
+        history = np.column_stack([times, answer.likelihood.decode(torch.as_tensor(rows.targets))])
+        return Curve.of_forecast(name, split.trained, history, fit.numpy())
 
     def shape(self, **changes: Any) -> EpisodeConfig:
         """Return the shape of episode that the run was validated on, with these changes."""

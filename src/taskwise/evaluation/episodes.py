@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -17,9 +18,10 @@ from taskwise.evaluation.features import embedded
 from taskwise.learners import Prediction
 from taskwise.likelihoods.distribution import Distribution
 from taskwise.likelihoods.losses import scores
+from taskwise.likelihoods.number import Numeric
 from taskwise.models.method import BATCH_NUMBERS, Method, Strategy
 from taskwise.models.trained import Trained
-from taskwise.scenarios import Scenario
+from taskwise.scenarios import Forecast, Scenario
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,31 @@ class Scorer:
         times, support = torch.from_numpy(self.pool.rows.times), episodes.support
         latest = times[support.inputs].masked_fill(~support.mask, -torch.inf).amax(1, keepdim=True)
         return self.scenario.steps_ahead(times[episodes.query.inputs], latest)
+
+    def forecast_rows(self, episodes: Episodes, scales: np.ndarray, likelihood: Numeric) -> pd.DataFrame:
+        """Tabulate the `series`, `episode`, `origin`, `time`, steps `ahead` and `truth` of each query.
+
+        Its `scale` is its series' at the origin, from `Scenario.error_scales`, in the user's units.
+        """
+        assert isinstance(self.pool, Pool) and isinstance(self.scenario, Forecast)
+        assert self.pool.rows.times is not None and episodes.units is not None
+        rows, mask, origins = (
+            episodes.query.inputs.numpy(),
+            episodes.query.mask.numpy(),
+            self.scenario.origins,
+        )
+        times = self.pool.rows.times[rows]
+        first = np.take_along_axis(rows, np.where(mask, times, np.inf).argmin(1)[:, None], 1)
+        columns: dict[str, Any] = {
+            "series": np.array(list(self.pool.members), object)[episodes.units.numpy()],
+            "episode": np.arange(len(episodes))[:, None],
+            "origin": np.take(origins, np.searchsorted(origins, self.pool.rows.times[first]) - 1),
+            "time": times,
+            "ahead": self.steps_ahead(episodes),
+            "truth": likelihood.domain.nearest(likelihood.decode(episodes.query.targets)),
+            "scale": scales[first] * likelihood.scale,
+        }
+        return pd.DataFrame({name: np.broadcast_to(each, mask.shape)[mask] for name, each in columns.items()})
 
     def among_used(self, episodes: Episodes) -> Episodes:
         """Renumber the episodes' rows by their positions among the pool's `used` ones, as baselines do."""

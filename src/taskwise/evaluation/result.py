@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from taskwise.errors import TaskwiseError
+from taskwise.evaluation.backtest import Backtest
 from taskwise.evaluation.coverage import LEVEL, Coverage, coverage_by_group, coverage_lines
 from taskwise.evaluation.intervals import Estimate, estimate, half_width, rooted
 from taskwise.evaluation.tally import OURS, Tally
@@ -58,6 +59,7 @@ class Evaluation:
         diagnosis: With `diagnose`, the generalisation gap, the bounds and their ingredients.
         uncertainty_ci95: The half-width of each figure in `uncertainty` that is a mean over episodes.
         coverage: The coverage by task size, predicted level, horizon or class.
+        backtest: For series, MASE, WAPE and bias by method and by horizon. The verdict uses its MASE.
     """
 
     metric: str
@@ -77,6 +79,7 @@ class Evaluation:
     _scores: tuple[np.ndarray, np.ndarray | None] | None = field(default=None, repr=False, compare=False)
     uncertainty_ci95: dict[str, float] = field(default_factory=dict, repr=False, kw_only=True)
     coverage: list[Coverage] = field(default_factory=list, repr=False, kw_only=True)
+    backtest: Backtest | None = field(default=None, repr=False, kw_only=True)
 
     @classmethod
     def of(
@@ -119,6 +122,8 @@ class Evaluation:
         if metric != "log_loss" and tally.bins.any():
             count, confidence, right = tally.bins
             uncertainty["calibration_error"] = float(np.abs(confidence - right).sum() / count.sum())
+        backtest = Backtest.of(tally.forecasts, tally.baselines)
+        verdict = backtest.verdict(claims) if backtest else _verdict(metric, score.mean, baselines, claims)
         return cls(
             metric=metric,
             mean=score.mean,
@@ -127,7 +132,7 @@ class Evaluation:
             episodes=len(ours),
             setting=setting,
             baselines=baselines,
-            verdict=log_loss.verdict if log_loss else _verdict(metric, score.mean, baselines, claims),
+            verdict=log_loss.verdict if log_loss else verdict,
             log_loss=log_loss,
             uncertainty=uncertainty,
             by_unit={} if metric == "log_loss" else by_unit,
@@ -135,6 +140,7 @@ class Evaluation:
             _scores=(ours, units),
             uncertainty_ci95={name: figure.ci95 for name, figure in measured.items()},
             coverage=[] if metric == "log_loss" else coverage_by_group(tally.queries),
+            backtest=backtest,
         )
 
     @classmethod
@@ -195,7 +201,7 @@ class Evaluation:
         if self.ci95 > 1.1 * self.ci95_episodes:
             narrow = shown(self.metric, self.ci95_episodes)
             lines.append(f"  The interval is for new ones like them; for these alone it is ± {narrow}.")
-        lines += self._baseline_lines()
+        lines += [f"\n{self.backtest}\n"] if self.backtest else self._baseline_lines()
         if self.log_loss:
             lines.append(f"log-loss {shown('', self.log_loss.mean, self.log_loss.ci95)}")
             lines += self.log_loss._baseline_lines()

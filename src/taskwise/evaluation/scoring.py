@@ -68,7 +68,7 @@ def held_out(models: list[Trained], data: Data, request: Request) -> Evaluation:
 
 def scored(splits: list[EvaluationSplit], request: Request, adjective: str) -> Evaluation:
     """Pool the splits' episodes. The adjective says what their tasks are, as in "new tasks"."""
-    tally, first = Tally(), splits[0]
+    tally, first, unused = Tally(), splits[0], 0
     sizes = [len(split.test.members) if isinstance(split.test, Pool) else 1 for split in splits]
     for split, size in zip(splits, sizes, strict=True):
         trained, shape = split.trained, request.shape_for(split)
@@ -76,16 +76,18 @@ def scored(splits: list[EvaluationSplit], request: Request, adjective: str) -> E
             noun = "tasks" if trained.likelihood.is_shared else "classes"
             warn_if_small(split.test.members, noun, shots_of(shape)[0])
         scorer = Scorer.of_run(trained, split.test)
-        source, count = (
+        source, count_asked = (
             scorer.episodes(shape, request.seed, "test"),
             round(request.episodes * size / sum(sizes)),
         )
+        count = int(min(count_asked, scorer.scenario.distinct_episodes(scorer.pool)))
         tally.add(
             trained, scorer, _baselines(split, shape) if request.baselines else {}, source, max(1, count)
         )
-    setting = (
-        f"{request.episodes:,} {trained.scenario.describe(first.test, shape, f'{sum(sizes)} {adjective}')}"
-    )
+        unused += count_asked - count
+    units = len({name for split in splits if isinstance(split.test, Pool) for name in split.test.members})
+    described = trained.scenario.describe(first.test, shape, f"{units or 1} {adjective}")
+    setting = f"{request.episodes - unused:,} {described}"
     if not isinstance(first.test, Pool):
         return Evaluation.of(tally, "mse", setting)
     shared_classes = first.test.classes is not None

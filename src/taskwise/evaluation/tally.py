@@ -12,6 +12,7 @@ from taskwise.compute.console import progress
 from taskwise.data.pool import Pool
 from taskwise.episodes import Episodes, Examples, Source
 from taskwise.evaluation.episodes import Scorer
+from taskwise.learners import Prediction
 from taskwise.likelihoods.distribution import LEVEL, ClassDistribution, NumberDistribution
 from taskwise.likelihoods.losses import scores
 from taskwise.models.trained import Trained
@@ -35,7 +36,8 @@ class Tally:
         self._values: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
         self._units: list[np.ndarray] = []
         self._queries: list[pd.DataFrame] = []
-        self._room = 0
+        self._forecasts: list[pd.DataFrame] = []
+        self._room, self._scales = 0, np.zeros(0)
         self.members: dict[str, np.ndarray] = {}
         self.bins = np.zeros((3, BINS))
 
@@ -44,6 +46,9 @@ class Tally:
     ) -> None:
         """Score one model and the baselines on the first `count` episodes of `source`."""
         pool, self._room = scorer.pool, _MOST_QUERIES
+        self._scales = (
+            scorer.scenario.error_scales(pool) if baselines and isinstance(pool, Pool) else np.zeros(0)
+        )
         offset = max((int(units.max()) + 1 for units in self._units), default=0)
         totals = np.zeros((2, len(pool.rows) if isinstance(pool, Pool) else 0))
         with progress("Evaluating", count) as advance:
@@ -81,6 +86,8 @@ class Tally:
                 self._keep_queries(trained, scorer, episodes, columns)
         numbered = scorer.among_used(episodes) if baselines else episodes
         predictions = {name: baseline(numbered) for name, baseline in baselines.items()}
+        if len(self._scales):
+            self._keep_forecasts(trained, scorer, episodes, prediction, predictions)
         for method, predicted in (predictions | {OURS: outputs}).items():
             values = scores(predicted, query)
             values["loss"] = trained.likelihood.losses(decode(predicted), decode(query.targets))
@@ -131,6 +138,33 @@ class Tally:
             pd.DataFrame({name: np.broadcast_to(each, mask.shape)[mask] for name, each in columns.items()})
         )
         self._room -= int(mask.sum())
+
+    def _keep_forecasts(
+        self,
+        trained: Trained,
+        scorer: Scorer,
+        episodes: Episodes,
+        ours: Prediction,
+        theirs: Mapping[str, Tensor],
+    ) -> None:
+        answer, decode = scorer.calibrated(trained, episodes, ours), trained.likelihood.decode
+        assert isinstance(answer, NumberDistribution)
+        rows, truths = (
+            scorer.forecast_rows(episodes, self._scales, answer.likelihood),
+            decode(episodes.query.targets),
+        )
+        median = answer.mean if trained.calibration is None else answer.quantile(0.5)
+        columns = dict(zip(("lower", "upper"), answer.interval(), strict=True))
+        columns |= {OURS: median, "mean": answer.mean, "crps": answer.crps(truths)}
+        columns |= {name: decode(said[..., 0]) for name, said in theirs.items()}
+        rows = rows.assign(**{name: values[episodes.query.mask].numpy() for name, values in columns.items()})
+        rows["episode"] += sum(map(len, self._units[:-1]))
+        self._forecasts.append(rows)
+
+    @property
+    def forecasts(self) -> pd.DataFrame:
+        """`Scorer.forecast_rows` with every method's forecast. It is empty unless the tasks are series."""
+        return pd.concat(self._forecasts, ignore_index=True) if self._forecasts else pd.DataFrame()
 
     def values(self, method: str, name: str) -> np.ndarray | None:
         """Return that score in each episode, if it was measured."""

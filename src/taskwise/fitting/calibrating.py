@@ -38,11 +38,11 @@ class CrossValidation:
     Attributes:
         folds: Each fold's blend, in the shares that the *other* folds' tasks call for, and calibrated on
             those tasks' errors. A fold's own tasks can so be scored without having had a say.
-        errors: Each fold's errors under the shares of the run's own model.
+        calibration: The run's own model's, from all the folds' errors under its shares.
     """
 
     folds: list[Trained] = field(default_factory=list)
-    errors: list[dict[Size, Errors]] = field(default_factory=list)
+    calibration: Calibration | None = None
 
     @classmethod
     def of(
@@ -63,10 +63,15 @@ class CrossValidation:
 
         numbers, folds = range(len(splits)), []
         for number, weights in enumerate(by_fold):
-            blend, split = blended(models[number], weights), splits[number].split
             others = [errors(tuple(weights.items()), other) for other in numbers if other != number]
-            folds.append(replace(calibrated(blend, others), split=Split(split.train, [], split.val)))
-        return cls(folds, [errors(tuple(final.items()), number) for number in numbers])
+            folds.append(for_testing(calibrated(blended(models[number], weights), others), splits[number]))
+        whole = calibrated(folds[-1], [errors(tuple(final.items()), number) for number in numbers])
+        return cls(folds, whole.calibration)
+
+
+def for_testing(trained: Trained, fold: Prepared) -> Trained:
+    """Return a fold's model with the fold's validation part as its test part."""
+    return replace(trained, split=Split(fold.split.train, [], fold.split.val))
 
 
 def calibrate(
@@ -75,7 +80,9 @@ def calibrate(
     """Calibrate a run's own model on its folds' errors, or else its validation part, and add its profile."""
     if isinstance(final.pools.train, Pool):
         trained = replace(trained, profile=Profile.of(final.pools.train))
-    return calibrated(trained, validation.errors or [held_out_errors(trained, final, budget)])
+    if validation.calibration is not None:
+        return replace(trained, calibration=validation.calibration)
+    return calibrated(trained, [held_out_errors(trained, final, budget)])
 
 
 def calibrated(trained: Trained, errors: list[dict[Size, Errors]]) -> Trained:

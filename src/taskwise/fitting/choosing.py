@@ -4,10 +4,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from taskwise.candidates import candidate_of
 from taskwise.compute.console import note, progress
 from taskwise.config import Config
+from taskwise.fitting.backtesting import Backtests, Forecasts
 from taskwise.fitting.blending import WHOLE, Weights, blended
-from taskwise.fitting.calibrating import CrossValidation
+from taskwise.fitting.calibrating import CrossValidation, for_testing
 from taskwise.fitting.preparing import Preparation, Prepared
 from taskwise.fitting.training import FINAL, Trainer, Training
 from taskwise.fitting.weighing import HeldOutAnswers, blend_weights, by_kind_of_task
@@ -38,7 +40,9 @@ def choose(trainer: Trainer, candidates: dict[str, Config], preparation: Prepara
     """Train every candidate, and compare them on tasks that they did not see."""
     if len(candidates) > 1:
         note(f"Choosing on held-out tasks among: {'; '.join(candidates)}.")
-    if preparation.folds:
+    if are_forecasters := any(candidate_of(config).gives_quantiles for config in candidates.values()):
+        choice = _by_backtests(trainer, candidates, preparation.folds)
+    elif preparation.folds:
         choice = _out_of_fold(trainer, candidates, preparation.folds)
     else:
         choice = _on_validation(trainer, candidates, preparation.final)
@@ -51,7 +55,10 @@ def choose(trainer: Trainer, candidates: dict[str, Config], preparation: Prepara
             )
             for kind in zip(*choice.weights.values(), strict=True)
         )
-        others = {"a task without support": prior, "a small task": small}
+        others = {
+            "a task without support": prior,
+            "a short series" if are_forecasters else "a small task": small,
+        }
         exceptions = [f" For {kind}: {shares}." for kind, shares in others.items() if shares != adapted]
         note(f"Blending {adapted}.{''.join(exceptions)}")
     return choice
@@ -90,7 +97,9 @@ def _on_validation(trainer: Trainer, candidates: dict[str, Config], prepared: Pr
     return Choice(candidates, weights, losses if several else {}, finished=trainings)
 
 
-def _out_of_fold(trainer: Trainer, candidates: dict[str, Config], folds: list[Prepared]) -> Choice:
+def _by_fold(
+    trainer: Trainer, candidates: dict[str, Config], folds: list[Prepared]
+) -> list[dict[str, Trained]]:
     models: list[dict[str, Trained]] = [{} for _ in folds]
     with progress("Cross-validating", len(candidates) * len(folds)) as advance:
         for number, fold in enumerate(folds):
@@ -101,6 +110,24 @@ def _out_of_fold(trainer: Trainer, candidates: dict[str, Config], folds: list[Pr
                 to_come = (len(folds) + 1 - number) * len(candidates) - which  # the final split counts too
                 models[number][name] = trainer.train(config, blind, f"fold{number}-{which}", to_come).trained
                 advance()
+    return models
+
+
+def _by_backtests(trainer: Trainer, candidates: dict[str, Config], folds: list[Prepared]) -> Choice:
+    models = _by_fold(trainer, candidates, folds)
+    found = [Forecasts.of(list(each.values()), fold) for each, fold in zip(models, folds, strict=True)]
+    tested = []
+    for number, (each, fold) in enumerate(zip(models, folds, strict=True)):
+        others = Backtests(candidates, found[:number] + found[number + 1 :])
+        tested.append(
+            for_testing(replace(blended(each, others.weights), calibration=others.calibration), fold)
+        )
+    whole = Backtests(candidates, found)
+    return Choice(candidates, whole.weights, whole.losses, CrossValidation(tested, whole.calibration))
+
+
+def _out_of_fold(trainer: Trainer, candidates: dict[str, Config], folds: list[Prepared]) -> Choice:
+    models = _by_fold(trainer, candidates, folds)
     answers = [HeldOutAnswers.of(list(each.values()), fold) for each, fold in zip(models, folds, strict=True)]
 
     def joined(parts: list[list[HeldOutAnswers]]) -> list[HeldOutAnswers]:

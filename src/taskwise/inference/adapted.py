@@ -14,6 +14,7 @@ from taskwise.inference.batches import padded
 from taskwise.inference.heads import Choice
 from taskwise.inference.support import Support
 from taskwise.learners import Prediction, Predictor
+from taskwise.likelihoods.prediction import KNOTS
 from taskwise.models.method import BATCH_NUMBERS
 from taskwise.models.trained import Trained
 from taskwise.storage.folders import under
@@ -68,6 +69,7 @@ class Adapted:
         count, device, classes = len(features), trained.method.device, trained.likelihood.classes
         means = torch.zeros(count, trained.likelihood.ways, dtype=torch.float64)
         spreads, distances = torch.zeros(count, dtype=torch.float64), torch.zeros(count)
+        shapes = torch.zeros(count, len(KNOTS)) if trained.method.has_shape else None
         max_rows = max(1, BATCH_NUMBERS // max(trained.method.memory(1, features[0].numel()), 32))
         present, codes = np.unique_inverse(tasks)
         by_task = group_rows(codes, len(present))
@@ -81,12 +83,14 @@ class Adapted:
             means[rows[mask]] = prediction.mean.cpu()[mask].double()
             if prediction.spread is not None:
                 spreads[rows[mask]] = prediction.spread.cpu()[mask].double()
+            if shapes is not None and prediction.shape is not None:
+                shapes[rows[mask]] = prediction.shape.cpu()[mask]
             if classes and trained.calibration is not None:
                 centres, contrast = self.tensors["centres"][batch_tasks], trained.calibration.contrast
                 distances[rows[mask]] = strangeness(centres, inputs, contrast).cpu()[mask]
         if not (means.isfinite().all() and spreads.isfinite().all()):
             raise TaskwiseError("Some predictions are not finite. Check the inputs for huge values.")
-        return Prediction(means, spreads if prediction.spread is not None else None), distances
+        return Prediction(means, spreads if prediction.spread is not None else None, shapes), distances
 
 
 def _predict_batch(predictor: Predictor, features: Tensor, times: Tensor | None) -> Prediction:

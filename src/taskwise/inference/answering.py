@@ -110,13 +110,18 @@ class Answerer:
 
     def _warn_if_untested(self, ahead: Tensor | None) -> None:
         widening = self.trained.calibration.widening if self.trained.calibration else None
-        if ahead is not None and widening and (untested := int((ahead > 1.001 * widening.reach).sum())):
+        if (
+            ahead is not None
+            and widening
+            and widening.reach
+            and (untested := int((ahead > 1.001 * widening.reach).sum()))
+        ):
             reach = float(self.trained.scenario.horizons(torch.tensor(widening.reach)))
             warn(
                 f"{untested:,} rows lie more than {reach:g} past their support in "
                 f"{self.trained.config.data.order!r}, which is further than this forecast was tested. Their "
-                "intervals are widened as a random walk's would be. Update the model with later rows, or fit "
-                "with a longer data.horizon."
+                "intervals are widened for that. Update the model with later rows, or fit with a longer "
+                "--horizon."
             )
 
     def __getstate__(self) -> dict[str, Any]:

@@ -12,10 +12,12 @@ from torch import Tensor, nn
 from taskwise.episodes import Examples
 from taskwise.learners import Prediction, Predictor
 from taskwise.learners.hyperparameters import Psi
+from taskwise.likelihoods.prediction import offsets_of
 from taskwise.models.method import Method
 from taskwise.storage.folders import prefixed, under
 
 _SMALL = (0.03, 0.1)  # between these mean amounts, in training deviations, a task goes from small to usual
+_SHORT = (5.0, 16.0)  # between so many rows, a series goes from small to usual
 
 
 class Weight(NamedTuple):
@@ -24,7 +26,8 @@ class Weight(NamedTuple):
     Attributes:
         adapted: For a usual task with support.
         prior: For a task without support.
-        small: For a task whose amounts are tiny beside the large tasks'. It is `adapted` for other targets.
+        small: For a task whose amounts are tiny beside the large tasks', and `adapted` for other targets. In
+            a blend of forecasters, it is for a series with a short history.
     """
 
     adapted: float
@@ -34,8 +37,11 @@ class Weight(NamedTuple):
 
 def kinds_of_task(count: Tensor, total: Tensor) -> Tensor:
     """Return (..., 3) how far tasks are of each kind in `Weight`, from their supports' sizes and sums."""
-    largest, least = math.log(_SMALL[1]), math.log(_SMALL[0])
-    level = (total / count.clamp_min(1)).clamp_min(_SMALL[0]).log()
+    return _kinds(count, total / count.clamp_min(1), _SMALL)
+
+
+def _kinds(count: Tensor, size: Tensor, bounds: tuple[float, float]) -> Tensor:
+    (least, largest), level = map(math.log, bounds), size.clamp_min(bounds[0]).log()
     small, has_support = ((largest - level) / (largest - least)).clamp(0, 1), count > 0
     return torch.stack([has_support * (1 - small), 1 - has_support.to(small.dtype), has_support * small], -1)
 
@@ -45,8 +51,9 @@ class Blend(Method):
     """Adapts each member by itself, and combines what they predict.
 
     With weights w, the mean is μ = Σ wᵢ μᵢ, of numbers or of logits. The variance is Σ wᵢ (σᵢ² + (μᵢ − μ)²)
-    over the members that have a spread, so it grows where they disagree. An input's features are all the
-    members' side by side, and each member is handed back its own.
+    over the members that have a spread, so it grows where they disagree. If any member gives quantiles,
+    the members' quantiles are averaged instead. An input's features are all the members' side by side, and
+    each member is handed back its own.
 
     Args:
         members: Methods for the same inputs and outputs, by name. Their modules are shared, not copied.
@@ -72,13 +79,13 @@ class Blend(Method):
         reports = [fit.converged for fit in fits.values() if fit.converged is not None]
         tensors = _by_member({name: fit.tensors for name, fit in fits.items()})
         if self._varies:
-            tensors["kinds"] = kinds_of_task(support.mask.sum(1), _amounts(support).sum(1))
+            tensors["kinds"] = self._kinds(support.mask.sum(1), _amounts(support).sum(1))
         predictor = Predictor.over_time(partial(self._mixture, fits), tensors)
         return replace(predictor, converged=torch.stack(reports).all(0) if reports else None)
 
     def leave_one_out(self, support: Examples, asked: Tensor) -> Tensor:
         others, amounts = support.mask.sum(1, keepdim=True) - 1, _amounts(support)
-        kinds = kinds_of_task(others.expand_as(amounts), amounts.sum(1, keepdim=True) - amounts)
+        kinds = self._kinds(others.expand_as(amounts), amounts.sum(1, keepdim=True) - amounts)
         parts = [
             self._weight(name, kinds) * member.leave_one_out(own, asked)
             for name, member, own in self._shares(support)
@@ -102,6 +109,10 @@ class Blend(Method):
         return any(member.has_spread for member in self._members.values())
 
     @property
+    def has_shape(self) -> bool:
+        return any(member.has_shape for member in self._members.values())
+
+    @property
     def has_closed_form(self) -> bool:
         return all(member.has_closed_form for member in self._members.values())
 
@@ -118,6 +129,9 @@ class Blend(Method):
     @property
     def _varies(self) -> bool:
         return any(len(set(weight)) > 1 for weight in self._weights.values())
+
+    def _kinds(self, count: Tensor, total: Tensor) -> Tensor:
+        return _kinds(count, count.to(total.dtype), _SHORT) if self.has_shape else kinds_of_task(count, total)
 
     def _reads_support(self, name: str) -> bool:
         return bool(self._weights[name].adapted or self._weights[name].small)
@@ -137,6 +151,10 @@ class Blend(Method):
             prediction = prediction if is_learned else Prediction(prediction.mean)
             said.append((self._weight(name, kinds), prediction))
         mean = torch.stack([weight[..., None] * prediction.mean for weight, prediction in said]).sum(0)
+        if self.has_shape:
+            pairs = zip(said, offsets_of([prediction for _, prediction in said]), strict=True)
+            offsets = torch.stack([weight[..., None] * own for (weight, _), own in pairs])
+            return Prediction.of_offsets(mean, offsets.sum(0))
         variances = [
             weight * (prediction.spread.square() + (prediction.mean - mean)[..., 0].square())
             for weight, prediction in said

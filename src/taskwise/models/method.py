@@ -44,6 +44,11 @@ class Method(nn.Module, ABC):
         return False
 
     @property
+    def has_shape(self) -> bool:
+        """Whether its predictors give quantiles too."""
+        return False
+
+    @property
     def has_closed_form(self) -> bool:
         """Whether leave-one-out costs one fit."""
         return False

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -12,6 +14,8 @@ from taskwise.data.base import Format
 from taskwise.data.later import READING_SETTINGS, LaterConfig
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.splits import Split
+from taskwise.data.tables.calendar import Calendar
+from taskwise.data.tables.format import TableFormat
 from taskwise.encoders.catalogue import build_network
 from taskwise.encoders.embedding import Embedding
 from taskwise.encoders.pretrained import is_pretrained
@@ -91,6 +95,18 @@ class Trained:
             else self.calibration.doubt(sizes, ahead, weights)
         )
         return self.likelihood.distribution(prediction, replace(doubt, drift=drift))
+
+    @property
+    def calendar(self) -> Calendar | None:
+        """The calendar of the order column, if that held dates."""
+        return self.format.calendar(self.config.data) if isinstance(self.format, TableFormat) else None
+
+    def cells(self, times: np.ndarray) -> pd.Series:
+        """Write times as the order column had them."""
+        distinct, which = np.unique_inverse(times)
+        if self.calendar is not None:
+            return self.calendar.cells(distinct).iloc[which].reset_index(drop=True)
+        return pd.Series(times if (distinct % 1).any() else times.astype(int))
 
     def with_likelihood(self, likelihood: Likelihood) -> Self:
         """Return the same method for other targets, such as the classes that a support has brought."""

@@ -119,11 +119,29 @@ def fitted_curves(curves: Sequence[Curve], columns: int = 2) -> Figure:
         style, marker_size = "-" if curve.is_function else "_", 4 if len(curve.support) < 30 else 2
         plot.plot(x, prediction, style, color=_COLOURS[0], markersize=4, label="prediction")
         plot.plot(*curve.support.T, "o", color=_COLOURS[1], markersize=marker_size, label="support")
+    return _labelled(figure, axes, curves)
+
+
+def forecasts(curves: Sequence[Curve], columns: int = 2) -> Figure:
+    """Draw a plot for each series: its history, its forecast with a band, and any known truths."""
+    figure, axes = _new_figure(len(curves), columns, (3.4, 2.1) if len(curves) > 1 else (7.0, 3.2))
+    for plot, curve in zip(axes, curves, strict=True):
+        x, prediction, lower, upper = curve.fit.T
+        plot.plot(*curve.support.T, ".-", color=_COLOURS[-2], linewidth=0.9, markersize=2, label="history")
+        plot.plot(x, prediction, ".-", color=_COLOURS[0], linewidth=1.2, markersize=2, label="forecast")
+        plot.fill_between(x, lower, upper, color=_COLOURS[0], alpha=0.2, linewidth=0.5, label="90% interval")
+        if len(curve.others):
+            plot.plot(*curve.others.T, ".", color=_COLOURS[1], markersize=3, label="truth")
+    return _labelled(figure, axes, curves)
+
+
+def _labelled(figure: Figure, axes: list[Axes], curves: Sequence[Curve]) -> Figure:
+    for plot, curve in zip(axes, curves, strict=True):
         plot.set_title(_label(curve.name, 24), fontsize=10)
         plot.set_xlabel(_label(curve.axis, 28), fontsize=9)
         plot.tick_params(labelsize=8)
         if curve.dated:
             plot.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5))
             plot.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-    figure.legend(*axes[0].get_legend_handles_labels(), loc=_BELOW, ncols=3, frameon=False)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc=_BELOW, ncols=4, frameon=False)
     return figure

@@ -15,6 +15,7 @@ from taskwise.evaluation.result import Evaluation, shown
 from taskwise.inference.model import Model
 from taskwise.inference.monitoring.result import Monitoring
 from taskwise.joint.model import JointModel
+from taskwise.report.forecasts import series_section
 from taskwise.report.joint import joint_section
 from taskwise.report.models import model_section
 from taskwise.report.monitoring import monitoring_section
@@ -57,7 +58,7 @@ def write_report(
             opened |= {str(f): load(f, device=device, allow_import=allow_import) for f in _run_folders(given)}
     (name, first), *others = opened.items()
     if isinstance(first, JointModel) and not others:
-        alone = [model_section(target, model, None) for target, model in first.alone.items()]
+        alone = [_about_model(target, model, None) for target, model in first.alone.items()]
         sections = [joint_section(name, first, data), *alone]
     elif isinstance(first, JointRun) and not others and data is None:
         sections = [joint_section(name, first, None)]
@@ -65,7 +66,7 @@ def write_report(
     elif isinstance(first, Monitoring) and not others:
         sections = [monitoring_section(first)]
     elif isinstance(first, Model) and not others:
-        sections = [model_section(name, first, data)]
+        sections = [_about_model(name, first, data)]
     elif data is None and all(isinstance(run, Run) for run in opened.values()):
         subjects = {name: ReportedRun(run) for name, run in opened.items()}
         sections = [*_comparison(subjects), *sections_of(subjects)]
@@ -76,6 +77,10 @@ def write_report(
         )
     path = Path(str(runs[0])) / "report.html" if out is None else Path(out)
     return write_page(path, "taskwise report", sections)
+
+
+def _about_model(name: str, model: Model, inputs: Any) -> Section:
+    return (series_section if model._trained.method.has_shape else model_section)(name, model, inputs)
 
 
 def _run_folders(run: str | Path) -> list:

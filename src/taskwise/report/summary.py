@@ -14,6 +14,7 @@ from taskwise.evaluation.result import shown
 from taskwise.evaluation.tally import OURS
 from taskwise.inference.explaining.base import CAUTION
 from taskwise.report import figures
+from taskwise.report.forecasts import backtest_panels, backtest_tiles
 from taskwise.report.page import Panel, rounded
 from taskwise.report.panels import ReportedRun
 
@@ -77,14 +78,17 @@ def _episode_panels(inspection: Inspection) -> Iterator[Panel]:
         not trained.likelihood.is_shared
     )
     given = "a task with its history" if trained.scenario.extrapolates else f"a new task with {examples}"
-    yield from _score_tiles(result, trained.config.data.target, f"for {given}{trained.scenario.outlook}")
+    if result.backtest:
+        yield from backtest_tiles(result.backtest, trained.scenario.outlook)
+    else:
+        yield from _score_tiles(result, trained.config.data.target, f"for {given}{trained.scenario.outlook}")
     if "coverage" in result.uncertainty:
         regions = "sets" if result.metric == "accuracy" else "intervals"
         text = [f"of truths lay inside the {LEVEL:.0%} {regions}."]
         text += [shortfalls(result.coverage)] if result.coverage else []
         yield Panel(f"Do the {regions} hold?", text, headline=f"{result.uncertainty['coverage']:.0%}")
     yield Panel("Examples needed", [explanation.advice()], headline=str(explanation.examples_needed))
-    yield from _forecasts(inspection)
+    yield from backtest_panels(inspection, result.backtest) if result.backtest else _forecasts(inspection)
     yield from _columns(explanation)
     yield Panel("What examples buy", figure=figures.lines(explanation.shots, "shots", result.metric))
     if result.coverage:

@@ -10,6 +10,7 @@ from taskwise.scenarios.forecast import Forecast
 from taskwise.scenarios.own_clock import OwnClock
 from taskwise.scenarios.random_rows import RandomRows
 from taskwise.scenarios.search import Search
+from taskwise.scenarios.series import Series
 from taskwise.scenarios.synthetic import Synthetic
 
 SCENARIOS: dict[str, type[Scenario]] = {
@@ -18,11 +19,22 @@ SCENARIOS: dict[str, type[Scenario]] = {
     "own clock": OwnClock,
     "classes": Classes,
     "forecast": Forecast,
+    "series": Series,
     "search": Search,
 }
 """Each scenario by its stored name, from general to special. The last one that claims the data gets it."""
 
-__all__ = ["SCENARIOS", "Classes", "Forecast", "OwnClock", "RandomRows", "Scenario", "Search", "Synthetic"]
+__all__ = [
+    "SCENARIOS",
+    "Classes",
+    "Forecast",
+    "OwnClock",
+    "RandomRows",
+    "Scenario",
+    "Search",
+    "Series",
+    "Synthetic",
+]
 
 
 def scenario_for(data: Data, config: DataConfig) -> type[Scenario]:

@@ -133,6 +133,14 @@ class Scenario(BaseModel, ABC, frozen=True):
         """Convert `steps_ahead` to the units of the order column."""
         return steps
 
+    def distinct_episodes(self, pool: Any) -> float:
+        """Return how many episodes the sampler gives before it repeats itself."""
+        return np.inf
+
+    def error_scales(self, pool: Pool) -> np.ndarray:
+        """Return what each row's error is divided by to free it of scale, or nothing if errors are not."""
+        return np.zeros(0)
+
     def problems(self, queries: Queries) -> dict[int, str]:
         """Say, by position, why any of these queries cannot be answered in this scenario."""
         return {}

@@ -1,7 +1,7 @@
 """Named tasks on one calendar, which are predicted after its end."""
 
 from dataclasses import replace
-from typing import ClassVar, final
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -28,7 +28,6 @@ _FEWEST_ORIGINS = 3
 _LONGEST_HISTORY = 500  # the most rows of history in a scored episode, which bounds the time of `evaluate`
 
 
-@final
 class Forecast(NamedTasks, frozen=True):
     """Every task's queries lie after all that training saw, so scores come from rolling origins.
 
@@ -69,7 +68,7 @@ class Forecast(NamedTasks, frozen=True):
         folds = [
             Fold(now.model_copy(update={"origin": origin}), split)
             for split, origin in zip(splits, origins, strict=True)
-            if _can_test(data, split, origin)
+            if can_test(data, split, origin)
         ]
         if not folds:
             raise TaskwiseError(
@@ -77,6 +76,11 @@ class Forecast(NamedTasks, frozen=True):
                 "on. Add history, or pass --no-forecast."
             )
         return Splitting(Fold(now, Split.whole(data)), folds)
+
+    @property
+    def origins(self) -> list[float]:
+        """The origins from which held-out tasks are forecast, in order."""
+        return [self.origin]
 
     def preprocessing(self, data: Collection, split: Split, config: DataConfig) -> Preprocessing:
         train = data.only(split.train)
@@ -98,7 +102,7 @@ class Forecast(NamedTasks, frozen=True):
 
     def sampler(self, pool: Pool, shape: EpisodeConfig) -> Sampler:
         assert pool.rows.targets is not None
-        members, window = list(pool.members.values()), (self.origin, self.horizon)
+        members, window = list(pool.members.values()), (self.origins, self.horizon * (1 + 1e-9))
         return OriginSampler(
             members,
             pool.rows.targets,
@@ -182,7 +186,7 @@ def rolling_origins(times: np.ndarray, count: int, horizon: float | None) -> tup
     return times[places].tolist(), horizon
 
 
-def _can_test(data: Collection, split: Split, origin: float) -> bool:
+def can_test(data: Collection, split: Split, origin: float) -> bool:
     """Whether a training task has two times up to the origin, and a held-out one goes on after it."""
     assert data.times is not None
     train, held_out = ([data.times[data.units[name]] for name in part] for part in (split.train, split.val))

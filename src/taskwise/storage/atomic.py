@@ -116,11 +116,11 @@ def require_free(path: Path, remedy: str = "Choose another --out, or move it awa
         raise TaskwiseError(f"{path} already exists, and nothing in it was changed. {remedy}.")
 
 
-def require_new(file: Path) -> None:
-    """Refuse to write a file that already exists."""
+def require_new(file: Path, flag: str = "--out") -> None:
+    """Refuse to write a file that already exists, and was named with this flag."""
     if os.path.lexists(file):
         raise TaskwiseError(
-            f"{file} already exists, and was not changed. Choose another --out, or remove it."
+            f"{file} already exists, and was not changed. Choose another {flag}, or remove it."
         )
 
 

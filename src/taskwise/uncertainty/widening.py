@@ -15,12 +15,14 @@ class Widening(BaseModel, frozen=True):
 
     Attributes:
         growth: The exponent, from 0 to 1.
-        reach: The longest horizon that calibration tested. Beyond it the exponent is at least 1/2, as for a
-            random walk.
+        reach: The longest horizon that calibration tested.
+        least_beyond: The least exponent beyond that. It is a random walk's, unless the method's own spread
+            is known to grow there.
     """
 
     growth: float
     reach: float
+    least_beyond: float = _RANDOM_WALK
 
     @classmethod
     def of(cls, errors: np.ndarray, ahead: np.ndarray) -> Self:
@@ -34,5 +36,5 @@ class Widening(BaseModel, frozen=True):
 
     def factor(self, ahead: Tensor) -> Tensor:
         """Return the factor on an interval's width at each of these horizons."""
-        untested = (ahead / self.reach).clamp_min(1) ** max(_RANDOM_WALK - self.growth, 0.0)
+        untested = (ahead / max(self.reach, 1)).clamp_min(1) ** max(self.least_beyond - self.growth, 0.0)
         return ahead.clamp_min(1) ** self.growth * untested

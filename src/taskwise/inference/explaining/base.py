@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
@@ -12,6 +12,8 @@ _PRINTED_ROWS = 12
 
 class Explanation(ABC):
     """A dataclass of DataFrames, which prints as a few paragraphs."""
+
+    caution: ClassVar[str] = CAUTION
 
     @abstractmethod
     def paragraphs(self) -> list[str]:
@@ -23,10 +25,10 @@ class Explanation(ABC):
             name: json.loads(value.to_json(orient="records")) if isinstance(value, pd.DataFrame) else value
             for name, value in vars(self).items()
         }
-        return attributes | {"caution": CAUTION}
+        return attributes | {"caution": self.caution}
 
     def __str__(self) -> str:
-        return "\n\n".join([*filter(None, self.paragraphs()), CAUTION])
+        return "\n\n".join(filter(None, [*self.paragraphs(), self.caution]))
 
 
 def printed(title: str, table: pd.DataFrame, most: int = _PRINTED_ROWS) -> str:

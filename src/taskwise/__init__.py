@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from taskwise.inference.monitoring.result import Monitoring
     from taskwise.learners.hyperparameters import Hyperparameter
     from taskwise.models.metalearner import MetaLearner
+    from taskwise.planning.forecasting import forecast
     from taskwise.report.runs import write_report
     from taskwise.studies.running import study
 
@@ -45,6 +46,7 @@ _HOMES = {
     "explain": "api.loading",
     "fit": "api.fitting",
     "fit_domains": "api.domains",
+    "forecast": "planning.forecasting",
     "load": "api.loading",
     "study": "studies.running",
     "suggest": "api.suggesting",
@@ -71,6 +73,7 @@ __all__ = [
     "explain",
     "fit",
     "fit_domains",
+    "forecast",
     "load",
     "study",
     "suggest",

@@ -1,0 +1,1 @@
+"""`forecast`: from a table of histories to the next periods, in one call."""

@@ -1,0 +1,145 @@
+"""`forecast`, which fits, adapts and predicts."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from taskwise.api.fitting import fit
+from taskwise.config import merge
+from taskwise.config.options import Overrides, data_config, from_flags, listed, overrides
+from taskwise.data.tables.cells import header_key
+from taskwise.errors import TaskwiseError, unknown
+from taskwise.inference.distribution import probabilities
+from taskwise.inference.table import quantile_name
+from taskwise.planning.future import new_series, rows_ahead, with_known
+from taskwise.planning.history import Histories, table_of
+from taskwise.scenarios.calendar import require_periods
+from taskwise.storage import require_free, require_new
+
+_PLOTS = (".png", ".svg", ".pdf")
+_ONLY_SERIES = "the series"
+
+
+def forecast(
+    history: Any,
+    *,
+    target: str,
+    order: str,
+    horizon: int,
+    task: str | Iterable[str] | None = None,
+    future: Any = None,
+    pretrained: str | None = None,
+    level: float | Sequence[float] = 0.9,
+    quantile: float | Sequence[float] = (),
+    total_by: str | Sequence[str] = (),
+    drop: str | Iterable[str] = (),
+    plot: str | Path | None = None,
+    save: str | Path | None = None,
+    seed: int | None = None,
+    device: str = "auto",
+    set: Overrides = (),
+) -> pd.DataFrame:
+    """Forecast the next periods of every series in a table.
+
+    >>> months = pd.date_range("2022-01-01", periods=36, freq="MS")
+    >>> sales = pd.DataFrame({"month": months, "sales": 100 + 20 * (months.month == 12)})
+    >>> list(forecast(sales, target="sales", order="month", horizon=12))
+    ['month', 'prediction', 'lower', 'upper', 'median']
+
+    Args:
+        history: A table or a DataFrame, with a row for each series and period. A period may be missing.
+        target: The column to forecast.
+        order: The column of dates, or of period numbers.
+        horizon: How many periods to forecast.
+        task: The column that names each row's series, or several that do so together. Without it the table
+            is one series.
+        future: A table of the coming values of other columns, such as prices, by series and period. The
+            history's other changing columns are not used. It may name new series.
+        pretrained: A forecaster to download and add to the blend, such as `hf:amazon/chronos-2`.
+        level: The coverage of `lower` and `upper`. Further levels add columns such as `lower_95`.
+        quantile: Add a column such as `quantile_95` for each of these probabilities.
+        total_by: Forecast the sum of each group of rows that agree in these columns, in place of the rows.
+        drop: Columns to ignore.
+        plot: A new PNG, SVG or PDF file, in which to draw the largest series with their forecasts.
+        save: A new folder, in which to store the model for `update`, `predict` and `explain`.
+        seed: The same seed gives the same forecast.
+        device: `auto`, `cpu`, `cuda` or `mps`.
+        set: Any settings, as for `fit`.
+
+    Returns:
+        The task and order columns, `prediction` (the mean), `lower`, `upper` and `median`.
+    """
+    horizon, quantiles = (
+        require_periods(horizon),
+        probabilities(quantile, "quantile") if np.size(quantile) else [],
+    )
+    probabilities(level, "level")
+    _require_outputs(plot, save)
+    settings = merge(from_flags(task=task, target=_one(target), order=order, drop=drop), overrides(set))
+    config = data_config(settings)
+    frame, future = table_of(history, config), None if future is None else table_of(future, config)
+    if is_one_series := not config.task_columns:
+        frame, settings["data.task"] = frame.assign(**{_ONLY_SERIES: config.target}), _ONLY_SERIES
+    histories = Histories.of(frame, config := data_config(settings))
+    known, new = (
+        histories.known_ahead(future, config.drop),
+        new_series(histories, future, config.task_columns),
+    )
+    _require_columns(listed(total_by), [histories.order, *histories.attributes.columns, *known])
+    settings["data.drop"] = [*config.drop, *histories.unused(known, has_new_series=len(new) > 0)]
+
+    # Equal series, such as those of zeros, are real here, and a split in time lets none leak into another.
+    settings = {"data.keep_copies": True, "data.problem": "regression"} | settings
+    run = fit(
+        histories.for_fitting(seed or 0),
+        horizon=horizon,
+        pretrained=pretrained,
+        seed=seed,
+        device=device,
+        set=settings,
+    )
+    model = run.adapt(frame)
+    rows = rows_ahead(model._answerer, histories, new, horizon)
+    rows = (with_known(model._answerer, rows, future, known) if known else rows).reset_index(drop=True)
+    table = model.predict_table(rows, level=level, quantile=[0.5, *quantiles], total_by=total_by)
+    if plot is not None:
+        from taskwise.report.forecasts import plot_forecasts  # matplotlib is slow to import
+
+        plot_forecasts(model, rows, Path(plot))
+    if save is not None:
+        model.save(save)
+    median = table[quantile_name(0.5)] if 0.5 in quantiles else table.pop(quantile_name(0.5))
+    table.insert(table.columns.get_loc("upper") + 1, "median", median, allow_duplicates=True)
+    shown = [histories.order, *histories.keys * (not is_one_series)]
+    hidden = [] if total_by else [place for place, name in enumerate(rows.columns) if name not in shown]
+    return table.iloc[:, [place for place in range(table.shape[1]) if place not in hidden]]
+
+
+def _one(target: Any) -> str:
+    if len(targets := listed(target)) != 1:
+        raise TaskwiseError(
+            "forecast takes one target. Forecast each in turn, or fit them together with fit."
+        )
+    return targets[0]
+
+
+def _require_outputs(plot: str | Path | None, save: str | Path | None) -> None:
+    if plot is not None and Path(plot).suffix.lower() not in _PLOTS:
+        raise TaskwiseError(
+            f"--plot writes a file that ends in .png, .svg or .pdf, and not {Path(plot).name}."
+        )
+    if plot is not None:
+        require_new(Path(plot), "--plot")
+    if save is not None:
+        require_free(Path(save), "Choose another --save, or move it away")
+
+
+def _require_columns(names: list[str], available: list) -> None:
+    for name in names:
+        if header_key(name) not in map(header_key, available):
+            raise unknown(
+                "column to total by called", name, (str(each) for each in available if each != _ONLY_SERIES)
+            )

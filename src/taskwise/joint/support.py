@@ -19,7 +19,7 @@ from taskwise.data.task_keys import TaskKeys
 from taskwise.errors import TaskwiseError, counted
 from taskwise.inference.support import Support
 from taskwise.inference.updating.matching import Description
-from taskwise.inference.updating.removing import Removal
+from taskwise.inference.updating.removing import Removal, without_blank_rows
 from taskwise.inference.updating.revising import Revision
 from taskwise.joint import latent
 from taskwise.joint.coupling import Cells, Coupling
@@ -94,6 +94,7 @@ class JointSupport:
     def _without(self, given: Any) -> Self:
         """A row is found among the examples of any target, by all of the targets that it states."""
         table = JointTable.read(given, list(self.alone), self._first.config.data)
+        table = replace(table, frame=without_blank_rows(table.frame))
         size, removals = len(table.frame), {}
         stated, known = (np.full((rows, len(self.alone)), np.nan) for rows in (size, len(self.cells.tasks)))
         for number, (target, support) in enumerate(self.alone.items()):

@@ -96,7 +96,7 @@ def test_a_removed_task_is_gone_from_the_folder(cli, tmp_path):
     run, gone = fit(rows), rows["shop"] == "shop003"
     run.adapt(rows).save(tmp_path / "old")
     run.adapt(rows[~gone]).save(tmp_path / "without")
-    (tmp_path / "closed.csv").write_text("shop\nshop003\n")
+    (tmp_path / "closed.csv").write_text("shop\n \nshop003\n")
     ended = cli("update", tmp_path / "old", "--remove", tmp_path / "closed.csv", "--out", tmp_path / "new")
     assert "Adapted to 7 tasks" in ended.out
     assert not any(b"shop003" in path.read_bytes() for path in (tmp_path / "new").iterdir())

@@ -14,7 +14,7 @@ from taskwise.data.arrays.reading import as_labels
 from taskwise.data.base import Queries
 from taskwise.data.copies.rows import occurrence
 from taskwise.data.query_files import from_files
-from taskwise.data.tables.cells import header_key
+from taskwise.data.tables.cells import as_text, header_key
 from taskwise.data.tables.format import TableFormat
 from taskwise.data.tables.headers import Headers, named_columns
 from taskwise.data.task_keys import ONE_TASK, TaskKeys
@@ -103,19 +103,25 @@ class Removal:
             )
 
 
+def without_blank_rows(table: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the rows that state nothing."""
+    is_filled = [as_text(cells, keep_words=True).notna().to_numpy() for _, cells in table.items()]
+    return table[np.any(is_filled, axis=0)] if is_filled else table
+
+
 def _queries(trained: Trained, given: Any) -> tuple[Queries, list[str] | None]:
     """Return the rows as queries and, if a table lacks some of the model's columns, those that it has."""
     form, config = trained.format, trained.config.data
     if not isinstance(form, TableFormat):
         if config.text and is_table(given) and not str(given).lower().endswith(".txt"):
-            table = from_files(given, config, config.text)
-            if list(map(header_key, table.shown)) == [header_key(config.target)]:
-                return replace(table, inputs=None), None
+            given = without_blank_rows(from_files(given, config, config.text).inputs)
+            if list(map(header_key, given)) == [header_key(config.target)]:
+                return Queries(None, None, given), None
         return form.queries(given, config), None
     frame = from_files(given, config, form.names).inputs
     if not isinstance(frame, pd.DataFrame):
         return form.queries(given, config), None
-    headers = Headers(frame)
+    frame, headers = without_blank_rows(frame), Headers(frame)
     absent = [name for name in form.names if headers.find(name) is None]
     if not absent:
         return form.queries(frame, config), None

@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 import taskwise
 from taskwise.cli import flags, partitioned
+from taskwise.errors import TaskwiseError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -89,7 +90,11 @@ def update(
 
 def predict(
     model: flags.ModelFolder,
-    inputs: Annotated[list[Path], Argument(help="Image files, folders of them, or tables.")],
+    inputs: Annotated[list[Path] | None, Argument(help="Image files, folders of them, or tables.")] = None,
+    horizon: Annotated[
+        int | None,
+        Option(metavar="N", help="For a forecast: predict the next N periods, in place of INPUTS."),
+    ] = None,
     out: Annotated[Path | None, Option(metavar="FILE.csv", help="By default, standard output.")] = None,
     level: Annotated[
         list[float] | None,
@@ -132,13 +137,20 @@ def predict(
         "total_by": total_by or (),
         "set": set or (),
     }
+    if bool(inputs) == (horizon is not None):
+        raise TaskwiseError("Give either the INPUTS to predict or, for a forecast's next periods, --horizon.")
     if support is not None or scheduler is not None:
+        if not inputs:
+            raise TaskwiseError(
+                "--horizon continues a model's own series. For a cluster, use taskwise forecast."
+            )
         lazy = partial(partitioned.answers, model, inputs, support, device, allow_import, **options)
         partitioned.write(lazy, scheduler, out, write_table)
         return
     if out is not None:
         require_new(out)
-    write_table(as_model(model, device, allow_import).predict_table(inputs, **options), out)
+    opened = as_model(model, device, allow_import)
+    write_table(opened.predict_table(inputs if horizon is None else opened.future(horizon), **options), out)
 
 
 def monitor(

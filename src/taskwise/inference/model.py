@@ -23,8 +23,10 @@ from taskwise.inference.distribution import Distribution, RowDistribution
 from taskwise.inference.distribution import probabilities as as_probabilities
 from taskwise.inference.evaluating import evaluation_of
 from taskwise.inference.explaining.rows import RowExplanation, explain_rows
+from taskwise.inference.explaining.series import SeriesExplanation, explain_series
 from taskwise.inference.explaining.tasks import ModelExplanation, explain_tasks
 from taskwise.inference.explaining.what_if import WhatIfModel
+from taskwise.inference.future import future_rows
 from taskwise.inference.labels import read_labelled
 from taskwise.inference.monitoring.result import Monitoring
 from taskwise.inference.monitoring.watching import read_watched, watch
@@ -106,6 +108,14 @@ class Model:
     def tasks_(self) -> list[str]:
         """The keys of the tasks that had support."""
         return list(self._adapted.tasks)
+
+    def future(self, horizon: int) -> pd.DataFrame:
+        """Give the rows of a forecast's next `horizon` periods, for each task, to pass to `predict`.
+
+        They have the task and order columns, and any inputs that never change within a task. Add to them
+        the inputs that do, such as a price.
+        """
+        return future_rows(self._answerer, horizon)
 
     def predict(self, inputs: Any, *, tasks: Any = None, set: Overrides = ()) -> np.ndarray:
         """Predict a number or a label for each input.
@@ -229,18 +239,20 @@ class Model:
 
     def explain(
         self, inputs: Any = None, *, tasks: Any = None, set: Overrides = ()
-    ) -> ModelExplanation | RowExplanation:
+    ) -> ModelExplanation | RowExplanation | SeriesExplanation:
         """Say how the tasks differ from the prior or, given `inputs`, why each got its prediction.
 
+        For series it says what the policy chose, and splits forecasts into level, trend and season.
         The result prints as a few paragraphs, and has DataFrames as attributes. The arguments are as
         for `predict`.
         """
+        what_if, are_series = WhatIfModel(self._answerer), self._trained.method.has_shape
         if inputs is None:
-            return explain_tasks(WhatIfModel(self._answerer))
+            return explain_series(what_if) if are_series else explain_tasks(what_if)
         queries, rows = self._read(inputs, tasks, set)
         self._require_answerable(queries, rows)
         names = [self._trained.format.name(queries.inputs, row) for row in range(len(rows))]
-        return explain_rows(WhatIfModel(self._answerer), rows, names)
+        return (explain_series if are_series else explain_rows)(what_if, rows, names)
 
     def suggest(
         self,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from league_tables import DATA
+from scipy.stats import t as student
 
 KEYS = ["series", "date"]
 ANSWERS = ["mean", "median", "lower", "upper"]
@@ -54,6 +55,13 @@ class Panel:
         errors = {"mase": (truths - answers["median"]).abs(), "interval": upper - lower + 20 * missed_by}
         scores = pd.DataFrame(errors).groupby(future["series"]).mean().div(scales[scales > 0], axis=0)
         return scores.assign(coverage=(missed_by == 0).groupby(future["series"]).mean()).dropna()
+
+
+def ratio(ratios: pd.Series) -> str:
+    """The geometric mean of one ratio for each panel, with its 95% interval."""
+    logs = np.log(ratios)
+    half = student.ppf(0.975, len(logs) - 1) * logs.sem()
+    return "{:.3f} ({:.2f} to {:.2f})".format(*np.exp(logs.mean() + np.array([0, -half, half])))
 
 
 PANELS = [

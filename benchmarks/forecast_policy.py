@@ -1,7 +1,7 @@
 """Does a policy that reads each series beat simpler ones, and does it gain from more series to learn from?
 
 Every policy here weighs the same experts, is trained for the same number of steps, and is neither tuned nor
-calibrated afterwards. Each is scored at two origins of the thirteen panels: the last horizon, and the one before.
+calibrated afterwards. Each is scored at the last two horizons of each of the thirteen panels.
 """
 
 import numpy as np
@@ -24,11 +24,17 @@ SEASONS = {"D": Seasons(7, 365), "h": Seasons(24, 168)}
 def real_lessons(panel: Panel, earlier: int) -> tuple[Lessons, torch.Tensor]:
     """A panel at one origin, and the factor from each series' own units to those of MASE."""
     values = torch.tensor(panel.whole().pivot(index="series", columns="date", values="y").to_numpy(float))
-    end, seasons = values.shape[1] - (earlier + 1) * panel.horizon, SEASONS.get(panel.frequency, Seasons(panel.season))
+    end, seasons = (
+        values.shape[1] - (earlier + 1) * panel.horizon,
+        SEASONS.get(panel.frequency, Seasons(panel.season)),
+    )
     past, future = values[:, :end], values[:, end : end + panel.horizon]
     scales = (past[:, panel.season :] - past[:, : -panel.season]).abs().nanmean(1)
     past, future, scales = past[scales > 0, -seasons.memory :], future[scales > 0], scales[scales > 0]
-    history, zeros = History.on_grid(past, past.isfinite(), torch.zeros(len(past)).long()), torch.zeros(len(past)).long()
+    history, zeros = (
+        History.on_grid(past, past.isfinite(), torch.zeros(len(past)).long()),
+        torch.zeros(len(past)).long(),
+    )
     ahead = torch.arange(1, panel.horizon + 1).expand(len(past), -1)
     return Lessons.of(history, seasons, zeros, zeros == 0, ahead, future), history.size / scales
 
@@ -65,16 +71,22 @@ if __name__ == "__main__":
     order = torch.randperm(len(made), generator=torch.Generator().manual_seed(0))
 
     def measured(policy: Policy, seen=lambda lessons: lessons) -> pd.DataFrame:
-        rows = {name: np.mean([scores(policy, seen(a), b) for a, b in cases], 0) for name, cases in real.items()}
+        rows = {
+            name: np.mean([scores(policy, seen(a), b) for a, b in cases], 0) for name, cases in real.items()
+        }
         return pd.DataFrame(rows).T
 
     results = {}
     for name, errors in (("constant", False), ("own errors", True)):
-        results[name] = measured(trained(blinded(made, errors)), lambda lessons, e=errors: blinded(lessons, e))
+        results[name] = measured(
+            trained(blinded(made, errors)), lambda lessons, e=errors: blinded(lessons, e)
+        )
     for count in COUNTS:
         results[f"policy, {count:,} series"] = measured(trained(made[order[:count]]))
     results["the package's policy"] = measured(Policy.starting())
     for other in ("constant", "own errors"):
         print(f"MASE and the 90% interval score over those of {other!r}, with 95% intervals over panels")
         for name, table in results.items():
-            print(f"  {name:<26}" + "   ".join(ratio(column) for _, column in (table / results[other]).items()))
+            print(
+                f"  {name:<26}" + "   ".join(ratio(column) for _, column in (table / results[other]).items())
+            )

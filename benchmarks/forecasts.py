@@ -28,7 +28,7 @@ WITH_NEW_SERIES = ("m3_monthly", "tourism_quarterly", "hospital", "stations")
 
 @dataclass(frozen=True)
 class Case:
-    """A panel. With `new`, a third of its series have only their last two to five rows, and they are scored."""
+    """A panel. With `new`, a third of its series keep only two to five rows, and those are scored."""
 
     panel: Panel
     new: bool = False
@@ -52,7 +52,9 @@ CASES = [
 ]
 
 
-def ours(panel: Panel, past: pd.DataFrame, future: pd.DataFrame, pretrained: str | None = None) -> pd.DataFrame:
+def ours(
+    panel: Panel, past: pd.DataFrame, future: pd.DataFrame, pretrained: str | None = None
+) -> pd.DataFrame:
     import taskwise
 
     known = future.drop(columns="y") if future.shape[1] > 3 else None
@@ -69,7 +71,11 @@ def release(panel: Panel, past: pd.DataFrame, future: pd.DataFrame) -> pd.DataFr
     return said[["prediction", "prediction", "lower", "upper"]].set_axis(ANSWERS, axis=1)
 
 
-METHODS = {"taskwise": ours, "taskwise with Chronos-2": partial(ours, pretrained="hf:amazon/chronos-2"), **PEERS}
+METHODS = {
+    "taskwise": ours,
+    "taskwise with Chronos-2": partial(ours, pretrained="hf:amazon/chronos-2"),
+    **PEERS,
+}
 
 
 def play(method: str, cases: list[Case]) -> None:
@@ -109,16 +115,31 @@ def report() -> None:
         print(table[score].div(table[score]["seasonal naive"], axis=0).round(2).to_string())
     for score in ("coverage", "seconds"):
         print(f"\n{score}\n{table[score].round(2).to_string()}")
-    summary = {"mean coverage": table["coverage"].loc[panels].mean(), "median seconds": table["seconds"].loc[panels].median()}
+    summary = {
+        "mean coverage": table["coverage"].loc[panels].mean(),
+        "median seconds": table["seconds"].loc[panels].median(),
+    }
     print(f"\nover the panels\n{pd.DataFrame(summary).round(3).to_string()}")
-    groups = {"all panels": panels, "set aside": list(SET_ASIDE), "new series": [f"new_{name}" for name in WITH_NEW_SERIES]}
+    groups = {
+        "all panels": panels,
+        "set aside": list(SET_ASIDE),
+        "new series": [f"new_{name}" for name in WITH_NEW_SERIES],
+    }
     pairs = [(method, "seasonal naive") for method in table["mase"]]
-    pairs += [("taskwise", MEAN), ("taskwise", "Chronos-2"), ("taskwise", "release"), ("taskwise with Chronos-2", "Chronos-2")]
+    pairs += [
+        ("taskwise", MEAN),
+        ("taskwise", "Chronos-2"),
+        ("taskwise", "release"),
+        ("taskwise with Chronos-2", "Chronos-2"),
+    ]
     for group, names in groups.items():
         print(f"\n{group}: geometric means of MASE and of the interval score, with 95% intervals over panels")
         for method, other in pairs:
             if {method, other} <= set(table["mase"].loc[names].dropna(axis=1)) and method != other:
-                ratios = (ratio(table[score][method][names] / table[score][other][names]) for score in ("mase", "interval"))
+                ratios = (
+                    ratio(table[score][method][names] / table[score][other][names])
+                    for score in ("mase", "interval")
+                )
                 print(f"  {method + ' over ' + other:<52}{'   '.join(ratios)}")
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import timm
 from made import QUICK, make_photos, make_table, make_visits
+from made_series import cut, make_series
 from made_text import TOPICS, make_sentence_model, make_texts
 from made_trials import make_trials
 
@@ -44,6 +45,9 @@ def desk(tmp_path, monkeypatch, photos):
     weekly.query("week < 12").to_csv("history.csv", index=False)
     weekly.query("week == 12").to_csv("latest_week.csv", index=False)
     weekly.query("week >= 12").drop(columns="sales").to_csv("coming_weeks.csv", index=False)
+    monthly, later = cut(make_series(4, 37).assign(region=lambda table: table.index % 74 < 37), 1)
+    monthly.to_csv("sales.csv", index=False)
+    later.to_csv("latest_month.csv", index=False)
     trials = make_trials().rename(columns={"job": "dataset", "loss": "accuracy"})
     is_new = trials["dataset"] == trials["dataset"].iloc[0]
     trials[~is_new].to_csv("trials.csv", index=False)
@@ -64,6 +68,7 @@ def desk(tmp_path, monkeypatch, photos):
     monkeypatch.setattr(timm, "create_model", lambda *_, **__: tiny())
     monkeypatch.setattr("taskwise.encoders.pretrained.Expects.size_for", lambda *_: 32)
     monkeypatch.setattr(taskwise, "fit", small_fit)
+    monkeypatch.setattr("taskwise.planning.forecasting.fit", small_fit)
     monkeypatch.setattr(
         taskwise,
         "fit_domains",

@@ -82,6 +82,18 @@ def test_rare_counts_get_whole_quantiles_and_an_unbiased_mean():
     assert said["prediction"].mean() == pytest.approx(rates.mean(), rel=0.15)
 
 
+def test_receipts_are_refused_and_missing_periods_that_may_mean_zero_are_named():
+    receipts = PAST.sample(frac=2, replace=True, random_state=0).assign(sales=np.arange(2.0 * len(PAST)))
+    with pytest.raises(TaskwiseError, match="Sum them"):
+        taskwise.forecast(receipts, **SALES, horizon=6)
+    counts = PAST.assign(sales=np.random.default_rng(0).poisson(1.0, len(PAST))).query("sales > 0")
+    restated = pd.concat([counts, counts[:1].assign(sales=9)])
+    with pytest.warns(TaskwiseWarning) as caught:
+        taskwise.forecast(restated, **SALES, horizon=6, set=UNTUNED)
+    for words in ("If they mean zero", "their mean is taken"):
+        assert any(words in str(warning.message) for warning in caught)
+
+
 def test_working_days_follow_their_week():
     days = pd.bdate_range("2024-01-01", periods=125)
     sales = 100 + 30 * (days.day_of_week == 0) + np.random.default_rng(0).normal(0, 2, 125)

@@ -61,8 +61,13 @@ def prepare(data: Data, config: Config) -> Preparation:
     """Split the data as its scenario asks, and encode each split."""
     if isinstance(data, FamilyPool):
         return Preparation(Prepared.of_family(data.name))
-    warn_if_small(data.units, data.noun, (config.episodes if data.tasks is None else config.validation).shots)
-    splitting = scenario_for(data, config.data).split(data, config)
+    scenario, shape = (
+        scenario_for(data, config.data),
+        config.episodes if data.tasks is None else config.validation,
+    )
+    if not scenario.extrapolates:  # a forecast takes whatever history there is
+        warn_if_small(data.units, data.noun, shape.shots)
+    splitting = scenario.split(data, config)
     final = Prepared.of(data, splitting.final.split, config.data, splitting.final.scenario)
     with quietly():  # the final split has warned of whatever is wrong with the data
         folds = [Prepared.of(data, fold.split, config.data, fold.scenario) for fold in splitting.folds]

@@ -33,7 +33,7 @@ class Chronos(Forecaster):
 
     def read(self, history: History) -> dict[str, Tensor]:
         table, known = history.values.new_zeros(len(history), int(self.steps), len(KNOTS)), history.counts > 0
-        values = (history.values * history.size[:, None]).float().masked_fill(~history.seen, torch.nan)
+        values = (history.values * history.size[:, None]).masked_fill(~history.seen, torch.nan)
         starts, span = values.shape[1] - history.spans.clamp_min(1), history.spans
         if series := [values[n, starts[n] :].cpu() for n in known.nonzero()[:, 0].tolist()]:
             table[known] = forecast_quantiles(self.name, series, table.shape[1], KNOTS, self.device).to(table)

@@ -45,7 +45,7 @@ class Experts(Forecaster):
             self.get_buffer(name).copy_(values)
         self.usual = usual_features(self.reading(panel).evidence.features, members)
         columns, seen = panel.latest(max(self.seasons.short, 3))
-        recent = (panel.values.gather(1, columns) * panel.size[:, None])[seen].float()
+        recent = (panel.values.gather(1, columns) * panel.size[:, None])[seen]
         self.unknown = recent.quantile(recent.new_tensor(KNOTS))
 
     def reading(self, history: History) -> Reading:
@@ -63,7 +63,7 @@ class Experts(Forecaster):
             "fitted": reading.fitted.flip(1),  # by age, so that a longer batch only adds columns at the end
             "gaps": reading.gaps.flip(1),
             "span": history.spans,
-            "size": history.size.float(),
+            "size": history.size,
         }
 
     @staticmethod

@@ -49,11 +49,10 @@ class Forecaster(Method):
 
     def history(self, support: Examples) -> History:
         """Place the support's targets on the grid of steps."""
-        steps = torch.zeros_like(support.targets) if support.times is None else support.times
-        values = self._likelihood.decode(support.targets)
-        return History.of(
-            self._likelihood.domain.nearest(values), steps.long(), support.mask, self.seasons.memory
-        )
+        likelihood, targets = self._likelihood, support.targets.cpu()
+        steps = (torch.zeros_like(targets) if support.times is None else support.times.cpu()).long()
+        values = likelihood.domain.nearest(likelihood.decode(targets))
+        return History.of(values, steps, support.mask.cpu(), self.seasons.memory).to(support.mask.device)
 
     def fit(self, support: Examples) -> Predictor:
         history = self.history(support)

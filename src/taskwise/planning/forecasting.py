@@ -8,15 +8,19 @@ import numpy as np
 import pandas as pd
 
 from taskwise.api.fitting import fit
-from taskwise.config import merge
+from taskwise.config import DataConfig, merge
 from taskwise.config.options import Overrides, data_config, from_flags, listed, overrides
+from taskwise.data.collection import Collection
+from taskwise.data.formats import name_of
+from taskwise.data.reading import read
 from taskwise.data.tables.cells import header_key
-from taskwise.errors import TaskwiseError, unknown
+from taskwise.errors import TaskwiseError, quietly, unknown
 from taskwise.inference.distribution import probabilities
 from taskwise.inference.table import quantile_name
 from taskwise.planning.future import new_series, rows_ahead, with_known
 from taskwise.planning.history import Histories, table_of
 from taskwise.scenarios.calendar import require_periods
+from taskwise.scenarios.grid import has_one_value_a_time, restated
 from taskwise.storage import require_free, require_new
 
 _PLOTS = (".png", ".svg", ".pdf")
@@ -92,15 +96,9 @@ def forecast(
     settings["data.drop"] = [*config.drop, *histories.unused(known, has_new_series=len(new) > 0)]
 
     # Equal series, such as those of zeros, are real here, and a split in time lets none leak into another.
-    settings = {"data.keep_copies": True, "data.problem": "regression"} | settings
-    run = fit(
-        histories.for_fitting(seed or 0),
-        horizon=horizon,
-        pretrained=pretrained,
-        seed=seed,
-        device=device,
-        set=settings,
-    )
+    settings = {"data.keep_copies": True, "data.forecast": True, "data.problem": "regression"} | settings
+    series = _series(histories.for_fitting(seed or 0), data_config(settings))
+    run = fit(series, horizon=horizon, pretrained=pretrained, seed=seed, device=device, set=settings)
     model = run.adapt(frame)
     rows = rows_ahead(model._answerer, histories, new, horizon)
     rows = (with_known(model._answerer, rows, future, known) if known else rows).reset_index(drop=True)
@@ -116,6 +114,18 @@ def forecast(
     shown = [histories.order, *histories.keys * (not is_one_series)]
     hidden = [] if total_by else [place for place, name in enumerate(rows.columns) if name not in shown]
     return table.iloc[:, [place for place in range(table.shape[1]) if place not in hidden]]
+
+
+def _series(frame: pd.DataFrame, config: DataConfig) -> Collection:
+    """Read the table, unless its rows are events such as receipts, whose mean nobody wants forecast."""
+    with quietly():  # adapting reads it all again, and warns then
+        data = read(frame, config)
+    if not has_one_value_a_time(data):
+        raise TaskwiseError(
+            f"Many periods of a series have several rows, as {name_of(data, int(restated(data)[0]))} does. "
+            "Sum them into one row for each series and period, or add the --task column that tells them apart."
+        )
+    return data
 
 
 def _one(target: Any) -> str:

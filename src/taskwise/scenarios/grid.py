@@ -6,6 +6,7 @@ import pandas as pd
 from taskwise.config import DataConfig
 from taskwise.data.collection import Collection
 from taskwise.data.tables.calendar import Calendar
+from taskwise.errors import warn
 
 _REGULAR = 0.95  # of the rows must lie on a step, and alone there
 _YEAR, _MOST_IN_A_DAY, _LONGEST_SEASON = 365.25, 288, 400
@@ -32,10 +33,27 @@ def regular_step(data: Collection, config: DataConfig) -> float | None:
     return step if counts[np.abs(steps - steps.round()) < 0.1].sum() >= _REGULAR * len(data) else None
 
 
+def restated(data: Collection) -> np.ndarray:
+    """Return the rows that give their task another value at a time at which it already has one."""
+    tasks = 0 if data.tasks is None else pd.factorize(data.tasks)[0]
+    rows = pd.DataFrame({"task": tasks, "time": data.times, "value": data.labels})
+    return np.flatnonzero(rows.duplicated(["task", "time"]) & ~rows.duplicated())
+
+
 def has_one_value_a_time(data: Collection) -> bool:
     """Whether each task is a series, with hardly any time at which it has two different values."""
-    rows = pd.DataFrame({"task": pd.factorize(data.tasks)[0], "time": data.times, "value": data.labels})
-    return bool(rows.drop_duplicates().duplicated(["task", "time"]).mean() <= 1 - _REGULAR)
+    return len(restated(data)) <= (1 - _REGULAR) * len(data)
+
+
+def warn_of_missing_zeros(data: Collection) -> None:
+    """Counts that start at 1 and have many gaps may come from a table that has no row where nothing sold."""
+    ranks = pd.Series(np.unique_inverse(np.asarray(data.times))[1]).groupby(data.tasks)
+    gaps = 1 - ranks.nunique().sum() / (ranks.max() - ranks.min() + 1).sum()
+    if gaps > 0.1 and data.labels.min() == 1 and not (data.labels % 1).any():
+        warn(
+            f"{gaps:.0%} of the series' periods have no row, and no row holds a zero. They are taken "
+            "as unknown. If they mean zero, add them as rows, or the forecasts will be too high."
+        )
 
 
 def common_end(data: Collection) -> float:

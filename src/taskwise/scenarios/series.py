@@ -11,16 +11,17 @@ from torch import Tensor
 from taskwise.compute.console import note
 from taskwise.config import Config, DataConfig, EpisodeConfig
 from taskwise.data.collection import Collection
+from taskwise.data.formats import name_of
 from taskwise.data.pool import Pool
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.data.splits import Split, cross_validation
-from taskwise.errors import counted, warn
+from taskwise.errors import counted, listing, warn
 from taskwise.likelihoods import Number
 from taskwise.scenarios.base import Fold, Splitting
 from taskwise.scenarios.baselines import Baseline
 from taskwise.scenarios.baselines.series import series_baselines
 from taskwise.scenarios.forecast import Forecast, can_test
-from taskwise.scenarios.grid import calendar_of, common_end, regular_step
+from taskwise.scenarios.grid import calendar_of, common_end, regular_step, restated, warn_of_missing_zeros
 from taskwise.series.history import Seasons
 
 _FEWEST_HELD_OUT = 6  # with fewer series than this, each fold trains on the past of all of them
@@ -58,6 +59,7 @@ class Series(Forecast, frozen=True):
         assert data.times is not None and config.data.order is not None and config.data.seasons is not None
         step, calendar = regular_step(data, config.data), calendar_of(data, config.data)
         assert step is not None
+        warn_of_missing_zeros(data)
         changes, leads = calendar.clock_offsets() if calendar else (np.zeros(0), np.zeros(1))
         times, end = np.unique(data.times), common_end(data)
         past = times[times <= end]
@@ -165,6 +167,15 @@ class Series(Forecast, frozen=True):
 
     def steps_ahead(self, times: Tensor, latest: Tensor) -> Tensor:
         return super().steps_ahead(times, latest).round()
+
+    def require_support(self, data: Collection) -> None:
+        super().require_support(data)
+        if len(rows := restated(data)):
+            named = listing(name_of(data, row) for row in rows.tolist())
+            warn(
+                f"Some periods of a series have several values, and their mean is taken: {named}. If they "
+                "are parts of a total, sum them."
+            )
 
     @property
     def outlook(self) -> str:

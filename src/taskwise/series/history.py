@@ -70,6 +70,13 @@ class History:
     def __getitem__(self, series: Tensor | slice) -> Self:
         return replace(self, **{name: getattr(self, name)[series] for name in self.__dataclass_fields__})
 
+    def to(self, device: torch.device) -> Self:
+        """Return the same series on that device, which need not have double precision."""
+        tensors = {name: getattr(self, name) for name in self.__dataclass_fields__} | {
+            "size": self.size.float()
+        }
+        return replace(self, **{name: tensor.to(device) for name, tensor in tensors.items()})
+
     @cached_property
     def counts(self) -> Tensor:
         """(B,) the number of observations."""

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from taskwise.compute.devices import precise
 from taskwise.series.history import History, Seasons
 
 
@@ -190,7 +191,7 @@ def _centred_mean(values: Tensor, history: History, length: int) -> Tensor:
     length, seen, times = length if length > 1 else 5, history.seen, history.times.float()
     half, steps = length // 2, values.shape[1]
     stacked = torch.stack(torch.broadcast_tensors(values, times, torch.ones_like(times))) * seen
-    sums = pad(stacked.double(), (half + 1, half)).cumsum(2)
+    sums = pad(precise(stacked), (half + 1, half)).cumsum(2)
     sums = (sums[..., 1:] + sums[..., :-1]) / 2 if length % 2 == 0 else sums  # half weights at both ends
     total, when, count = (sums[..., length : length + steps] - sums[..., :steps]).float()
     mean, when = total / count.clamp_min(0.1), when / count.clamp_min(0.1)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import typer
 
-from taskwise.cli import data, explaining, models, research, runs, suggesting
+from taskwise.cli import data, explaining, forecasting, models, research, runs, suggesting
 from taskwise.cli.commands import ComputingCommand
 from taskwise.cli.process import checked_output, printed_warnings, reliable_interrupts
 from taskwise.errors import TaskwiseError
@@ -24,6 +24,7 @@ _COMMANDS: list[Callable[..., None]] = [
     research.demo,
     runs.fit,
     runs.evaluate,
+    forecasting.forecast,
     models.adapt,
     models.update,
     suggesting.suggest,

@@ -23,9 +23,10 @@ from taskwise.inference.model import Model
 from taskwise.joint.model import JointModel
 from taskwise.models.trained import Trained
 
-ROWS_AT_ONCE = 200_000
+ROWS_AT_ONCE = 100_000
 """About the most rows, of support and queries together, that a worker adapts to and answers at a time."""
 
+_FEWEST_PARTITIONS = 16  # so that a few large files still make pieces that are small, and spread evenly
 _ONE_AT_A_TIME = threading.Lock()
 
 
@@ -96,7 +97,8 @@ def predict_partitioned(
     require_independent_tasks(trained)
     config = trained.config.data
     support, queries = (as_dask(each, named_columns(config)) for each in (support, queries))
-    job, count = Job.of(prior, queries, options, set), support.npartitions + queries.npartitions
+    job = Job.of(prior, queries, options, set)
+    count = max(support.npartitions + queries.npartitions, _FEWEST_PARTITIONS)
     if not isinstance(prior, JointModel):
         Headers(support._meta).require(str(config.target))
     known = by_task(support, config.task_columns, count, "support's rows")

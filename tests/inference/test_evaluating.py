@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from made import make_photos, make_table
+from made import QUICK, make_photos, make_table
 from made_text import TOPICS, make_sentence_model, make_texts
 from made_trials import new_task, trials_run
 from storing import uses
@@ -56,6 +56,19 @@ def test_the_command_scores_a_model_that_has_no_run(cli, tmp_path):
     for words, remedy in [([], "evaluate MODEL DATA"), ([file, "--shots", "0"], "Drop --shots")]:
         ended = cli("evaluate", tmp_path / "model", *words)
         assert (ended.code, remedy in ended.err) == (2, True)
+
+
+def test_a_forecast_is_scored_beside_last_seasons_values():
+    quarters = pd.date_range("2015-01-01", periods=24, freq="QS")
+    rows = make_table(6, 24)[["shop", "sales"]].assign(quarter=np.tile(quarters, 6))
+    past, later = rows[rows["quarter"] < "2020"], rows[rows["quarter"] >= "2020"]
+    run = taskwise.fit(past, task="shop", target="sales", order="quarter", horizon=4, steps=2, set=QUICK)
+    model = run.adapt(past)
+    result, year_before = model.evaluate(later), past.groupby("shop").tail(4)["sales"].to_numpy()
+    assert result.mean == pytest.approx(rmse(model.predict(later), later["sales"]))
+    assert result.baselines["last season's value"].mean == pytest.approx(rmse(year_before, later["sales"]))
+    assert not model.monitor(later).drifted
+    assert model.monitor(later.assign(sales=later["sales"] + 6)).columns == ["sales"]
 
 
 def test_images_are_scored(photo_run, tmp_path):

@@ -14,6 +14,7 @@ from taskwise.evaluation.intervals import estimate, rooted, wilson
 from taskwise.evaluation.result import BaselineScore, shown
 from taskwise.evaluation.verdict import Claims
 from taskwise.inference.scored import Scored
+from taskwise.inference.simple_rules import simple_rules
 from taskwise.likelihoods.distribution import LEVEL, ClassDistribution, Distribution, NumberDistribution
 from taskwise.likelihoods.losses import WORST_LOG_LOSS
 from taskwise.likelihoods.ranks import SIGNS
@@ -27,24 +28,23 @@ def evaluation_of(scored: Scored) -> Evaluation:
     """Score the answers. Each interval is for new tasks like these or, if there is one task, for new rows."""
     trained, answer = scored.answerer.trained, scored.answers.distribution
     metric, (tasks, names) = trained.likelihood.metric, scored.tasks()
-    ours = _scores(scored, _point(answer))
-    result = _summary(scored, metric, rooted(ours) if metric == "rmse" else ours)
-    if metric == "accuracy" and len(names) == 1 and scored.rows.weights is None:
-        low, high = wilson(int(ours.sum()), len(ours))
-        half = max(result.mean - low, high - result.mean)
-        result = replace(result, ci95=half, ci95_episodes=half)
-    if metric == "accuracy":  # a few tasks can give an interval that passes both 0 and 1
-        result = replace(result, ci95=min(result.ci95, max(result.mean, 1 - result.mean)))
-    baselines = {}
-    for name, said in _baselines(scored).items():
-        theirs = _scores(scored, said)
-        theirs = rooted(theirs) if metric == "rmse" else theirs
-        baselines[name] = BaselineScore.of(theirs, *result.by_episode())
+
+    def linearised(said: np.ndarray) -> np.ndarray:
+        return rooted(_scores(scored, said)) if metric == "rmse" else _scores(scored, said)
+
+    result = _summary(scored, metric, linearised(_point(answer)))
+    baselines = {
+        name: BaselineScore.of(linearised(said), *result.by_episode())
+        for name, said in _baselines(scored).items()
+    }
     units = np.array(names)[tasks] if trained.likelihood.is_shared else scored.data.labels.astype(str)
-    means = pd.Series(ours).groupby(units).sum() / pd.Series(_weights(scored)).groupby(units).sum()
-    result = replace(
-        result, baselines=baselines, by_unit=(means ** (0.5 if metric == "rmse" else 1)).to_dict()
+    sums = (
+        pd.DataFrame({"score": _scores(scored, _point(answer)), "weight": _weights(scored)})
+        .groupby(units)
+        .sum()
     )
+    by_unit = (sums["score"] / sums["weight"]) ** (0.5 if metric == "rmse" else 1)
+    result = replace(result, baselines=baselines, by_unit=by_unit.to_dict())
     result = replace(result, verdict=_verdict(scored, result))
     if isinstance(answer, ClassDistribution):
         result = _with_classes(scored, answer, result)
@@ -95,40 +95,30 @@ def _summary(scored: Scored, metric: str, values: np.ndarray) -> Evaluation:
     score, noun = estimate(values, tasks[:, None]), scored.answerer.trained.format.noun
     setting = counted(len(values), noun.removesuffix("s")) + f" of {len(names):,} tasks" * (len(names) > 1)
     setting += " that the model was adapted to" * scored.are_support
-    figures = score.mean, score.ci95, score.ci95_episodes
-    return Evaluation(metric, *figures, len(values), setting, _scores=(values, tasks[:, None]))
+    halves = score.ci95, score.ci95_episodes
+    if metric == "accuracy" and len(names) == 1 and scored.rows.weights is None:
+        widest = max(abs(end - score.mean) for end in wilson(int(values.sum()), len(values)))
+        halves = widest, widest
+    elif metric == "accuracy":  # a few tasks can give an interval that passes both 0 and 1
+        halves = min(score.ci95, max(score.mean, 1 - score.mean)), score.ci95_episodes
+    return Evaluation(metric, score.mean, *halves, len(values), setting, _scores=(values, tasks[:, None]))
 
 
 def _baselines(scored: Scored) -> dict[str, np.ndarray]:
-    """Predict by the prior, and by rules on each task's support. A task that has none gets the prior."""
-    answerer, routes, said = scored.answerer, scored.routes, {}
-    likelihood, support, prior = (
-        answerer.trained.likelihood,
-        answerer.adapted.support,
-        len(answerer.adapted.tasks),
-    )
-    if (routes == prior).all():
+    """Predict by the prior, and by simple rules. Under those a task without support gets the prior too."""
+    answerer, said = scored.answerer, {}
+    trained, prior = answerer.trained, len(answerer.adapted.tasks)
+    if (scored.routes == prior).all():
         return {}
-    if likelihood.is_shared and likelihood.is_comparable:
+    if trained.likelihood.is_shared and trained.likelihood.is_comparable:
         with quietly():
-            rows = replace(scored.rows, tasks=np.full(len(routes), prior))
+            rows = replace(scored.rows, tasks=np.full(len(scored.rows), prior))
             said["prior"] = _point(answerer.answer_features(rows).distribution)
-    if support is None:
+    if answerer.adapted.support is None:
         return said
-    known = pd.DataFrame({"task": support.tasks, "value": likelihood.decode(support.codes).numpy()})
-    known = known[np.isfinite(known["value"])]
-    if likelihood.classes:
-        commonest = known.value_counts().reset_index().drop_duplicates("task")
-        rules = {"commonest class": commonest.set_index("task")["value"]}
-    else:
-        rules = {"support mean": known.groupby("task")["value"].mean()}
-        if support.rows.times is not None:
-            in_order = known.assign(time=support.rows.times[known.index]).sort_values("time", kind="stable")
-            rules["last value"] = in_order.groupby("task")["value"].last()
-    otherwise = pd.Series(said.get("prior", _point(scored.answers.distribution)))
-    return said | {
-        name: pd.Series(routes).map(rule).fillna(otherwise).to_numpy() for name, rule in rules.items()
-    }
+    rules = simple_rules(trained.scenario, answerer.adapted.support, scored.rows)
+    ours = pd.Series(_point(scored.answers.distribution))
+    return said | {name: values.fillna(ours).to_numpy() for name, values in rules.items()}
 
 
 def _verdict(scored: Scored, result: Evaluation) -> str:

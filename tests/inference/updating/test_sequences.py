@@ -29,6 +29,20 @@ def forecasts(_):
     return run.adapt, weekly(4, 10, seed=1, first=50), "shop", ["week"], ["sales"]
 
 
+def series(_):
+    """The default for a forecast, which reads each series' whole history."""
+    run = taskwise.fit(
+        weekly(8, 12).drop(columns=["price", "day"]), task="shop", target="sales", order="week", **SMALL
+    )
+    return (
+        run.adapt,
+        weekly(4, 10, seed=1, first=50).drop(columns=["price", "day"]),
+        "shop",
+        ["week"],
+        ["sales"],
+    )
+
+
 def searches(_):
     return trials_run().adapt, make_trials(4, 10, 1, 50), "job", ["rate", "method", "momentum"], ["loss"]
 
@@ -58,7 +72,7 @@ def texts(folder):
     )
 
 
-@pytest.mark.parametrize("kind", [tables, forecasts, searches, several_targets, texts])
+@pytest.mark.parametrize("kind", [tables, forecasts, series, searches, several_targets, texts])
 def test_any_sequence_of_updates_equals_adapting_to_the_rows_that_remain(kind, tmp_path):
     adapt, rows, unit, key, targets = kind(tmp_path)
     identity, random = key if kind is texts else [unit, *key], np.random.default_rng(0)
@@ -78,14 +92,16 @@ def test_any_sequence_of_updates_equals_adapting_to_the_rows_that_remain(kind, t
                 held.drop(old.index),
             )
         elif step == "expire":
-            in_order = held.sort_values("week", kind="stable") if kind is forecasts else held
+            in_order = held.sort_values("week", kind="stable") if "week" in held else held
             model, held = (
                 model.update(keep_last=4),
                 held[held.index.isin(in_order.groupby(unit).tail(4).index)],
             )
         else:
             given = pd.concat([new] * ("add" in step) + [corrected] * ("correct" in step))
-            model = model.update(given, replace=None if kind in (forecasts, texts) else "correct" in step)
+            model = model.update(
+                given, replace=None if kind in (forecasts, series, texts) else "correct" in step
+            )
             held = pd.concat([held.drop(given.index, errors="ignore"), given]).loc[
                 held.index.union(given.index, sort=False)
             ]

@@ -53,6 +53,8 @@ def _of_numbers(scored: Scored, answer: NumberDistribution) -> Iterator[Check]:
     rmse, promised = float(np.mean(errors**2) ** 0.5), float(np.mean(np.asarray(variances)) ** 0.5)
     text = f"The RMSE of {target!r} is {rmse:.4g}, where {promised:.4g} was promised"
     shift = Shift.of(_scaled(usual, _USUAL_SIZE, _SIZE_VARIANCE), np.abs(scores), placed)
+    if rmse > 1.5 * promised and shift.size < _SIZE:
+        text += ", owing to a few rows"
     if answer.likelihood.is_comparable:  # among trials, one that diverges would decide both figures
         yield Check(target, "rmse", rmse, promised, text, "errors", remedy).tested(shift, _SIZE, 1, names)
     yield _coverage(scored, usual, "intervals", remedy)

@@ -1,10 +1,13 @@
 """Defaults for a table of past trials, from which each new task's best row is to be found."""
 
+import numpy as np
+
 from taskwise.candidates import Decisions
 from taskwise.candidates.recipe import task_settings
 from taskwise.config import Settings
 from taskwise.defaults.tasks import FEW_TASKS
 from taskwise.errors import TaskwiseError
+from taskwise.learners.score_curve import typical_profile
 from taskwise.likelihoods.ranks import typical_scores
 
 _FEWEST_SHOTS = 8  # fewer scores say too little of their task's ranks to train on
@@ -39,4 +42,13 @@ def for_trials(decisions: Decisions) -> Settings:
     if (given.get("encoder.name", "history"), given.get("learner.name", "copula")) != ("history", "copula"):
         return task_settings(decisions, {"learner.name": "gp"} | given | shared, "wide") | shared
     fewest = min(_FEWEST_SHOTS, given.get("episodes.shots", _FEWEST_SHOTS))
-    return _COPULA | shared | {"learner.level": level / deviation, "episodes.fewest_shots": fewest}
+    tasks = [data.labels[rows].astype(float) / deviation for rows in data.units.values()]
+    profile, variety = typical_profile(
+        [scores[np.isfinite(scores)] for scores in tasks if np.isfinite(scores).any()]
+    )
+    typical = {
+        "learner.level": level / deviation,
+        "learner.profile": profile.tolist(),
+        "learner.variety": variety,
+    }
+    return _COPULA | shared | typical | {"episodes.fewest_shots": fewest}

@@ -10,10 +10,13 @@ from torch import Tensor
 from taskwise.config import DataConfig
 from taskwise.episodes.members import group_rows
 from taskwise.errors import TaskwiseError, listing
-from taskwise.likelihoods.number import Numeric
+from taskwise.likelihoods.number import Numeric, require_numbers
 
 SIGNS = {"maximise": 1.0, "minimise": -1.0}
 """For each goal, the factor that makes a larger score a better one."""
+
+LARGEST_SCORE = 1e12
+"""A learner sees a diverged score as this, so that its square stays finite in float32."""
 
 
 @final
@@ -21,6 +24,7 @@ class Ranks(Numeric, frozen=True):
     """Scores that each task has on a scale of its own, so that training sees their `normal_ranks`.
 
     A support's scores are scaled but not centred, which would round away those of a task on a tiny scale.
+    They stay in float64, so that close ones keep their order.
     """
 
     is_comparable: ClassVar[bool] = False
@@ -35,9 +39,13 @@ class Ranks(Numeric, frozen=True):
     def fit(cls, labels: np.ndarray, tasks: np.ndarray | None, seen: np.ndarray, config: DataConfig) -> Self:
         return cls(scale=typical_scores(labels, tasks)[1])
 
+    def encode(self, labels: np.ndarray) -> np.ndarray:
+        require_numbers(labels)
+        return labels.astype(np.float64) / self.scale
+
     def fittable(self, targets: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         """A failure ties with its task's worst score. A task that has nothing but failures is masked out."""
-        real = mask & targets.isfinite()
+        real, targets = mask & targets.isfinite(), targets.clamp(-LARGEST_SCORE, LARGEST_SCORE).float()
         lowest = targets.where(real, torch.inf).amin(1, keepdim=True)
         highest = targets.where(real, -torch.inf).amax(1, keepdim=True)
         mask = mask & real.any(1, keepdim=True)

@@ -11,10 +11,8 @@ from taskwise.data.collection import Collection
 from taskwise.data.pool import Pool
 from taskwise.data.preprocessing import Preprocessing
 from taskwise.episodes import Sampler
-from taskwise.likelihoods.ranks import normal_ranks
+from taskwise.likelihoods.ranks import LARGEST_SCORE, normal_ranks
 from taskwise.scenarios.random_rows import NamedTasks, task_sampler
-
-_LARGEST_SCORE = 1e12  # a diverged score is capped here, so that its square stays finite
 
 
 @final
@@ -35,7 +33,7 @@ class Search(NamedTasks, frozen=True):
         scores = pool.rows.targets
         assert scores is not None
         scored = {name: rows[np.isfinite(scores[rows])] for name, rows in pool.members.items()}
-        rows = replace(pool.rows, targets=scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE))
+        rows = replace(pool.rows, targets=scores.clip(-LARGEST_SCORE, LARGEST_SCORE).astype(np.float32))
         return replace(
             pool, rows=rows, members={name: rows for name, rows in scored.items() if len(rows) > 1}
         )

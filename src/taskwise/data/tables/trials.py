@@ -1,6 +1,8 @@
 """Reading a table of past trials, in which a row without a score is a failed trial and is kept."""
 
 import re
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,22 +23,35 @@ _BOOKKEEPING = re.compile(
 )
 
 
-def finished_trials(frame: pd.DataFrame, config: DataConfig) -> pd.DataFrame:
-    """A table from Optuna's `trials_dataframe` as settings and scores. Any other table stays as it is.
+def finished_trials(frame: pd.DataFrame, config: DataConfig, targets: Sequence[str] = ()) -> pd.DataFrame:
+    """A table of trials as settings and scores, with any list as its text.
 
-    Trials that have not ended are left out. A pruned trial counts as failed, as its score is partial.
+    Of a table from Optuna's `trials_dataframe`, trials that have not ended are left out. A pruned trial
+    counts as failed, as its score is partial. `targets` are the table's, if it has several.
     """
+    frame = (
+        frame.apply(lambda cells: cells.map(as_cell) if cells.dtype == object else cells)
+        if len(frame)
+        else frame
+    )
     if not any(str(name).startswith(PARAMETER_PREFIX) for name in frame.columns):
         return frame
-    named = {header_key(name) for name in (config.task, config.target, *config.drop)}
+    scores = {*map(header_key, targets or [str(config.target)])}
+    named = scores | {*map(header_key, [*config.task_columns, *config.drop])}
     if "state" in frame.columns and "state" not in named:
         states = frame["state"].astype(str).str.upper().to_numpy()
         stopped = np.isin(states, ["PRUNED", "FAIL"])
-        targets = [name for name in frame.columns if header_key(name) == header_key(config.target)]
-        frame = frame.assign(**{name: frame[name].mask(stopped) for name in targets})
+        frame = frame.assign(**{n: frame[n].mask(stopped) for n in frame.columns if header_key(n) in scores})
         frame = frame[~np.isin(states, ["RUNNING", "WAITING"])]
     unused = [n for n in frame.columns if _BOOKKEEPING.fullmatch(str(n)) and header_key(n) not in named]
     return frame.drop(columns=unused)
+
+
+def as_cell(value: Any) -> Hashable:
+    """A setting's value as a cell. A list, such as the sizes of layers, or any other object is its text."""
+    if pd.api.types.is_scalar(value):
+        return value
+    return str(value.tolist() if isinstance(value, np.ndarray) else value)
 
 
 def trial_scores(cells: pd.Series, dialect: Dialect, config: DataConfig, training: bool) -> pd.Series:

@@ -70,9 +70,11 @@ class Category(Column, frozen=True):
         if len(counts) > max(20, counts.sum() / 2) and not is_declared_categorical(cells, config):
             warn(f"Left out column {name!r}: nearly every row has its own text, as an identifier does.")
             return None
-        if len(counts) < 2:
+        # Among the settings of trials, an empty cell is a choice too, such as None.
+        total = len(cells) if config.holds_trials else counts.sum()
+        if len(counts) + (total > counts.sum()) < 2:
             return None
-        shares = (counts.iloc[:MOST_CATEGORIES] / counts.sum()).to_dict()
+        shares = (counts.iloc[:MOST_CATEGORIES] / total).to_dict()
         listed = max(len(shares), min(int((counts > 1).sum()), _MOST_RANKED))
         ranked = counts.index[:listed].tolist() if listed >= _FEWEST_RANKED else []
         return cls(name=name, shares=shares, complete=len(counts) <= MOST_CATEGORIES, ranked=ranked)
@@ -99,7 +101,8 @@ class Category(Column, frozen=True):
         return codes
 
     def features(self, cells: pd.Series, dialect: Dialect) -> np.ndarray:
-        keys = category_keys(cells)
+        are_keys = cells.dtype == object and (cells.isna() | cells.isin(self.categories)).all()
+        keys = cells if are_keys else category_keys(cells)  # which takes milliseconds for even one cell
         codes = self._positions(keys)
         unseen = keys[(codes < 0) & keys.notna().to_numpy()]
         if self.complete and len(unseen):

@@ -40,3 +40,40 @@ def trials_run():
 
 def new_task(rows=300, seed=1):
     return make_trials(1, rows, seed, first=100 + seed)
+
+
+SPACE = {"temperature": (20.0, 120.0), "cycles": (1, 8), "base": ["P2Et", "MTBD"]}
+
+
+def reacted(settings, campaign):
+    """The yield peaks near 90 degrees, but the impurity passes 0.5 near 70. A cycle adds yield and cost."""
+    random, heat = np.random.default_rng(campaign), settings["temperature"].astype(float)
+    peak = np.exp(-(((heat - random.normal(90, 5)) / 50) ** 2)) - 0.2 * (settings["base"] == "MTBD")
+    outcomes = {
+        "yield": (random.uniform(20, 30) * (1 + peak) * (1 - 0.7 ** settings["cycles"])).round(3),
+        "cost": (random.uniform(5, 20) * (settings["cycles"] + heat / 100)).round(3),
+        "impurity": (0.5 + (heat - random.normal(70, 3)) / 150).round(4),
+    }
+    return settings[list(SPACE)].assign(**outcomes, substrate=f"s{campaign}")
+
+
+def make_campaign(campaign, rows=20):
+    random = np.random.default_rng([campaign, rows])
+    settings = {
+        "temperature": random.uniform(20, 120, rows).round(1),
+        "cycles": random.integers(1, 9, rows),
+        "base": random.choice(SPACE["base"], rows),
+    }
+    return reacted(pd.DataFrame(settings), campaign)
+
+
+def make_campaigns():
+    return pd.concat(map(make_campaign, range(10)), ignore_index=True)
+
+
+@cache
+def laboratory_run():
+    """Two objectives and a measured outcome."""
+    few = {"data.folds": 0, "data.held_out": (0.2, 0.2), "validation.calibration_episodes": 20}
+    roles = {"target": ["yield", "cost"], "goal": ["maximise", "minimise"], "measured": "impurity"}
+    return taskwise.fit(make_campaigns(), task="substrate", **roles, steps=10, set=few)

@@ -4,6 +4,7 @@ import json
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 from made_trials import make_trials, new_task, trials_run
 
@@ -18,12 +19,29 @@ def test_random_search_is_the_mean_over_all_draws():
     np.testing.assert_allclose(random_regret(regret, np.arange(1, 9)), [*expected, 0, 0], atol=1e-12)
 
 
-@pytest.mark.parametrize(("reached", "verdict"), [(0.1, "saves 3 trials"), (0.9, "saves no trials")])
-def test_the_verdict_counts_the_trials_saved(reached, verdict):
-    """Among eleven evenly spaced rows, n random ones leave (11 − n) / (10 (n + 1)), which is 0.1 at five."""
-    every = dict.fromkeys("abc", np.linspace(0, 1, 11))
-    found = {name: {"taskwise": np.array([1.0, reached + 1e-9])} for name in every}
-    assert verdict in Replay.of_searches(every, found, 2, "new").verdict
+@pytest.mark.parametrize(
+    ("ours", "verdict"),
+    [
+        ([0.5, 0.1, 0.1, 0.0], "saves 2 trials"),
+        ([0.9, 0.6, 0.3, 0.1], "did not help:"),
+        ([1, 1, 1, 1], "did not help:"),
+    ],
+)
+def test_the_history_is_credited_only_with_its_lead_over_no_history(ours, verdict):
+    curves = {
+        "taskwise": np.array(ours),
+        "no history": np.array([0.9, 0.6, 0.3, 0.1]),
+        "random search": np.ones(4),
+    }
+    assert verdict in Replay.of_searches(dict.fromkeys("abc", curves), "new", "").verdict
+
+
+def test_a_misleading_history_is_overruled_and_gets_no_credit():
+    rows = pd.concat([new_task(100, seed) for seed in range(4)])
+    rows["loss"] = (np.log10(rows["rate"]) + 5.7) ** 2 + (rows["method"] != "lion")
+    replay = trials_run().evaluate(rows, trials=15)
+    assert "The history did not help" in replay.verdict
+    assert replay.mean < 0.005
 
 
 def test_the_replay_is_the_search_that_a_user_would_make():
@@ -42,7 +60,7 @@ def test_the_command_replays_held_out_tasks_beside_the_baselines(cli, tmp_path):
     words = ["evaluate", tmp_path / "run", tmp_path / "trials.parquet", "--trials", 4]
     result = json.loads(cli(*words, "--json").out)
     assert result["setting"] == "8 out-of-fold tasks after 4 trials"
-    assert set(result["baselines"]) == {"random search", "portfolio"}
+    assert set(result["baselines"]) == {"no history", "random search", "portfolio"}
     assert result["mean"] < result["baselines"]["random search"]["mean"]
     assert "The history" in cli(*words).out
 

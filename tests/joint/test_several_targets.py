@@ -189,7 +189,7 @@ def test_the_commands(folder, new, cli, tmp_path):
     assert cli("report", model, "--data", rows).code == 0
     assert "bilirubin_prediction" in (model / "report.html").read_text("utf-8")
     refused = cli("suggest", model, rows)
-    assert refused.code == 2 and "one --target" in refused.err
+    assert refused.code == 2 and "a --goal for each" in refused.err
 
 
 def test_a_report_of_the_run(folder, tmp_path):
@@ -228,7 +228,7 @@ def test_a_run_resumes_with_the_target_that_it_lacks(folder, run, new, tmp_path)
         (lambda t: t.drop(columns="albumin"), {}, "no column 'albumin'"),
         (lambda t: t, {"target": ["albumin", "Albumin"]}, "named twice"),
         (lambda t: t, {"order": "albumin"}, "named twice"),
-        (lambda t: t, {"goal": "maximise"}, "drop --goal"),
+        (lambda t: t, {"set": {"data.goal": "maximise"}}, "Give --goal for each"),
         (lambda t: t, {"weight": "dose"}, "drop --weight"),
         (lambda t: t, {"task": None}, "need --task"),
         (lambda t: "sine", {}, "sine"),

@@ -3,7 +3,6 @@
 import io
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 import torch
@@ -11,6 +10,7 @@ from made import make_table
 from made_trials import fit_trials, make_trials, new_task, trials_run
 from scipy.integrate import quad
 from scipy.stats import norm, spearmanr
+from served import served
 
 import taskwise
 from taskwise import TaskwiseError
@@ -44,9 +44,25 @@ def test_only_the_order_of_the_scores_counts():
     rows = new_task().dropna(subset="loss").reset_index(drop=True)
     batches = [
         trials_run().adapt(rows.head(8).assign(loss=change(rows["loss"]))).suggest(rows, 4).tolist()
-        for change in (lambda loss: loss, lambda loss: 1e-12 * loss, np.log)
+        for change in (lambda loss: loss, lambda loss: 1e-12 * loss, lambda loss: loss + 1e9, np.log)
     ]
-    assert batches[0] == batches[1] == batches[2]
+    assert batches[0] == batches[1] == batches[2] == batches[3]
+
+
+def test_a_trial_whose_settings_were_rounded_does_not_come_again():
+    rows = new_task(12)
+    typed = rows.assign(
+        rate=rows["rate"].map("{:.2g}".format).astype(float), momentum=rows["momentum"].round(2)
+    )
+    assert set(trials_run().adapt(typed[:9]).suggest(rows, 3)) == {9, 10, 11}
+
+
+def test_untried_rows_are_covered_although_the_trials_were_chosen_for_being_good():
+    rows = new_task().query("rate < 0.3").reset_index(drop=True)
+    tried = searched(trials_run(), rows, 8)
+    model, rest = trials_run().adapt(rows.iloc[tried]), rows.drop(tried)
+    assert rest["loss"].between(*model.predict_interval(rest).T).mean() > 0.8
+    assert np.median(model.predict(rest) / rest["loss"]) == pytest.approx(1, abs=0.35)
 
 
 def test_maximising_is_minimising_the_negative():
@@ -100,11 +116,7 @@ def test_predictions_are_on_the_tasks_own_scale_and_export(tmp_path):
     assert np.median(predictions / rows["loss"]) == pytest.approx(1, abs=0.2)
     assert rows["loss"].between(lower, upper).mean() > 0.8
     model.export(tmp_path / "model.onnx")
-    methods = pd.Index(list(model._trained.format.columns[1].shares)).get_indexer(rows["method"])
-    cells = [rows["rate"].to_numpy(), methods, rows["momentum"].to_numpy(), np.zeros(len(rows), int)]
-    inputs = dict(zip(["column0", "column1", "column2", "task"], cells, strict=True))
-    outputs = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["prediction"], inputs)
-    np.testing.assert_allclose(outputs[0], predictions, rtol=1e-3)
+    np.testing.assert_allclose(served(tmp_path / "model.onnx", rows)["prediction"], predictions, rtol=1e-3)
 
 
 def test_a_run_without_a_goal_or_spreads_can_search(table_run):

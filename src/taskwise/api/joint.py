@@ -11,17 +11,23 @@ from taskwise.api.run import Run
 from taskwise.candidates.restoring import Loading
 from taskwise.compute.console import note
 from taskwise.config.options import Overrides, listed
+from taskwise.data.collection import Collection
 from taskwise.data.reading import read
+from taskwise.diagnosis.replay import USUAL_TRIALS, replay_objectives, require_trials
 from taskwise.errors import TaskwiseError, listing, quietly
+from taskwise.evaluation.regret import Replay
 from taskwise.joint.coupling import Coupling
 from taskwise.joint.gains import Trials
 from taskwise.joint.held_out import HeldOut
 from taskwise.joint.model import JointModel
 from taskwise.joint.results import JointEvaluation, JointExplanation, correlation_table
+from taskwise.joint.roles import Roles
 from taskwise.joint.table import JointTable
 from taskwise.models.trained import Trained
 from taskwise.storage import atomic_folder, read_folder, write_folder
 from taskwise.training.workspace import Workspace
+
+_OF_EPISODES = ("shots", "queries", "episodes", "label_noise")
 
 
 class JointRun:
@@ -38,26 +44,41 @@ class JointRun:
 
     @classmethod
     def fit(cls, table: JointTable, fit_one: Callable[..., Run], space: Workspace) -> Self:
-        """Fit each target with `fit_one(frame, target=, out=, resume=)`, and then the coupling."""
-        alone = {}
+        """Fit each target with `fit_one`, which takes the arguments of `fit`, and then the coupling.
+
+        The targets of a search are not coupled, as each task has its scores on a scale of its own.
+        """
+        alone, roles = {}, Roles(list(table.targets), table.goals)
         for number, target in enumerate(table.targets, 1):
             note(f"Target {number} of {len(table.targets)}: {target}.")
             folder = space.within(f"target{number}")
-            alone[target] = fit_one(table.of(target), target=target, **folder.as_out())
-        coupling = HeldOut.of(table, {target: run._models() for target, run in alone.items()}).coupling()
+            alone[target] = fit_one(table.of(target), **roles.arguments(target), **folder.as_out())
+        models = {target: run._models() for target, run in alone.items()}
+        coupling = Coupling.independent(len(alone)) if roles.goals else HeldOut.of(table, models).coupling()
         run = cls(alone, coupling, table.path, table)
         space.finish(run._write_coupling)
         return run
+
+    @property
+    def goals_(self) -> dict[str, str]:
+        """The goal of each objective. There are none unless the run was fitted for a search."""
+        return dict(Roles.of(run.config.data for run in self.alone.values()).goals)
 
     @property
     def correlations(self) -> pd.DataFrame:
         """For each pair of targets, the correlation of the tasks' levels, their slopes, and the noise."""
         return correlation_table(self._coupling, list(self.alone), self._first._record.trained.format)
 
-    def evaluate(self, data: Any = None, *, set: Overrides = (), **options: Any) -> JointEvaluation:
-        """Score each target's own run on tasks that it never saw, and measure what the other targets add."""
+    def evaluate(self, data: Any = None, *, set: Overrides = (), **options: Any) -> JointEvaluation | Replay:
+        """Score each target's own run on tasks that it never saw, and measure what the other targets add.
+
+        A search is replayed instead, for all of its objectives together, unless episodes are asked for.
+        """
         _refuse_other_columns(options.get("text"), options.get("target"))
         table, is_new = self._read(data, set)
+        on_episodes = options.get("diagnose") or any(options.get(name) is not None for name in _OF_EPISODES)
+        if self.goals_ and not on_episodes:
+            return self._replay(table, is_new, options.get("trials"), set)
         alone = {
             target: run.evaluate(table.of(target) if is_new else None, set=set, **options)
             for target, run in self.alone.items()
@@ -146,7 +167,7 @@ class JointRun:
         """Return the given table or else the training table, and whether it is new."""
         if data is None:
             return self._training_table(), False
-        table = JointTable.read(data, list(self.alone), self._first.config.data)
+        table = JointTable.labelled(data, (run.config.data for run in self.alone.values()))
         if absent := [target for target in self.alone if not table.filled(target).any()]:
             raise TaskwiseError(
                 f"This table has no value of {listing(absent)}. Give one that has all targets."
@@ -176,7 +197,7 @@ class JointRun:
                     f"A run stores no rows, and {gone}. Pass that data, or new data, as DATA."
                 )
             with quietly():
-                table = JointTable.read(self._path, list(self.alone), self._first.config.data)
+                table = JointTable.labelled(self._path, (run.config.data for run in self.alone.values()))
         if not self._recognises(table):
             raise TaskwiseError(
                 f"{self._path} has changed since this run was fitted, so its held-out tasks are not known. "
@@ -185,9 +206,31 @@ class JointRun:
         self._table = table
         return table
 
+    def _replay(self, table: JointTable, is_new: bool, trials: int | None, set: Overrides) -> Replay:
+        runs, trials = [self.alone[name] for name in self.goals_], USUAL_TRIALS if trials is None else trials
+        require_trials(runs[0]._record.trained, trials)
+        if not is_new:
+            folds = [
+                models
+                for models in zip(*(run._models() for run in runs), strict=True)
+                if models[0].split.test
+            ]
+            return replay_objectives(folds, [run._training_data() for run in runs], trials, is_new)
+        own = [run._record.trained.with_read_options(set) for run in runs]
+        data = [
+            read(table.of(name), each.reading(), training=False)
+            for name, each in zip(self.goals_, own, strict=True)
+        ]
+        unseen = runs[0]._data.unseen(data[0], own[0])
+        assert isinstance(unseen, Collection)
+        rows = data[0].inputs.index.get_indexer(unseen.inputs.index)
+        return replay_objectives([own], [each[rows] for each in data], trials, is_new)
+
     def _gains(
         self, table: JointTable, is_new: bool, set: Overrides = (), shots: int | None = None, seed: int = 0
     ) -> pd.DataFrame:
+        if self.goals_:
+            return pd.DataFrame()
         models = {t: [each.with_read_options(set) for each in run._models()] for t, run in self.alone.items()}
         trials = Trials(table, shots, seed)
         with quietly():  # scoring each target by itself has read these rows before

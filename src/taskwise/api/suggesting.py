@@ -68,7 +68,7 @@ def suggestions(
         encoder = opened.with_read_options(set) if overrides(set) else opened
         return _before_any_label(encoder.trained_for_queries(given, text), given, count, goal)
     if isinstance(opened, JointRun | JointModel):
-        (opened.as_model() if isinstance(opened, JointRun) else opened).suggest()
+        (opened.as_model() if isinstance(opened, JointRun) else opened).suggest(given)
     if not isinstance(opened, Model | Run):
         raise TaskwiseError(
             f"A {type(model).__name__} cannot suggest. Pass a model, a run or an encoder's name, and then "

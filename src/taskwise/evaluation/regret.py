@@ -1,20 +1,25 @@
 """Scoring a search by its regret after each trial.
 
-A row's *regret* is its distance from its task's best score, divided by the range of that task's scores.
+With one objective, *regret* is the distance of the best trial so far from its task's best score, divided by
+the range of that task's scores. With several, it is the share of the task's hypervolume that is not reached.
 """
 
-from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
+from taskwise.errors import counted
 from taskwise.evaluation.intervals import estimate
 from taskwise.evaluation.result import BaselineScore, Evaluation, shown
 from taskwise.evaluation.tally import OURS
 
-RANDOM, PORTFOLIO = "random search", "portfolio"
+NO_HISTORY, RANDOM, PORTFOLIO = "no history", "random search", "portfolio"
+OF_SCORES = "Regret is the distance from a task's best score, over the range of its scores."
+OF_FRONTS = (
+    "Regret is the share of a task's hypervolume that is not reached, with each score as a percentile."
+)
 _SHOWN_TRIALS = (1, 3, 5, 10, 20, 30, 50, 100, 200, 500)
 
 
@@ -26,51 +31,50 @@ class Replay(Evaluation):
 
     Attributes:
         regret: Each method's mean regret after 1, 2, ... trials.
-        trials_to_match: How many trials random search needs, on average, to reach taskwise's final regret.
+        trials_saved: How many trials sooner the search reaches the mean regret that it ends at without its
+            history. It is 0 unless the history helped beyond chance.
+        meaning: A sentence that defines the regret.
     """
 
     regret: dict[str, list[float]] = field(default_factory=dict, repr=False)
-    trials_to_match: int = 0
+    trials_saved: int = 0
+    meaning: str = field(default=OF_SCORES, repr=False)
 
     @classmethod
     def of_searches(
-        cls,
-        row_regrets: Mapping[str, np.ndarray],
-        searches: Mapping[str, Mapping[str, np.ndarray]],
-        trials: int,
-        adjective: str,
+        cls, by_task: Mapping[str, Mapping[str, np.ndarray]], adjective: str, meaning: str
     ) -> Self:
-        """Compare taskwise's searches with the other methods', and with random search.
+        """Compare taskwise's searches with the other methods'.
 
         Args:
-            row_regrets: For each task, the regret of each of its rows.
-            searches: For each task and method, the regrets of the rows that were tried, in order.
-            trials: How many trials a search was allowed.
+            by_task: For each task and method, the regret after each trial.
             adjective: The word that describes the tasks in the summary, such as "new".
+            meaning: As the attribute.
         """
-        by_task = [
-            {RANDOM: random_regret(row_regrets[task], np.arange(1, trials + 1))}
-            | {method: best_so_far(tried, trials) for method, tried in searches[task].items()}
-            for task in row_regrets
-        ]
-        curves = {method: np.stack([task[method] for task in by_task]) for method in by_task[0]}
+        methods = next(iter(by_task.values()))
+        curves = {method: np.stack([task[method] for task in by_task.values()]) for method in methods}
         ours = curves.pop(OURS)
-        score, needed = estimate(ours[:, -1]), _random_trials_to_reach(float(ours[:, -1].mean()), row_regrets)
-        baselines = {name: BaselineScore.of(curve[:, -1], ours[:, -1]) for name, curve in curves.items()}
+        score, (saved, verdict) = estimate(ours[:, -1]), _verdict(ours, curves[NO_HISTORY])
         return cls(
             metric="regret",
             mean=score.mean,
             ci95=score.ci95,
             ci95_episodes=score.ci95,
             episodes=len(ours),
-            setting=f"{len(ours)} {adjective} tasks after {trials} trials",
-            baselines=baselines,
-            verdict=_verdict(trials, needed, baselines[RANDOM]),
-            by_unit=dict(zip(row_regrets, ours[:, -1].tolist(), strict=True)),
+            setting=f"{len(ours)} {adjective} tasks after {ours.shape[1]} trials",
+            baselines={name: BaselineScore.of(curve[:, -1], ours[:, -1]) for name, curve in curves.items()},
+            verdict=verdict,
+            by_unit=dict(zip(by_task, ours[:, -1].tolist(), strict=True)),
             regret={name: curve.mean(0).tolist() for name, curve in ({OURS: ours} | curves).items()},
-            trials_to_match=needed,
+            trials_saved=saved,
+            meaning=meaning,
             _scores=(ours[:, -1], None),
         )
+
+    @property
+    def trials_to_match(self) -> int:
+        """The search's own trials, and those that its history saves."""
+        return len(self.regret[OURS]) + self.trials_saved
 
     def __str__(self) -> str:
         last, width = len(self.regret[OURS]), max(map(len, self.regret))
@@ -83,7 +87,7 @@ class Replay(Evaluation):
             [
                 f"regret {shown(self.metric, self.mean, self.ci95)} on {self.setting}",
                 *self._baseline_lines(),
-                "Regret is the distance from a task's best score, over the range of its scores.",
+                self.meaning,
                 f"  {'after trials':<{width}}" + "".join(f"{trials:>10}" for trials in steps),
                 *curves,
                 self.verdict,
@@ -117,23 +121,21 @@ def random_regret(regret: np.ndarray, trials: np.ndarray) -> np.ndarray:
     return ordered[0] + best_rows_missed @ np.diff(ordered)
 
 
-def _random_trials_to_reach(regret: float, row_regrets: Mapping[str, np.ndarray]) -> int:
-    """Return the fewest trials after which random search's mean expected regret is at most `regret`."""
+def _verdict(ours: np.ndarray, plain: np.ndarray) -> tuple[int, str]:
+    """Judge the (tasks, trials) regrets with and without the history, and count the trials that it saves.
 
-    def suffices(trials: int) -> bool:
-        return np.mean([random_regret(rows, np.array([trials])) for rows in row_regrets.values()]) <= regret
-
-    return 1 + bisect_left(range(1, max(map(len, row_regrets.values()))), True, key=suffices)
-
-
-def _verdict(trials: int, needed: int, random: BaselineScore) -> str:
+    The test is of each task's mean regret over all trials, since both searches may end at the very best.
+    """
+    gain, level = estimate((plain - ours).mean(1)), max(ours[:, -1].mean(), plain[:, -1].mean())
+    ours_needs, plain_needs = (1 + int(np.argmax(each.mean(0) <= level + 1e-12)) for each in (ours, plain))
+    saved = plain_needs - ours_needs
     comparison = (
-        f"random search needs {needed:,} trials to get as near to the best as taskwise does in {trials:,}"
+        f"{counted(ours_needs, 'trial')} with it get as near to the best as {plain_needs:,} without it"
     )
-    if needed <= trials:
-        return f"The history saves no trials here: {comparison}."
-    if random.difference < -random.difference_ci95:
-        return f"The history saves {needed - trials:,} trials: {comparison}."
-    return (
-        f"The history may save {needed - trials:,} trials, though these tasks do not prove it: {comparison}."
-    )
+    if gain.sign > 0 and saved > 0:
+        return saved, f"The history saves {counted(saved, 'trial')}: {comparison}."
+    if gain.sign > 0:
+        return 0, f"The history did not help in the end, though it gave better first trials: {comparison}."
+    if saved > 0 and gain.mean > 0:
+        return 0, f"The history did not help beyond chance on these tasks, though {comparison}."
+    return 0, f"The history did not help: {comparison}."

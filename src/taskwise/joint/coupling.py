@@ -99,6 +99,11 @@ class Coupling:
         fitted = start._likeliest(cells)._without_chance(cells)
         return cls(columns, fitted.covariances * size * size[:, None])
 
+    @classmethod
+    def independent(cls, targets: int) -> Self:
+        """Make the coupling under which so many targets say nothing of each other."""
+        return cls(torch.zeros(0, dtype=torch.long), torch.eye(targets, dtype=torch.float64).repeat(2, 1, 1))
+
     @property
     def correlations(self) -> Tensor:
         """The `covariances` as correlations."""

@@ -61,8 +61,11 @@ def moved(answer: NumberDistribution, shift: Tensor, factor: Tensor) -> NumberDi
 def prior_errors(trained: Trained, data: Collection) -> np.ndarray:
     """Return each example's error under the prior, which is what a task without support predicts.
 
-    It is on the scale of `deviations`. An example that cannot be used gets NaN.
+    It is on the scale of `deviations`. An example that cannot be used gets NaN, as does a score on its
+    task's own scale.
     """
+    if not trained.likelihood.is_comparable:
+        return np.full(len(data), np.nan)
     with quietly():
         rows = replace(trained.preprocessing.encode(data), tasks=np.zeros(len(data), int))
         answer = Answerer(*adapt_support(trained, Support.empty(trained))).answer(rows).distribution

@@ -4,28 +4,31 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import torch
 
 from taskwise.candidates.restoring import Loading
-from taskwise.config.options import Overrides
+from taskwise.config.options import Overrides, listed
 from taskwise.data.base import Queries
 from taskwise.data.rows import Rows
-from taskwise.errors import TaskwiseError, counted, listing
+from taskwise.errors import TaskwiseError, counted
 from taskwise.inference.answering import Answerer, Answers
 from taskwise.inference.distribution import Distribution
 from taskwise.inference.distribution import probabilities as as_probabilities
 from taskwise.inference.explaining.rows import RowExplanation
 from taskwise.inference.model import Model
 from taskwise.inference.monitoring.result import Monitoring
+from taskwise.inference.suggesting.advising import Adviser
 from taskwise.inference.support import Support
 from taskwise.inference.updating.revising import Revision, forgetting
 from taskwise.joint import latent
 from taskwise.joint.coupling import Cells, Coupling, Evidence
+from taskwise.joint.front import TrialLog
 from taskwise.joint.results import JointExplanation, correlation_table
+from taskwise.joint.roles import Roles
 from taskwise.joint.scoring import Evaluations, JointScorer
 from taskwise.joint.support import JointSupport
 from taskwise.joint.table import JointTable
@@ -45,14 +48,17 @@ class JointModel:
         alone: Each target's own `Model`, which knows nothing of the others.
     """
 
-    def __init__(self, alone: Mapping[str, Model], coupling: Coupling, cells: Cells) -> None:
+    def __init__(
+        self, alone: Mapping[str, Model], coupling: Coupling, cells: Cells, settings: pd.DataFrame
+    ) -> None:
         self.alone, self._coupling, self._cells = dict(alone), coupling, cells
+        self._settings = settings.reindex(range(len(cells.tasks)))  # of a search's trials, as they were given
 
     @classmethod
     def prior(cls, trained: Mapping[str, Trained], coupling: Coupling) -> Self:
         """Make the model that has no support."""
         alone = {target: Model.of(each, Support.empty(each)) for target, each in trained.items()}
-        return cls(alone, coupling, Cells.empty(coupling))
+        return cls(alone, coupling, Cells.empty(coupling), pd.DataFrame())
 
     @property
     def targets_(self) -> list[str]:
@@ -63,6 +69,11 @@ class JointModel:
     def tasks_(self) -> list[str]:
         """The keys of the tasks that had support for any target."""
         return self._first.tasks_
+
+    @property
+    def goals_(self) -> dict[str, str]:
+        """The goal of each objective. There are none unless the run was fitted for a search."""
+        return dict(Roles.of(model._trained.config.data for model in self.alone.values()).goals)
 
     @property
     def correlations(self) -> pd.DataFrame:
@@ -80,13 +91,14 @@ class JointModel:
     ) -> Self:
         """Give a new model with these changes. A target's cell that is empty leaves what is known of it."""
         reading = {target: model._trained.with_read_options(set) for target, model in self.alone.items()}
-        known = JointSupport.of(reading, {t: m._answerer.support for t, m in self.alone.items()}, self._cells)
+        supports = {target: model._answerer.support for target, model in self.alone.items()}
+        known = JointSupport.of(reading, supports, self._cells, self._settings)
         remaining = known.revised(Revision(support, replace, remove, keep_last), self._coupling)
         alone = {
             target: Model.of(forgetting(self.alone[target]._trained, self.tasks_, own.names), own)
             for target, own in remaining.alone.items()
         }
-        return type(self)(alone, self._coupling, remaining.cells)
+        return type(self)(alone, self._coupling, remaining.cells, remaining.settings)
 
     def evaluate(
         self, data: Any, *, text: str | Iterable[str] = (), target: str | None = None, set: Overrides = ()
@@ -99,6 +111,10 @@ class JointModel:
     def monitor(self, inputs: Any, *, set: Overrides = ()) -> Monitoring:
         """Compare new rows with what the model knows, and each target's errors with what was promised."""
         return JointScorer(self.alone, self._asked, set).monitor(inputs)
+
+    def future(self, horizon: int) -> pd.DataFrame:
+        """Give the rows of a forecast's next `horizon` periods, as `Model.future` does."""
+        return self._first.future(horizon)
 
     def predict(self, inputs: Any, *, tasks: Any = None, set: Overrides = ()) -> np.ndarray:
         """Give the (n, targets) expected values."""
@@ -150,13 +166,48 @@ class JointModel:
             alone, rows=pd.concat(parts).sort_values("row", kind="stable", ignore_index=True)
         )
 
-    def suggest(self, *arguments: Any, **options: Any) -> NoReturn:
-        """Refuse, as a suggestion seeks one target."""
-        raise TaskwiseError(
-            f"suggest seeks one target, not {listing(self.alone)}. Fit a run with one --target."
-        )
+    def suggest(self, candidates: Any, count: int = 1, **options: Any) -> np.ndarray:
+        """Choose the candidates to try next, and give their positions. `options` are `suggest_table`'s."""
+        return np.array(self.suggest_table(candidates, count, **options).index)
 
-    suggest_table = suggest
+    def suggest_table(
+        self,
+        candidates: Any,
+        count: int = 1,
+        *,
+        goal: str | None = None,
+        require: str | Iterable[str] = (),
+        pending: Any = None,
+        tasks: Any = None,
+        set: Overrides = (),
+    ) -> pd.DataFrame:
+        """Give the chosen candidates with each target's predictions, indexed by position."""
+        adviser = Adviser.of(self._answerers.values(), count, goal, require, pending, set)
+        return adviser.suggestions(candidates, tasks)
+
+    def propose(
+        self,
+        space: Any,
+        count: int = 1,
+        *,
+        goal: str | None = None,
+        require: str | Iterable[str] = (),
+        pending: Any = None,
+        seed: int = 0,
+        set: Overrides = (),
+    ) -> pd.DataFrame:
+        """Search a space for the trials that would most widen each task's Pareto front."""
+        return Adviser.of(self._answerers.values(), count, goal, require, pending, set).proposals(space, seed)
+
+    def front(self, require: str | Iterable[str] = ()) -> pd.DataFrame:
+        """Give the Pareto front so far: the trials that no other beats in every objective.
+
+        Each task's are sorted by the first objective, best first. The index is the order of arrival.
+
+        Args:
+            require: Count only the trials that are known to meet these requirements.
+        """
+        return self._log.front(listed(require))
 
     def export(
         self,
@@ -173,8 +224,7 @@ class JointModel:
         quantiles = as_probabilities(quantile, "quantile") if np.size(quantile) else []
         if abstain:
             self._first._require_classes("--abstain")
-        answerers = {target: model._answerer for target, model in self.alone.items()}
-        export(answerers, self._coupling, self._evidence, Path(path), quantiles, level, horizon)
+        export(self._answerers, self._coupling, self._evidence, Path(path), quantiles, level, horizon)
 
     def save(self, path: str | Path) -> None:
         """Write the model as a new folder at `path`, with a folder in it for each target's own model."""
@@ -182,7 +232,8 @@ class JointModel:
         with atomic_folder(Path(path)) as partial:
             for number, model in enumerate(self.alone.values(), 1):
                 model.save(partial / f"target{number}")
-            write_folder(partial, "joint-model", {"targets": self.targets_}, tensors)
+            settings = self._settings.astype(object).where(self._settings.notna(), None).to_dict("list")
+            write_folder(partial, "joint-model", {"targets": self.targets_, "settings": settings}, tensors)
 
     @classmethod
     def load(cls, folder: Path, loading: Loading) -> Self:
@@ -192,7 +243,8 @@ class JointModel:
             target: Model.load(folder / f"target{number}", loading)
             for number, target in enumerate(manifest["targets"], 1)
         }
-        return cls(alone, Coupling(**under("coupling", tensors)), Cells(**under("cells", tensors)))
+        coupling, cells = Coupling(**under("coupling", tensors)), Cells(**under("cells", tensors))
+        return cls(alone, coupling, cells, pd.DataFrame(manifest.get("settings", {})))
 
     def __str__(self) -> str:
         lines = [f"Adapted to {counted(len(self.tasks_), 'task')}, for {len(self.alone)} targets."]
@@ -204,6 +256,14 @@ class JointModel:
     def _first(self) -> Model:
         """The first target's model, whose features and positions of tasks the coupling uses."""
         return next(iter(self.alone.values()))
+
+    @property
+    def _answerers(self) -> dict[str, Answerer]:
+        return {target: model._answerer for target, model in self.alone.items()}
+
+    @property
+    def _log(self) -> TrialLog:
+        return TrialLog.of(self._answerers, self._settings, self._cells.tasks.numpy())
 
     @cached_property
     def _evidence(self) -> Evidence:

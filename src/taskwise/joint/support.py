@@ -34,14 +34,22 @@ class JointSupport:
     Attributes:
         trained: Each target's method.
         alone: Each target's examples. All list the same tasks, and their `serials` are positions in `cells`.
+        settings: For each of the cells' rows, a trial's settings. It has no columns unless this is a search.
     """
 
     trained: Mapping[str, Trained]
     alone: Mapping[str, Support]
     cells: Cells
+    settings: pd.DataFrame
 
     @classmethod
-    def of(cls, trained: Mapping[str, Trained], alone: Mapping[str, Support], cells: Cells) -> Self:
+    def of(
+        cls,
+        trained: Mapping[str, Trained],
+        alone: Mapping[str, Support],
+        cells: Cells,
+        settings: pd.DataFrame,
+    ) -> Self:
         """Link the supports to the cells. One that has no `serials` has the filled cells, in their order."""
         linked = {}
         for (target, support), errors in zip(alone.items(), cells.errors.T, strict=True):
@@ -49,7 +57,7 @@ class JointSupport:
             if len(serials) != len(support.rows):
                 raise TaskwiseError("This model can only predict. Adapt its run again, to all of the rows.")
             linked[target] = replace(support, serials=serials)
-        return cls(trained, linked, cells)
+        return cls(trained, linked, cells, settings)
 
     def revised(self, revision: Revision, coupling: Coupling) -> Self:
         """Return the rows that remain, without copies and without any task that is left empty."""
@@ -64,7 +72,7 @@ class JointSupport:
 
     def _with(self, revision: Revision, coupling: Coupling) -> Self:
         first, targets, count = self._first, list(self.trained), len(self.cells.tasks)
-        table = JointTable.read(revision.support, targets, first.config.data)
+        table = JointTable.labelled(revision.support, (each.config.data for each in self.trained.values()))
         table.require_values()
         names, alone, size = self.alone[targets[0]].names, dict(self.alone), len(table.frame)
         tasks, errors = np.full(size, -1), np.full((size, len(targets)), np.nan)
@@ -89,7 +97,8 @@ class JointSupport:
         alone = {
             name: replace(each, names=names, serials=homes[each.serials]) for name, each in alone.items()
         }
-        return replace(self, alone=alone, cells=cells)
+        settings = pd.concat([self.settings, table.settings(first)][not count :], ignore_index=True)
+        return replace(self, alone=alone, cells=cells, settings=settings)
 
     def _without(self, given: Any) -> Self:
         """A row is found among the examples of any target, by all of the targets that it states."""
@@ -144,7 +153,10 @@ class JointSupport:
             for (target, support), serials in zip(alone.items(), places, strict=True)
         }
         errors = cells.errors.where(is_filled, torch.nan)
-        return replace(self, alone=alone, cells=Cells(torch.from_numpy(numbers), cells.basis, errors))
+        settings = self.settings.iloc[distinct >> 32].reset_index(drop=True)
+        return type(self)(
+            self.trained, alone, Cells(torch.from_numpy(numbers), cells.basis, errors), settings
+        )
 
 
 def _serials(support: Support) -> np.ndarray:

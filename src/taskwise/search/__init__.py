@@ -1,1 +1,1 @@
-"""Acquisition rules, one in a file. Each yields the candidate rows to try or to label next, best first."""
+"""Choosing what to try or to label next: search spaces, requirements, surrogates and acquisition rules."""

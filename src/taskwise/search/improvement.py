@@ -1,53 +1,13 @@
-"""Expected improvement: E max(y − best, 0) for a candidate's outcome y and the best outcome so far."""
+"""Expected improvement of the best outcome so far or, with several objectives, of the hypervolume."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from taskwise.search.state import Pick, SearchState
-
-_PENALTY_RADIUS = 0.1  # around a pending row, as a share of its mean distance from the candidates
-
-
-def improvement(state: SearchState, sign: float, pending: Tensor) -> Iterator[Pick]:
-    """Yield each untried candidate in turn, by its expected improvement given the earlier picks.
-
-    Two things spread a batch out. A pending or picked row is given a made-up outcome, one standard deviation
-    worse than its predicted mean, so that rows like it promise less. And its close neighbours are penalised
-    directly, because one noisy outcome barely moves their predictions.
-
-    Args:
-        state: The task, whose outcomes are all finite.
-        sign: 1 to maximise, and -1 to minimise.
-        pending: The features of rows that are being tried, and have no outcome yet.
-    """
-    candidates, is_untried = state.candidates, ~state.copies_of(torch.cat([state.tried, pending]))
-    # With no outcome yet, the best predicted mean is the value to beat.
-    best = (sign * (state.outcomes if len(state.tried) else state.predict(candidates)[0])).max()
-    log_penalty = _log_penalty(candidates, pending)
-    has_scale = len(state.outcomes.unique()) > 1  # if not, made-up outcomes would set the task's scale
-    if len(pending) and has_scale:
-        means, spreads = state.predict(pending)
-        state = state.with_outcomes(pending, means - sign * spreads)
-    while is_untried.any():
-        means, spreads = state.predict(candidates)
-        log_scores = log_expected_improvement(sign * means - best, spreads) + log_penalty
-        log_scores = log_scores.nan_to_num(-1e300, neginf=-1e300)
-        log_score, position = log_scores.where(is_untried, -torch.inf).max(0, keepdim=True)
-        yield Pick(int(position), "improvement", float(log_score.exp()))
-        is_untried &= ~state.copies_of(candidates[position])
-        log_penalty += _log_penalty(candidates, candidates[position])
-        if has_scale:
-            state = state.with_outcomes(candidates[position], (means - sign * spreads)[position])
-
-
-def _log_penalty(candidates: Tensor, pending: Tensor) -> Tensor:
-    """Return each candidate's Σ log(1 − exp(−(distance / radius)⁴)) over the pending rows."""
-    distances = torch.cdist(pending.flatten(1).double(), candidates.flatten(1).double())
-    radii = _PENALTY_RADIUS * distances.mean(1, keepdim=True).clamp_min(1e-12)
-    return (-(-((distances / radii) ** 4)).expm1()).log().sum(0)
+from taskwise.models.method import BATCH_NUMBERS
+from taskwise.search.surrogates import Mixture
 
 
 def log_expected_improvement(means: Tensor, spreads: Tensor) -> Tensor:
@@ -61,3 +21,33 @@ def log_expected_improvement(means: Tensor, spreads: Tensor) -> Tensor:
     mills_ratio = math.sqrt(math.pi / 2) * torch.special.erfcx(-negative / math.sqrt(2))
     log_tail = -negative.square() / 2 - math.log(2 * math.pi) / 2 + (negative * mills_ratio).log1p()
     return spreads.log() + torch.where(z > 0, (z + log_tail.exp()).log(), log_tail)  # as h(z) = z + h(−z)
+
+
+def log_hypervolume_improvement(outcomes: Sequence[Mixture], boxes: Tensor) -> Tensor:
+    """Return, for each of Q candidates, the logarithm of the expected volume that it newly dominates.
+
+    An outcome y covers max(y − l, 0) − max(y − u, 0) of a box's side from l to u. The objectives are taken to
+    be independent, so a box's expected volume is the product of its expected sides. With one objective there
+    is one box, from the best outcome upwards, and this is expected improvement.
+
+    Args:
+        outcomes: What is predicted of each objective.
+        boxes: (2, boxes, objectives) the corners of the region that is not dominated yet.
+    """
+    numbers = len(outcomes[0].means) * boxes.shape[1] * 8
+    parts = []
+    for rows in torch.arange(outcomes[0].means.shape[1]).split(max(1, BATCH_NUMBERS // numbers)):
+        sides = [_log_sides(each, rows, boxes[..., axis]) for axis, each in enumerate(outcomes)]
+        parts.append(torch.stack(sides).sum(0).logsumexp(0))
+    return torch.cat(parts)
+
+
+def _log_sides(outcome: Mixture, rows: Tensor, ends: Tensor) -> Tensor:
+    """Return the (boxes, rows) logarithms of the expected sides, between their (2, boxes) `ends`."""
+    levels, places = ends.unique(return_inverse=True)  # the last is infinite, and nothing lies above it
+    leads = outcome.means[:, rows] - levels[:-1, None, None]
+    above = (
+        log_expected_improvement(leads, outcome.spreads[:, rows]) + outcome.log_weights[:, None]
+    ).logsumexp(1)
+    lower, upper = torch.cat([above, torch.full_like(above[:1], -torch.inf)])[places]
+    return lower + (-(upper - lower).clamp_max(0).expm1()).log()

@@ -23,11 +23,13 @@ class Pick:
         position: Its position among the candidates.
         reason: The name of the rule that chose it.
         score: Its acquisition value under that rule, given the earlier picks.
+        chance: That it meets a search's requirements.
     """
 
     position: int
     reason: str
     score: float
+    chance: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,7 @@ class SearchState:
 
     def copies_of(self, features: Tensor) -> Tensor:
         """Return an (n,) mask of the candidates whose features equal one of these rows', up to rounding."""
-        candidates, rows = self.candidates.flatten(1).double(), features.flatten(1).double()
-        return (torch.cdist(candidates, rows) <= _ROUNDING * rows.norm(dim=1).clamp_min(0.1)).any(1)
+        return are_copies(self.candidates, features)
 
     def predict(self, queries: Tensor) -> tuple[Tensor, Tensor]:
         """Return the (Q,) means and standard deviations of these rows' outcomes, given the support."""
@@ -81,6 +82,12 @@ class SearchState:
         problem, centre = Problem(rows.shape[1], outputs=1), rows.median(0).values
         scale = float((rows - centre).square().mean(1).sqrt().quantile(0.75)) or 1.0
         return MetaLearner(nn.Identity(), Process(problem), problem).to(self.method.device), centre, scale
+
+
+def are_copies(features: Tensor, others: Tensor) -> Tensor:
+    """Return an (n,) mask of the rows whose features equal one of the others', up to rounding."""
+    rows, others = features.flatten(1).double(), others.flatten(1).double()
+    return (torch.cdist(rows, others) <= _ROUNDING * others.norm(dim=1).clamp_min(0.1)).any(1)
 
 
 def _fit_and_predict(

@@ -1,4 +1,4 @@
-"""Choosing each task's candidates with the acquisition rule that suits the goal and the target."""
+"""Taking each task's first picks among candidates, and the order in which to label them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -11,15 +11,15 @@ import torch
 from torch import Tensor
 
 from taskwise.errors import TaskwiseError, choose, warn
+from taskwise.inference.suggesting.campaigns import surrogate_for
 from taskwise.inference.suggesting.options import Options
 from taskwise.inference.support import Support
 from taskwise.likelihoods.ranks import SIGNS, normal_ranks
 from taskwise.models.trained import Trained
 from taskwise.search.coverage import coverage
-from taskwise.search.improvement import improvement
 from taskwise.search.population import Population
 from taskwise.search.state import Pick, SearchState
-from taskwise.search.trials import search
+from taskwise.search.trials import Points, Search
 from taskwise.search.variance import variance
 
 LEARN = "learn"
@@ -56,13 +56,7 @@ class SuggestRequest:
 
 @dataclass(frozen=True)
 class AdaptedTasks:
-    """The tasks that a model has been adapted to, as the acquisition rules need them.
-
-    Attributes:
-        support: Their labelled examples.
-        routes: For each candidate, the position of its task among the support's members.
-        probabilities: Maps the positions of n candidates to their (n, classes) predicted probabilities.
-    """
+    """A model's support, the task of each candidate, and what gives candidates their probabilities."""
 
     support: Support
     routes: np.ndarray
@@ -74,22 +68,32 @@ def choose_picks(
     trained: Trained, candidates: Options, request: SuggestRequest, known: AdaptedTasks | None
 ) -> list[Pick]:
     """Return each task's picks in turn, best first. `known` is None before there is a model."""
-    tasks, picks, features = candidates.by_task(), [], candidates.features
+
+    def ranked(rows: np.ndarray) -> Iterator[Pick]:
+        features = candidates.features[rows]
+        if known is None:
+            state = SearchState(trained.method, features, features[:0], torch.zeros(0))
+            return to_label(trained, state, request.count, None)
+        own = known.support.members[known.routes[rows[0]]]
+        tried, scores = known.support.features[own], known.support.codes[own]
+        if request.goal == LEARN:
+            state = SearchState(trained.method, features, tried, scores)
+            return to_label(trained, state, request.count, lambda some: known.probabilities(rows[some]))
+        search = Search.start([surrogate_for(trained, request.goal)], Points.of([features]))
+        return search.with_tried(Points.of([tried]), scores[:, None]).picks(Points.of([features]), True)
+
+    return first_picks(candidates, request, ranked)
+
+
+def first_picks(
+    candidates: Options, request: SuggestRequest, ranked: Callable[[np.ndarray], Iterator[Pick]]
+) -> list[Pick]:
+    """Return each task's picks in turn, best first. `ranked` orders the candidates at some positions."""
+    tasks, picks = candidates.by_task(), []
     for name, rows in tasks.items():
         _require_enough(len(rows), request.count, name if len(tasks) > 1 else None, "")
     for name, rows in tasks.items():
-        state = SearchState(trained.method, features[rows], features[:0], torch.zeros(0))
-        if known is not None:
-            tried = known.support.members[known.routes[rows[0]]]
-            state = replace(state, tried=known.support.features[tried], outcomes=known.support.codes[tried])
-        if request.goal == LEARN:
-            ranked = _to_label(trained, state, request.count, rows, known)
-        elif not trained.likelihood.is_comparable:
-            ranked = search(state, request.goal)
-        else:
-            ranked = improvement(state, SIGNS[request.goal], state.tried[:0])
-            ranked = (replace(pick, score=pick.score * trained.likelihood.scale) for pick in ranked)
-        best, proviso = list(islice(ranked, request.count)), " once repeats and tried rows go"
+        best, proviso = list(islice(ranked(rows), request.count)), " once repeats and tried rows go"
         _require_enough(len(best), request.count, name if len(tasks) > 1 else None, proviso)
         picks += [replace(pick, position=int(rows[pick.position])) for pick in best]
     if leftovers := sum(pick.reason == "leftover" for pick in picks):
@@ -109,19 +113,22 @@ def _require_enough(available: int, count: int, task: str | None, proviso: str) 
         )
 
 
-def _to_label(
-    trained: Trained, state: SearchState, count: int, rows: np.ndarray, known: AdaptedTasks | None
+def to_label(
+    trained: Trained, state: SearchState, count: int, predict: Callable[[np.ndarray], Tensor] | None
 ) -> Iterator[Pick]:
-    """Yield the population in the order of active learning, then the outliers, and last the repeats."""
+    """Yield the population in the order of active learning, then the outliers, and last the repeats.
+
+    `predict` maps the positions of n candidates to their (n, classes) probabilities, once there is a model.
+    """
     population, likelihood = Population.of(state, count), trained.likelihood
     members = population.positions.numpy()
     if len(members) and likelihood.classes is not None:
-        probabilities = None if known is None else known.probabilities(rows[members])
+        probabilities = None if predict is None else predict(members)
         yield from coverage(population, state.tried.flatten(1), probabilities)
     elif len(members):
-        outcomes = state.outcomes if likelihood.is_comparable else normal_ranks(state.outcomes)
+        outcomes = state.outcomes if likelihood.is_comparable else normal_ranks(state.outcomes).float()
         yield from variance(replace(state, outcomes=outcomes), population)
-    rest = np.delete(np.arange(len(rows)), members)
+    rest = np.delete(np.arange(len(state.candidates)), members)
     is_repeat = state.copies_of(torch.cat([state.tried, state.candidates[members]])).numpy()
     for position in rest[np.argsort(is_repeat[rest], kind="stable")]:
         yield Pick(int(position), "leftover", 0.0)

@@ -1,6 +1,6 @@
 """The inputs that `suggest` chooses among."""
 
-from collections.abc import Sized
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -70,9 +70,13 @@ class Options:
         """Tabulate the picked inputs with these predictions and the picks' reasons, indexed by position."""
         positions = pd.Index([pick.position for pick in picks], name="position")
         reasons = {"reason": [pick.reason for pick in picks], "reason_score": [pick.score for pick in picks]}
-        added = pd.DataFrame(predictions | reasons, positions)
-        inputs = self.queries.shown.iloc[positions].rename(columns={n: f"input_{n}" for n in added.columns})
-        return pd.concat([inputs.set_axis(positions), added], axis=1)
+        return with_answers(self.queries.shown.iloc[positions].set_axis(positions), predictions | reasons)
+
+
+def with_answers(inputs: pd.DataFrame, answers: Mapping[str, Any]) -> pd.DataFrame:
+    """Append these columns. An input that has the name of one gets the prefix `input_`."""
+    renamed = inputs.rename(columns={name: f"input_{name}" for name in answers})
+    return pd.concat([renamed, pd.DataFrame(answers, inputs.index)], axis=1)
 
 
 def _features(trained: Trained, inputs: np.ndarray) -> np.ndarray:

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from torch import Tensor
 
 from taskwise.candidates.restoring import Loading
 from taskwise.config.options import Overrides, listed
@@ -32,14 +31,12 @@ from taskwise.inference.monitoring.result import Monitoring
 from taskwise.inference.monitoring.watching import read_watched, watch
 from taskwise.inference.notes import Notes
 from taskwise.inference.scored import Scored
-from taskwise.inference.suggesting.choosing import AdaptedTasks, SuggestRequest, choose_picks
-from taskwise.inference.suggesting.options import Options
+from taskwise.inference.suggesting.advising import Adviser
 from taskwise.inference.support import Support
-from taskwise.inference.table import Layout, answer_table, point_columns, region_columns
+from taskwise.inference.table import Layout, answer_table, point_columns
 from taskwise.inference.updating.revising import Revision, forgetting
 from taskwise.likelihoods.distribution import ClassDistribution, NumberDistribution
 from taskwise.models.trained import Trained
-from taskwise.search.state import Pick
 from taskwise.storage import atomic_folder, read_folder, write_folder
 from taskwise.storage.folders import prefixed, under
 from taskwise.uncertainty.calibration import Calibration
@@ -260,6 +257,8 @@ class Model:
         count: int = 1,
         *,
         goal: str | None = None,
+        require: str | Iterable[str] = (),
+        pending: Any = None,
         tasks: Any = None,
         set: Overrides = (),
     ) -> np.ndarray:
@@ -270,8 +269,11 @@ class Model:
             count: How many to choose. With several tasks among the candidates, each gets so many in turn.
             goal: `maximise` or `minimise` seeks the best target among the rows not yet tried, and `learn`
                 the labels that would teach the most. The default is the goal of `fit`, or else `learn`.
+            require: Linear inequalities over the names of columns, such as `"impurity <= 0.5"`.
+            pending: The trials that are still running, in the form of `candidates`.
         """
-        return np.array([pick.position for pick in self._chosen(candidates, count, goal, tasks, set)[2]])
+        adviser = Adviser.of([self._answerer], count, goal, require, pending, set)
+        return np.array(adviser.suggestions(candidates, tasks).index)
 
     def suggest_table(
         self,
@@ -279,17 +281,37 @@ class Model:
         count: int = 1,
         *,
         goal: str | None = None,
+        require: str | Iterable[str] = (),
+        pending: Any = None,
         tasks: Any = None,
         set: Overrides = (),
     ) -> pd.DataFrame:
         """Give what `taskwise suggest` writes, indexed by position. The arguments are as for `suggest`.
 
-        The chosen inputs are followed by their predictions, the `reason` and the `reason_score`.
+        The chosen inputs are followed by their predictions, the `reason`, the `reason_score` and, with
+        requirements, the `chance` of meeting them.
         """
-        read, routes, picks = self._chosen(candidates, count, goal, tasks, set)
-        answer = self._answer_options(read, routes, np.array([pick.position for pick in picks]))
-        likelihood = self._trained.likelihood
-        return read.shown(picks, point_columns(answer, likelihood) | region_columns(answer, likelihood))
+        return Adviser.of([self._answerer], count, goal, require, pending, set).suggestions(candidates, tasks)
+
+    def propose(
+        self,
+        space: Any,
+        count: int = 1,
+        *,
+        goal: str | None = None,
+        require: str | Iterable[str] = (),
+        pending: Any = None,
+        seed: int = 0,
+        set: Overrides = (),
+    ) -> pd.DataFrame:
+        """Search a space for each task's next trials. The rest is as for `suggest_table`.
+
+        Args:
+            space: For each setting, a range such as `(20.0, 120.0)` or a list of choices; or a TOML file of
+                them. See docs/tuning.md.
+            seed: The same seed and trials give the same rows.
+        """
+        return Adviser.of([self._answerer], count, goal, require, pending, set).proposals(space, seed)
 
     def save(self, path: str | Path) -> None:
         """Write the model as a new folder at `path`, whole or not at all. It needs no run beside it.
@@ -358,25 +380,6 @@ class Model:
         if calibration is not None and calibration.rough:
             how = "is rough: with no held-out tasks, it is calibrated on the support by leave-one-out"
         return f"Adapted to {what}.\n{self.notes}\nUncertainty {how}."
-
-    def _chosen(
-        self, given: Any, count: int, goal: str | None, tasks: Any, set: Overrides
-    ) -> tuple[Options, np.ndarray, list[Pick]]:
-        """Return the candidates as read, the position of each one's task, and the picks."""
-        request, support = SuggestRequest.of(self._trained, goal, count), self._answerer.support
-        candidates = Options.read(self._trained.with_read_options(set), given, tasks)
-        routes = self._answerer.routes(candidates.ids, len(candidates.features))
-
-        def probabilities(rows: np.ndarray) -> Tensor:
-            return self._answer_options(candidates, routes, rows).mean
-
-        known = AdaptedTasks(support, routes, probabilities)
-        return candidates, routes, choose_picks(self._trained, candidates, request, known)
-
-    def _answer_options(
-        self, options: Options, routes: np.ndarray, positions: np.ndarray
-    ) -> NumberDistribution | ClassDistribution:
-        return self._answerer.answer_features(replace(options.rows, tasks=routes)[positions]).distribution
 
     def _require_classes(self, what: str) -> None:
         if self._trained.likelihood.classes is None:

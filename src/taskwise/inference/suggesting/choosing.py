@@ -11,15 +11,12 @@ import torch
 from torch import Tensor
 
 from taskwise.errors import TaskwiseError, choose, warn
-from taskwise.inference.suggesting.campaigns import surrogate_for
 from taskwise.inference.suggesting.options import Options
-from taskwise.inference.support import Support
 from taskwise.likelihoods.ranks import SIGNS, normal_ranks
 from taskwise.models.trained import Trained
 from taskwise.search.coverage import coverage
 from taskwise.search.population import Population
 from taskwise.search.state import Pick, SearchState
-from taskwise.search.trials import Points, Search
 from taskwise.search.variance import variance
 
 LEARN = "learn"
@@ -52,37 +49,6 @@ class SuggestRequest:
                 f"This run was fitted to {fitted_for} its target, and cannot {goal} it. Drop --goal."
             )
         return cls(goal, int(count))
-
-
-@dataclass(frozen=True)
-class AdaptedTasks:
-    """A model's support, the task of each candidate, and what gives candidates their probabilities."""
-
-    support: Support
-    routes: np.ndarray
-    probabilities: Callable[[np.ndarray], Tensor]
-
-
-@torch.no_grad()
-def choose_picks(
-    trained: Trained, candidates: Options, request: SuggestRequest, known: AdaptedTasks | None
-) -> list[Pick]:
-    """Return each task's picks in turn, best first. `known` is None before there is a model."""
-
-    def ranked(rows: np.ndarray) -> Iterator[Pick]:
-        features = candidates.features[rows]
-        if known is None:
-            state = SearchState(trained.method, features, features[:0], torch.zeros(0))
-            return to_label(trained, state, request.count, None)
-        own = known.support.members[known.routes[rows[0]]]
-        tried, scores = known.support.features[own], known.support.codes[own]
-        if request.goal == LEARN:
-            state = SearchState(trained.method, features, tried, scores)
-            return to_label(trained, state, request.count, lambda some: known.probabilities(rows[some]))
-        search = Search.start([surrogate_for(trained, request.goal)], Points.of([features]))
-        return search.with_tried(Points.of([tried]), scores[:, None]).picks(Points.of([features]), True)
-
-    return first_picks(candidates, request, ranked)
 
 
 def first_picks(

@@ -14,7 +14,7 @@ from taskwise.candidates.restoring import Loading
 from taskwise.compute.console import note
 from taskwise.compute.devices import pick_device
 from taskwise.config import Config, Settings, from_file, merge
-from taskwise.config.options import Overrides, data_config, from_flags, listed, overrides, require_one_budget
+from taskwise.config.options import Overrides, data_config, from_flags, overrides, require_one_budget
 from taskwise.data.collection import Collection
 from taskwise.data.reading import Data, fingerprint, read_data
 from taskwise.defaults.candidates import candidates, defaults_for
@@ -25,6 +25,7 @@ from taskwise.fitting.choosing import choose, train_chosen
 from taskwise.fitting.preparing import prepare
 from taskwise.fitting.record import EpisodicRecord
 from taskwise.fitting.training import Trainer
+from taskwise.joint.roles import Roles, goal_settings
 from taskwise.joint.table import JointTable
 from taskwise.models.assembly import OWN_MODULE
 from taskwise.scenarios.calendar import horizon_settings, require_periods
@@ -47,7 +48,8 @@ def fit(
     horizon: int | None = None,
     pretrained: str | None = None,
     problem: str | None = None,
-    goal: str | None = None,
+    goal: str | Iterable[str] | None = None,
+    measured: str | Iterable[str] = (),
     image_size: int | None = None,
     encoder: str | nn.Module | None = None,
     learner: str | None = None,
@@ -90,6 +92,8 @@ def fit(
         pretrained: A forecaster to download and add to the blend, such as `hf:amazon/chronos-2`.
         problem: `regression` or `classification`, where the target leaves that open.
         goal: `maximise` or `minimise`, for a table of past trials from which to find a new task's best row.
+            Several targets take one each.
+        measured: With `goal`, columns that are only known after a trial, and that a requirement may name.
         image_size: The side that images are resized to.
         encoder: An encoder's name, or your own module, which is copied.
         learner: The name of the method that fits each task.
@@ -121,7 +125,8 @@ def fit(
         raise TaskwiseError("--horizon asks for a forecast, and --no-forecast for none. Give one of them.")
     periods = None if horizon is None else require_periods(horizon)
     network = encoder if isinstance(encoder, nn.Module) else None
-    targets = listed(target)
+    roles = Roles.given(target, goal, measured)
+    targets = roles.targets
     flags = from_flags(
         regularizer,
         task=task,
@@ -133,7 +138,6 @@ def fit(
         forecast=forecast if horizon is None else True,
         pretrained=pretrained,
         problem=problem,
-        goal=goal,
         image_size=image_size,
         encoder=encoder if network is None else OWN_MODULE,
         learner=learner,
@@ -146,12 +150,13 @@ def fit(
         steps=steps,
         seed=seed,
     )
+    flags |= goal_settings(goal, measured, roles)
     given = merge(from_file(config) if config else {}, flags, overrides(set))
     request = {**given, "recipe": recipe, "minutes": minutes} | ({"horizon": periods} if periods else {})
     place = pick_device(device, second_order="maml" in (given.get("learner.name") or recipe or ""))
     ranks = Ranks.join(place)
     if len(targets) > 1:
-        table = JointTable.for_training(data, targets, data_config(given))
+        table = JointTable.for_training(data, targets, data_config(given), roles.goals)
         each = minutes and minutes / len(targets)
         fit_one = partial(
             fit, encoder=network, horizon=periods, minutes=each, device=device, recipe=recipe, set=given

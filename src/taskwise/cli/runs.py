@@ -26,7 +26,10 @@ def fit(
     pretrained: flags.Pretrained = None,
     problem: Annotated[str | None, Option(help="regression or classification.")] = None,
     goal: Annotated[
-        str | None, Option(help="maximise or minimise: the table holds past trials, for suggest.")
+        list[str] | None, Option(help="maximise or minimise, for each target of a table of past trials.")
+    ] = None,
+    measured: Annotated[
+        list[str] | None, Option(metavar="COL", help="An outcome of trials, for --require; may repeat.")
     ] = None,
     image_size: Annotated[int | None, Option(help="The side that images are resized to.")] = None,
     encoder: flags.Encoder = None,

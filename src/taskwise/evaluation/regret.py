@@ -71,11 +71,6 @@ class Replay(Evaluation):
             _scores=(ours[:, -1], None),
         )
 
-    @property
-    def trials_to_match(self) -> int:
-        """The search's own trials, and those that its history saves."""
-        return len(self.regret[OURS]) + self.trials_saved
-
     def __str__(self) -> str:
         last, width = len(self.regret[OURS]), max(map(len, self.regret))
         steps = [*(trials for trials in _SHOWN_TRIALS if trials < last), last]

@@ -6,12 +6,15 @@ from taskwise.api.joint import JointRun
 from taskwise.joint.model import JointModel
 from taskwise.joint.results import CORRELATIONS, GAINS
 from taskwise.report.page import Panel, Section, rounded
+from taskwise.report.search import search_section
 
 _LISTED = 12
 
 
 def joint_section(name: str, subject: JointRun | JointModel, inputs: Any) -> Section:
     """Make the opening section of a run or a model. A model's has its answers to any `inputs`."""
+    if subject.goals_:
+        return search_section(name, subject, inputs)
     panels = [Panel("Correlations", [CORRELATIONS], table=rounded(subject.correlations), wide=True)]
     if isinstance(subject, JointRun):
         panels.append(Panel("Gains", [GAINS], table=rounded(subject.gains()), wide=True))

@@ -58,7 +58,8 @@ def write_report(
             opened |= {str(f): load(f, device=device, allow_import=allow_import) for f in _run_folders(given)}
     (name, first), *others = opened.items()
     if isinstance(first, JointModel) and not others:
-        alone = [_about_model(target, model, None) for target, model in first.alone.items()]
+        targets = {} if first.goals_ else first.alone  # a search's scores have no prior to be compared with
+        alone = [_about_model(target, model, None) for target, model in targets.items()]
         sections = [joint_section(name, first, data), *alone]
     elif isinstance(first, JointRun) and not others and data is None:
         sections = [joint_section(name, first, None)]

@@ -11,12 +11,12 @@ from taskwise.evaluation import Evaluation
 from taskwise.evaluation.coverage import LEVEL, shortfalls
 from taskwise.evaluation.regret import Replay
 from taskwise.evaluation.result import shown
-from taskwise.evaluation.tally import OURS
 from taskwise.inference.explaining.base import CAUTION
 from taskwise.report import figures
 from taskwise.report.forecasts import backtest_panels, backtest_tiles
 from taskwise.report.page import Panel, rounded
 from taskwise.report.panels import ReportedRun
+from taskwise.report.search import replay_panels
 
 
 def _score_tiles(result: Evaluation, target: str | None, scope: str) -> Iterator[Panel]:
@@ -54,21 +54,8 @@ def summary_panels(subject: ReportedRun) -> Iterator[Panel]:
     if subject.is_on_episodes:
         return _episode_panels(subject.inspection)
     if isinstance(result := subject.evaluation, Replay):
-        return _search_panels(result)
+        return replay_panels(result)
     return _score_tiles(result, None, f"on {result.setting}")
-
-
-def _search_panels(replay: Replay) -> Iterator[Panel]:
-    trials = len(replay.regret[OURS])
-    text = [f"Random search needs {replay.trials_to_match:,} trials to get as near the best as {trials} do."]
-    yield Panel("Trials saved", text, headline=f"{max(replay.trials_to_match - trials, 0):,}")
-    text = [f"of a task's range of scores, give or take {replay.ci95:.1%}, on {replay.setting}."]
-    yield Panel("Distance from the best", text, headline=f"{replay.mean:.1%}")
-    curves = pd.DataFrame(replay.regret).assign(trials=range(1, trials + 1))
-    curves = curves.melt("trials", var_name="method", value_name="distance from the best")
-    figure = figures.lines(curves, "trials", "distance from the best", "method")
-    text = ["A portfolio is a fixed list of past tasks' best."]
-    yield Panel("The search, replayed on held-out tasks", text, figure)
 
 
 def _episode_panels(inspection: Inspection) -> Iterator[Panel]:

@@ -123,7 +123,7 @@ def _series(frame: pd.DataFrame, config: DataConfig) -> Collection:
     if not has_one_value_a_time(data):
         raise TaskwiseError(
             f"Many periods of a series have several rows, as {name_of(data, int(restated(data)[0]))} does. "
-            "Sum them into one row for each series and period, or add the --task column that tells them apart."
+            "Sum them into one row for each period, or add the --task column that tells them apart."
         )
     return data
 

@@ -39,6 +39,7 @@ def test_the_command_writes_the_users_spelling_with_quantiles_a_plot_and_a_model
 def test_totals_over_groups_add_up_and_keys_keep_their_types():
     number = PAST["shop"].str[4:].astype(int)
     table = PAST.assign(shop=number % 4, line=number // 4, state=np.where(number % 4 < 2, "north", "south"))
+    table.loc[[1, 54], "state"] = " North"
     options = SALES | {"task": ["shop", "line"], "horizon": 6, "set": UNTUNED}
     rows, totals = (taskwise.forecast(table, **options, total_by=by) for by in ((), "state"))
     assert rows[["shop", "line"]].dtypes.tolist() == [int, int] and "state" not in rows
@@ -47,6 +48,8 @@ def test_totals_over_groups_add_up_and_keys_keep_their_types():
     assert (totals["lower"] > sums["lower"]).all() and (totals["upper"] < sums["upper"]).all()
     with pytest.raises(TaskwiseError, match="Did you mean 'state'"):
         taskwise.forecast(table, **options, total_by="stat")
+    with pytest.raises(TaskwiseError, match="changes within a series"):
+        taskwise.forecast(table.assign(week=table.index), **options, total_by="week")
 
 
 def test_bad_series_get_a_forecast_and_a_warning_and_spoil_no_other():

@@ -13,8 +13,8 @@ from taskwise.config.options import Overrides, data_config, from_flags, listed, 
 from taskwise.data.collection import Collection
 from taskwise.data.formats import name_of
 from taskwise.data.reading import read
-from taskwise.data.tables.cells import header_key
-from taskwise.errors import TaskwiseError, quietly, unknown
+from taskwise.data.tables.headers import Headers
+from taskwise.errors import TaskwiseError, quietly
 from taskwise.inference.distribution import probabilities
 from taskwise.inference.table import quantile_name
 from taskwise.planning.future import new_series, rows_ahead, with_known
@@ -92,7 +92,7 @@ def forecast(
         histories.known_ahead(future, config.drop),
         new_series(histories, future, config.task_columns),
     )
-    _require_columns(listed(total_by), [histories.order, *histories.attributes.columns, *known])
+    _require_groups(listed(total_by), histories, known)
     settings["data.drop"] = [*config.drop, *histories.unused(known, has_new_series=len(new) > 0)]
 
     # Equal series, such as those of zeros, are real here, and a split in time lets none leak into another.
@@ -147,9 +147,10 @@ def _require_outputs(plot: str | Path | None, save: str | Path | None) -> None:
         require_free(Path(save), "Choose another --save, or move it away")
 
 
-def _require_columns(names: list[str], available: list) -> None:
-    for name in names:
-        if header_key(name) not in map(header_key, available):
-            raise unknown(
-                "column to total by called", name, (str(each) for each in available if each != _ONLY_SERIES)
+def _require_groups(names: list[str], histories: Histories, known_ahead: list) -> None:
+    for name in map(Headers(histories.frame).require, names):
+        if name not in [histories.order, *histories.attributes.columns, *known_ahead]:
+            raise TaskwiseError(
+                f"Column {name!r} changes within a series, so its coming values are not known to total by. "
+                "Give each series one value in it, or give its coming values with --future."
             )

@@ -12,8 +12,10 @@ import pandas as pd
 from taskwise.compute.console import note
 from taskwise.compute.randomness import generator
 from taskwise.config import DataConfig
+from taskwise.data.lookalikes import plain_forms
 from taskwise.data.tables.cells import header_key
 from taskwise.data.tables.collect import task_ids
+from taskwise.data.tables.columns.category import category_keys
 from taskwise.data.tables.files import read_table
 from taskwise.data.tables.frames import is_frame, plain_frame
 from taskwise.data.tables.headers import Headers, named_columns
@@ -73,10 +75,12 @@ class Histories:
     @cached_property
     def attributes(self) -> pd.DataFrame:
         """A row for each series, with its keys and its attributes."""
-        others = self.frame.drop(columns=[self.order, self.target])[self.series >= 0]
-        grouped = others.groupby(self.series[self.series >= 0])
-        kept = [name for name in others.columns if name in self.keys or grouped[name].nunique().max() <= 1]
-        return grouped[[*self.keys, *(name for name in kept if name not in self.keys)]].first()
+        is_named = self.series >= 0
+        others = self.frame.drop(columns=[self.order, self.target, *self.keys])[is_named]
+        grouped = others.apply(_one_spelling).groupby(self.series[is_named])
+        fixed = [name for name in others.columns if grouped[name].nunique().max() <= 1]
+        keys = self.frame.loc[is_named, self.keys].groupby(self.series[is_named]).first()
+        return keys.join(grouped[fixed].first()) if fixed else keys
 
     def known_ahead(self, future: pd.DataFrame | None, dropped: list[str]) -> list:
         """List the columns that change within a series and that the `future` has, and say which it lacks."""
@@ -106,3 +110,13 @@ class Histories:
         if count < len(drawn):
             note(f"Fitting on {count:,} of the {len(self.names):,} series, and forecasting all of them.")
         return self.frame[np.isin(self.series, drawn[:count])] if len(drawn) else self.frame
+
+
+def _one_spelling(cells: pd.Series) -> pd.Series:
+    """Write texts that differ only in case, spacing or the like as the first of them is written."""
+    if cells.dtype.kind != "O":
+        return cells
+    codes, distinct = pd.factorize(cells)
+    spellings = pd.Series(distinct)
+    firsts = spellings.groupby(plain_forms(category_keys(spellings))).transform("first")
+    return firsts.reindex(codes).set_axis(cells.index)

@@ -107,7 +107,7 @@ def task_settings(decisions: Decisions, named: Settings, usual_encoder: str) -> 
     if learner == "gp" and numbers:
         settings |= _process_settings(decisions, named)
     if learner == "gp" and encoder == "pooled" and not decisions.scenario.extrapolates:
-        settings["learner.baseline"] = True
+        settings |= {"learner.baseline": True, "encoder.curves": True}
     if learner == "gp" and usual_encoder == "conv4":  # a rate that suits a small perceptron would wreck it
         settings |= {"training.rate": 0.01, "training.head_rate": 12.0}
     return settings | ({"learner.tolerance": 1e-3} if learner == "logistic" else {})

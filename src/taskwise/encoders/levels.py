@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from taskwise.encoders.grown import take_stored_sizes
 
-_FEWEST_LEVELS = 4
-_TOLERANCE = 1e-5  # values this near are one level, as another runtime may round them differently
+FEWEST_LEVELS = 4
+TOLERANCE = 1e-5  # values this near are one level, as another runtime may round them differently
 _PADDING = float(np.finfo(np.float32).max)  # above every level, so that a padded column stays sorted
 
 
@@ -17,7 +17,7 @@ def recurring(values: np.ndarray, tasks: np.ndarray) -> bool:
     """Whether a column has at least four values, which occur in 1.5 tasks or more on average."""
     levels, codes = np.unique_inverse(values)
     pairs = len(np.unique(tasks * len(levels) + codes))
-    return len(levels) >= _FEWEST_LEVELS and pairs >= 1.5 * len(levels)
+    return len(levels) >= FEWEST_LEVELS and pairs >= 1.5 * len(levels)
 
 
 @final
@@ -40,23 +40,38 @@ class Levels(nn.Module):
         self.register_load_state_dict_pre_hook(take_stored_sizes)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """(n, outputs) for (n, d) inputs. The search is a bisection written out, as ONNX has none."""
-        count, length = self.values.shape
-        asked, values = inputs.index_select(1, self.columns), self.values.flatten()
-        places = torch.zeros_like(asked, dtype=torch.long) + length * torch.arange(count, device=asked.device)
-        for power in reversed(range(length.bit_length() - 1)):
-            places = places + (values[places + 2**power] <= asked + _TOLERANCE) * 2**power
-        known = (values[places] - asked).abs() <= _TOLERANCE
+        """(n, outputs) for (n, d) inputs."""
+        asked = inputs.index_select(1, self.columns)
+        places = places_in(self.values, asked)
+        known = (self.values.flatten()[places] - asked).abs() <= TOLERANCE
         return (self.effects.flatten(0, 1)[places] * known[..., None]).sum(1)
 
     def hold(self, columns: list[int], values: list[np.ndarray], effects: list[np.ndarray]) -> None:
         """Store, for each of these columns, its ascending values and their (values, outputs) effects."""
         if not columns:
             return
-        length = 1 << (max(map(len, values)) - 1).bit_length()
-        self.columns = self.columns.new_tensor(columns)
-        self.values = self.values.new_full((len(columns), length), _PADDING)
-        self.effects = self.effects.new_zeros(len(columns), length, self.effects.shape[2])
-        for place, (levels, effect) in enumerate(zip(values, effects, strict=True)):
-            self.values[place, : len(levels)] = torch.from_numpy(levels)
-            self.effects[place, : len(levels)] = torch.from_numpy(effect)
+        self.columns, self.values = self.columns.new_tensor(columns), padded(values).to(self.values)
+        self.effects = self.effects.new_zeros(*self.values.shape, self.effects.shape[2])
+        for place, effect in enumerate(effects):
+            self.effects[place, : len(effect)] = torch.from_numpy(effect)
+
+
+def padded(values: list[np.ndarray]) -> Tensor:
+    """Stack ascending values as the rows of a table for `places_in`, whose width is a power of two."""
+    table = torch.full((len(values), 1 << (max(map(len, values)) - 1).bit_length()), _PADDING)
+    for place, row in enumerate(values):
+        table[place, : len(row)] = torch.from_numpy(row)
+    return table
+
+
+def places_in(table: Tensor, asked: Tensor) -> Tensor:
+    """Find (n, c) values, each in its own one of a table's c rows, and return their places in the flat table.
+
+    A value that is not there gets the place of the next lower one, or else its row's first. The search is a
+    bisection written out, as ONNX has none.
+    """
+    (count, length), values = table.shape, table.flatten()
+    places = torch.zeros_like(asked, dtype=torch.long) + length * torch.arange(count, device=asked.device)
+    for power in reversed(range(length.bit_length() - 1)):
+        places = places + (values[places + 2**power] <= asked + TOLERANCE) * 2**power
+    return places

@@ -11,6 +11,7 @@ import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
+from taskwise.encoders.curves import Curves
 from taskwise.encoders.forest import Forest
 from taskwise.encoders.grown import Grown, TrainingRows
 from taskwise.encoders.levels import Levels, recurring
@@ -41,6 +42,8 @@ class Pooled(Grown):
         trend: If false, a forecast's time column gets no slope, and becomes the first feature. The gp
             learner's `local` option then keeps it out of the learner's trends too.
         between: If true, the trees also fit the differences between tasks, and not only those within them.
+        curves: If true, `effects` is a sum of `Curves`, in which neighbouring values of a column inform each
+            other, and one column's slope may vary along another. They take one output.
     """
 
     slopes: Tensor
@@ -58,17 +61,21 @@ class Pooled(Grown):
         caution: NonNegativeFloat = 40.0,
         trend: bool = True,
         between: bool = False,
+        curves: bool = False,
     ) -> None:
         super().__init__()
         if len(shape) != 1:
             raise TaskwiseError(
                 "The pooled encoder takes the rows of a table. Use --encoder conv4 for images."
             )
+        if curves and outputs > 1:
+            raise TaskwiseError("encoder.curves is for a number or for two classes. Leave it out.")
         self.register_buffer("slopes", torch.zeros(shape[0], outputs))
         self.register_buffer("passed_on", torch.ones(shape[0]))
         self.register_buffer("clock", torch.zeros(shape[0], 0 if trend else 1))
         self._trend, self._between = trend, between
-        self.levels, self.forest, self._caution = Levels(outputs), Forest(outputs, rounds, depth), caution
+        self.levels = Curves() if curves else Levels(outputs)
+        self.forest, self._caution = Forest(outputs, rounds, depth), caution
         size = (not trend) + shape[0] + 2 * outputs
         self.rest = _WithPerceptron(size, width, features) if width else nn.Identity()
 
@@ -89,21 +96,23 @@ class Pooled(Grown):
         time_feature = rows.inputs @ self.clock.cpu().numpy()
         rows = rows if self._trend else replace(rows, inputs=no_time)
         model = _MixedModel(rows, no_time, _standardised(rows, self.slopes.shape[1]))
-        full = model.fit(np.ones(len(no_time), bool))
+        folds = range(rows.folds.max() + 1) if rows.folds.any() else ()
+        *on_other_folds, full = fits = [model.fit(rows.folds != fold) for fold in (*folds, -1)]
         self.slopes.copy_(torch.from_numpy(full.slopes))
-        self.levels.hold(list(model.levels), [values for values, _ in model.levels.values()], full.levels)
-
-        effects, predicted, residuals = np.zeros_like(model.targets), np.zeros_like(model.targets), []
-        for fold in range(rows.folds.max() + 1) if rows.folds.any() else ():
+        effects, predicted = np.zeros_like(model.targets), np.zeros_like(model.targets)
+        unclocked, shrinkage = replace(rows, inputs=no_time), np.inf if self._between else full.task_shrinkage
+        linear = [rows.inputs @ fit.slopes for fit in fits]
+        if isinstance(self.levels, Curves):
+            shared = self.levels.grow(unclocked, [model.targets - each for each in linear], shrinkage)
+        else:
+            self.levels.hold(list(model.levels), [values for values, _ in model.levels.values()], full.levels)
+            shared = [sum(model.effects(fit), np.zeros_like(effects)) for fit in on_other_folds]
+        for fold in folds:
             held = rows.folds == fold
-            on_other_folds = model.fit(~held)
-            crossed = sum(model.effects(on_other_folds), np.zeros_like(effects))
-            linear = crossed + rows.inputs @ on_other_folds.slopes
-            effects[held], predicted[held] = crossed[held], linear[held]
-            residuals.append(model.targets - linear)
-        if residuals:
-            shrinkage = np.inf if self._between else full.task_shrinkage
-            predicted += self.forest.grow(replace(rows, inputs=no_time), residuals, shrinkage)
+            effects[held], predicted[held] = shared[fold][held], (shared[fold] + linear[fold])[held]
+        if folds:
+            residuals = [model.targets - (shared[fold] + linear[fold]) for fold in folds]
+            predicted += self.forest.grow(unclocked, residuals, shrinkage)
 
         varies = _varies_within_tasks(rows.inputs, rows.tasks)
         is_task_level = ~varies & rows.inputs.any(0)

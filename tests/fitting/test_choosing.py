@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import torch
 from made import QUICK, make_table
 
@@ -44,6 +46,14 @@ def test_small_tasks_count_although_the_errors_of_a_few_large_ones_outweigh_thei
     assert partial.mean() < fair.mean()
     truths = fair * torch.randn(4000, generator=torch.manual_seed(0))
     assert blend_weights(answers(fair, partial, truths=truths), [False, False]).tolist() == [1, 0]
+
+
+def test_slightly_better_means_do_not_make_up_for_wild_spreads():
+    errors = torch.randn(4000, generator=torch.manual_seed(0))
+    (both,) = answers(errors, 0.97 * errors, 5 * errors)
+    assert blend_weights([both], [True, True, False]).tolist() == [0, 1, 0]
+    spreads = torch.tensor([1.0, 10.0, torch.nan])[:, None, None].expand(3, 40, 100)
+    assert blend_weights([replace(both, spreads=spreads)], [True, True, False]).tolist() == [1, 0, 0]
 
 
 def test_one_vote_keeps_a_spread_in_the_blend():

@@ -13,6 +13,7 @@ from taskwise.episodes import Examples
 from taskwise.evaluation.episodes import Scorer
 from taskwise.fitting.preparing import Prepared
 from taskwise.likelihoods import Amount, Likelihood
+from taskwise.likelihoods.losses import spread_score
 from taskwise.models.blend import kinds_of_task
 from taskwise.models.trained import Trained
 from taskwise.training.meta_training import thin
@@ -33,6 +34,8 @@ class HeldOutAnswers:
         likelihood: Their kind.
         has_support: False if the supports were empty.
         is_small: (E,) true where the support is of small amounts, as `Weight` means it. None if none can be.
+        spreads: (C, E, Q) the numbers' spreads, which are NaN for a candidate that gives none. It is None if
+            spreads are not scored, as in a forecast, whose calibration widens them by the horizon.
     """
 
     outputs: Tensor
@@ -41,6 +44,7 @@ class HeldOutAnswers:
     likelihood: Likelihood
     has_support: bool = True
     is_small: Tensor | None = None
+    spreads: Tensor | None = None
 
     @classmethod
     def of(cls, models: Sequence[Trained], fold: Prepared) -> list[Self]:
@@ -49,34 +53,40 @@ class HeldOutAnswers:
         config, likelihood, scale = models[0].config, models[0].likelihood, models[0].likelihood.scale
         scorers, count = [Scorer.of_run(m, thin(fold.pools.val)) for m in models], config.validation.episodes
         answers = []
+        scores_spreads = any(m.method.has_spread for m in models) and not models[0].scenario.extrapolates
         has_prior = any(not size[0] for size in models[0].scenario.calibrated_sizes(scorers[0].pool, (2,)))
         for multiple in _SIZES if has_prior else filter(None, _SIZES):
             shots = round(multiple * config.validation.shots)
             shape = config.validation.model_copy(update={"shots": shots, "fewest_shots": None})
-            outputs = []
+            outputs, spreads = [], []
             for scorer in scorers:
-                batches = scorer.batches(scorer.episodes(shape, config.seed, "validation"), count)
-                drawn = list(batches)
-                said = [scorer.predict(scorer.features(episodes)) for episodes in drawn]
-                outputs.append(torch.cat([values for values, _ in said]).cpu())
-            targets = torch.cat([asked.targets for _, asked in said]).cpu()
-            counts = torch.cat([asked.counts for _, asked in said]).cpu()
+                drawn = list(scorer.batches(scorer.episodes(shape, config.seed, "validation"), count))
+                said = [scorer.prediction(scorer.features(episodes)) for episodes in drawn]
+                outputs.append(torch.cat([part.mean for part in said]))
+                own = [part.spread for part in said if scorer.method.has_spread and part.spread is not None]
+                spreads.append(torch.cat(own) if own else torch.full_like(outputs[-1][..., 0], torch.nan))
+            targets = torch.cat([episodes.query.targets for episodes in drawn])
+            counts = torch.cat([episodes.query.counts for episodes in drawn])
             targets = targets * scale if targets.is_floating_point() else targets
             is_small = torch.cat([_is_small(episodes.support) for episodes in drawn])
             small = is_small if isinstance(likelihood, Amount) else None
-            answers.append(cls(torch.stack(outputs) * scale, targets, counts, likelihood, shots > 0, small))
+            scored = torch.stack(spreads) * scale if scores_spreads else None
+            means = torch.stack(outputs) * scale
+            answers.append(cls(means, targets, counts, likelihood, shots > 0, small, scored))
         return answers
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """Concatenate several folds' answers."""
         small = [part.is_small for part in parts if part.is_small is not None]
+        spreads = [part.spreads for part in parts if part.spreads is not None]
         return replace(
             parts[0],
             outputs=torch.cat([part.outputs for part in parts], 1),
             targets=torch.cat([part.targets for part in parts]),
             counts=torch.cat([part.counts for part in parts]),
             is_small=torch.cat(small) if small else None,
+            spreads=torch.cat(spreads, 1) if spreads else None,
         )
 
     @property
@@ -95,32 +105,47 @@ class HeldOutAnswers:
             targets=self.targets[kept],
             counts=self.counts[kept],
             is_small=None,
+            spreads=None if self.spreads is None else self.spreads[:, kept],
         )
 
     def losses(self, votes: np.ndarray) -> Tensor:
         """Return each episode's mean loss, where each candidate has so many votes."""
-        voted = np.flatnonzero(votes)
-        shares = torch.from_numpy(votes[voted] / votes.sum()).to(self.outputs.dtype)
-        outputs = torch.tensordot(shares, self.outputs[voted], 1)
-        losses = self.likelihood.losses(outputs, self.targets).double()
-        means = (losses * self.counts).where(self.mask, 0).sum(1) / self.counts.sum(1)
-        return means[self.mask.any(1)].nan_to_num(1e100, posinf=1e100)
+        return self._by_episode(self.likelihood.losses(_average(self.outputs, votes), self.targets))
 
     def typical_loss(self, votes: np.ndarray) -> float:
         """Average the episodes' log-losses, or their root mean squared errors.
 
-        A mean of squares can be dominated by one task, and would trade all the others' accuracy for it. So
-        can a mean of errors, where tasks differ in size. For numbers the result is therefore the geometric
-        mean of two averages: one in the target's units, and one with each episode in units of its own.
-
-        Without support nothing tells a task's size, and only the plain mean of squares is least at the mean.
+        Where spreads are scored, the result is the geometric mean of that and their average `spread_score`.
+        A candidate then gains little by good means if it is far too sure or unsure of them.
         """
-        if not self.has_support:
-            return float(self.likelihood.summarise(self.losses(votes).mean()))
-        scores = self.likelihood.summarise(self.losses(votes))
-        if self.likelihood.classes is not None:
+        losses = self.losses(votes)
+        if self.has_support:
+            loss = self._typical(self.likelihood.summarise(losses))
+        else:  # nothing tells a task's size, and only the plain mean of squares is least at the mean
+            loss = float(self.likelihood.summarise(losses.mean()))
+        return loss if self.spreads is None else (loss * self._typical(self._spread_scores(votes))) ** 0.5
+
+    def _typical(self, scores: Tensor) -> float:
+        """Average the episodes' scores, so that a few large tasks do not trade away the others' accuracy.
+
+        For numbers with support, that is the geometric mean of two averages: one in the target's units, and
+        one with each episode in units of its own.
+        """
+        if self.likelihood.classes is not None or not self.has_support:
             return float(scores.mean())
         return float((scores.mean() * (scores / self._units).mean()).sqrt())
+
+    def _spread_scores(self, votes: np.ndarray) -> Tensor:
+        """Score the mean and the spread that a `Blend` with these votes would give, in each episode."""
+        assert self.spreads is not None
+        means, has_spread = self.outputs[..., 0], ~self.spreads.isnan().flatten(1).all(1).numpy()
+        mean = _average(means, votes)
+        variance = _average(self.spreads.square() + (means - mean).square(), votes * has_spread)
+        return self._by_episode(spread_score((mean - self.targets).square(), variance.sqrt()))
+
+    def _by_episode(self, losses: Tensor) -> Tensor:
+        means = (losses.double() * self.counts).where(self.mask, 0).sum(1) / self.counts.sum(1)
+        return means[self.mask.any(1)].nan_to_num(1e100, posinf=1e100)
 
     @cached_property
     def _units(self) -> Tensor:
@@ -130,6 +155,12 @@ class HeldOutAnswers:
         deviations = (truths - truths.nanmean(1, keepdim=True)).square().nanmean(1).sqrt()
         varied = deviations[deviations > 1e-6 * truths.abs().nanmean(1)]
         return deviations.clamp_min(varied.quantile(0.1)) if len(varied) else torch.ones_like(deviations)
+
+
+def _average(values: Tensor, votes: np.ndarray) -> Tensor:
+    """Average (C, ...) values by these votes. A candidate without any is not read, and may hold NaN."""
+    voted = np.flatnonzero(votes)
+    return torch.tensordot(torch.from_numpy(votes[voted] / votes.sum()).to(values.dtype), values[voted], 1)
 
 
 def _is_small(support: Examples) -> Tensor:

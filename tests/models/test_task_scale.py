@@ -1,20 +1,23 @@
 """A task far from those in training is fitted in its own units, and a usual one as it comes."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 import torch
 from made import QUICK
 from scipy import stats
+from served import served
 
 import taskwise
 from taskwise import Examples
 from taskwise.errors import TaskwiseError
-from taskwise.learners import Prediction
+from taskwise.learners import Prediction, Predictor
 from taskwise.likelihoods.log_scale import LogScale
+from taskwise.models.task_scale import TaskScale
+from taskwise.theory import measures
 
 NAMES = {"task": "shop", "target": "y"}
 
@@ -104,12 +107,9 @@ def test_a_far_task_is_updated_stored_and_exported(run, tmp_path):
     expected = run.adapt(given).predict_table(asked)
     run.adapt(given[:3]).update(given[3:]).save(tmp_path / "model")
     taskwise.load(tmp_path / "model").export(tmp_path / "model.onnx")
-    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    feed = dict(
-        zip((i.name for i in session.get_inputs()), [asked["x"].to_numpy(), np.zeros(10, int)], strict=True)
-    )
+    outputs = served(tmp_path / "model.onnx", asked)
     for name in ("prediction", "lower", "upper"):
-        np.testing.assert_allclose(session.run([name], feed)[0], expected[name], rtol=1e-3, atol=1e-2)
+        np.testing.assert_allclose(outputs[name], expected[name], rtol=1e-3, atol=1e-2)
 
 
 @pytest.mark.parametrize("factor", [10, 1000])
@@ -117,6 +117,72 @@ def test_the_totals_of_large_count_tasks_are_not_biased(counts, factor):
     table = make_shops(100, 30, 1, amounts=True)
     given, asked = halves(table.assign(y=np.random.default_rng(0).poisson(factor * table["y"])), 5)
     assert counts.adapt(given).predict(asked).sum() / asked["y"].sum() == pytest.approx(1, abs=0.05)
+
+
+def test_among_few_tasks_one_just_beyond_them_all_keeps_its_units():
+    def measured(count):
+        """Tasks whose levels span −1 to 1, under a prior of 0."""
+        targets = torch.linspace(-1, 1, count).repeat_interleave(8) + torch.tensor([-0.1, 0.1]).repeat(
+            4 * count
+        )
+        scale = TaskScale(amounts=False)
+        scale.measure(flat, torch.zeros(8 * count, 1), targets, list(np.arange(8 * count).reshape(-1, 8)))
+        scale.allow_for_few(count)
+        return scale
+
+    def flat(support):
+        return Predictor(lambda _, features: 0 * features, {})
+
+    support = Examples.of(torch.zeros(2, 4, 1), torch.tensor([[1.9], [9.0]]) + torch.tensor([-0.1, 0.1] * 2))
+    few, many = (measured(count).converted(flat, support)[1]["own_share"] for count in (25, 400))
+    assert few.tolist() == [0, 1] and many[0] > 0.5
+
+
+@pytest.fixture(scope="module")
+def logarithmic():
+    table, settings = (
+        make_shops(30, 20, 0).eval("y = exp(y / 2)"),
+        {"adapting.logarithm": True, "data.folds": 0},
+    )
+    settings |= {"learner.skewed": False, "data.target_kind": "positive"}
+    return taskwise.fit(table, **NAMES, learner="gp", steps=30, set=QUICK | settings), table["y"].max()
+
+
+def test_only_an_unsure_mean_above_the_ceiling_is_pulled_back(logarithmic):
+    run, largest = copy.deepcopy(logarithmic)
+    given = pd.DataFrame({"shop": 1, "x": [-0.5, -0.2, 0, 0.1, 1], "y": [0.6, 0.8, 1, 1.1, largest]})
+    asked = pd.DataFrame({"shop": 1, "x": [0.0, 2.5]})
+    usual, far = run.adapt(given).predict(asked)
+    run.metalearner.scale.ceiling.fill_(torch.inf)
+    free_usual, free_far = run.adapt(given).predict(asked)
+    assert usual == free_usual and largest <= far < 0.9 * free_far
+
+
+def test_a_noisy_support_does_not_raise_its_amounts_to_a_power(logarithmic):
+    meta = logarithmic[0].metalearner
+    support = Examples.of(meta.encoder(torch.zeros(6, 1)).detach()[None], torch.tensor([[0.01, 3.0] * 3]))
+    assert meta.scale.converted(meta.fit_unscaled, support)[1]["own_factor"] == 1
+
+
+def test_an_example_that_is_left_out_does_not_raise_its_own_ceiling(logarithmic):
+    meta = logarithmic[0].metalearner
+    features = meta.encoder(torch.tensor([[3.5], [-1], [0], [1], [2]])).detach()[None]
+    support = Examples.of(features, torch.tensor([[500, 0.05, 0.3, 2, 10]]))
+    refitted = meta.fit(replace(support, mask=(torch.arange(5) > 0)[None]))(features)[0, 0]
+    torch.testing.assert_close(meta.leave_one_out(support, support.mask)[0, 0], refitted, rtol=1e-3, atol=0)
+
+
+def test_diagnosis_retrains_on_the_logarithm(logarithmic, monkeypatch):
+    retrained, losses = [], measures.episode_losses
+    monkeypatch.setattr(
+        measures,
+        "episode_losses",
+        lambda scorer, *rest: retrained.append(scorer.method) or losses(scorer, *rest),
+    )
+    run = logarithmic[0]
+    run.evaluate(episodes=20, diagnose=True, retrain=True)
+    again = [method for method in retrained if method is not run.metalearner][-2]
+    torch.testing.assert_close(again.scale.log.constants, run.metalearner.scale.log.constants)
 
 
 def test_small_tasks_are_predicted_as_well_as_large_ones():

@@ -1,6 +1,7 @@
 """Candidates that are an encoder, a policy and a learner, meta-trained on episodes."""
 
 import inspect
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -65,12 +66,7 @@ class Recipe(Candidate):
     @classmethod
     def learn(cls, method: Method, config: Config, pools: Pools, slot: Slot) -> Outcome:
         assert isinstance(method, MetaLearner)
-        scale = task_scale(method, config)
-        return (
-            meta_train(method, config, pools, slot)
-            if scale is None
-            else train_with_scale(method, scale, config, pools, slot)
-        )
+        return train_with_scale(method, config, pools, partial(meta_train, method, config, slot=slot))
 
 
 def task_settings(decisions: Decisions, named: Settings, usual_encoder: str) -> Settings:

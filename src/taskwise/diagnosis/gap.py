@@ -26,6 +26,7 @@ from taskwise.theory import chen, measures, shu
 from taskwise.theory.held_out import held_out_bound, held_out_class_bound
 from taskwise.training import Plan, train
 from taskwise.training.meta_training import Pools, episodic_job, thin
+from taskwise.training.scaled import train_with_scale
 
 _RETRAINING_SECONDS = 60  # by default, outer stability is measured only if training took less than this
 
@@ -164,13 +165,21 @@ class _Meter:
         by_episode = bool(config.training.tasks) or not isinstance(pool, Pool)
         fewer = pool.only(list(pool.members)[:-1]) if isinstance(pool, Pool) and not by_episode else pool
         for tasks, without in ((pool, None), (fewer, 0 if by_episode else None)):
-            method = self._untrained().to(self.trained.method.device)
-            pools = Pools(self._scenario, tasks, None, self.trained.likelihood)
-            job = episodic_job(method, config, pools, without=without)
-            train(job, Plan(config.training.steps, 1, "last", label="Retraining"))
-            scorer = Scorer.of(method, self._test_pool, self._test.scenario)
+            scorer = Scorer.of(self._retrained(tasks, without), self._test_pool, self._test.scenario)
             losses.append(measures.episode_losses(scorer, self._unseen, self._count, self.clip))
         return float(np.abs(losses[0] - losses[1]).max()) * self.loss_unit
+
+    def _retrained(self, tasks: AnyPool, without: int | None = None) -> MetaLearner:
+        """Train the model again on these tasks. `without` is the number of an episode to leave out."""
+        method, config = self._untrained().to(self.trained.method.device), self.config
+        plan = Plan(config.training.steps, 1, "last", label="Retraining")
+        train_with_scale(
+            method,
+            config,
+            Pools(self._scenario, tasks, None, self.trained.likelihood),
+            lambda pools: train(episodic_job(method, config, pools, without=without), plan),
+        )
+        return method
 
     def _untrained(self) -> MetaLearner:
         return assemble(self.config, self.trained.format.shape, self.trained.likelihood.outputs)

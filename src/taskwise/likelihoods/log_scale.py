@@ -37,6 +37,11 @@ class LogScale(nn.Module):
         offset, centre, width = self.constants.to(amounts.device)
         return ((amounts.clamp_min(0) + offset).log() - centre) / width
 
+    def amounts(self, values: Tensor) -> Tensor:
+        """Return the amounts that have these values of z."""
+        offset, centre, width = self.constants.to(values.device)
+        return (centre + width * values).clamp_max(_MOST_LOG).exp() - offset
+
     def inverse(self, prediction: Prediction) -> Prediction:
         """Return the mean and the spread of the lognormal distribution that a prediction of z stands for.
 

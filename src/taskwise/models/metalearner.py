@@ -84,7 +84,7 @@ class MetaLearner(Method):
         if self.scale is None:
             return masked(self.learner.leave_one_out(support, self.psi(support)), support.classes)
         converted, units = self.scale.converted(self.fit_unscaled, support)
-        outputs = self.scale.restored(self.learner.left_out(converted, self.psi(converted)), units).mean
+        outputs = self.scale.left_out(self.learner.left_out(converted, self.psi(converted)), support, units)
         leaks = (units["own_share"] > 0) & (support.mask.sum(1) <= _MOST_REFITTED)
         refitted = asked & leaks[:, None]
         return super().leave_one_out(support, refitted).where(refitted[..., None], outputs)

@@ -11,6 +11,11 @@ the prior predicts for its rows, by three statistics:
 All three leave out the row that lies farthest from the others, so that one typo is no evidence. A support
 whose statistics are within the range of the training tasks' is left exactly as it is. Beyond that range its
 targets are shifted and scaled, more and more, until they look like a typical task's.
+
+Amounts are modelled by their roots or logarithms, so an overshoot there is squared or exponentiated. A task's
+*ceiling* is its support's largest amount or, if that is larger, one that few training rows exceed. A mean μ
+above it, with the spread σ, is pulled back towards it by up to σ² / μ. That is the posterior mean if amounts
+so large have an exponential tail: a sure prediction keeps nearly all its value, and a wild one does not.
 """
 
 import math
@@ -33,6 +38,7 @@ Fit = Callable[[Examples], Predictor]
 _SIZES = (1, 2, 3, 4, 5, 7, 10, 20, 50)  # the sizes of support whose usual range is measured
 _DRAWS = 500  # supports of each size, of random rows and again of consecutive ones
 _TAIL = 0.005  # the share of training supports that lie beyond each end of the usual range
+_FEW = 30  # with so many training tasks, `allow_for_few` doubles the range
 _ANY = torch.tensor([[-1e30], [0.0], [1e30]])  # the range of a statistic that could not be measured
 _RAMP = math.log(2)  # a deviation that is this far beyond the usual range is rescaled in full
 
@@ -55,16 +61,20 @@ class TaskScale(nn.Module):
     Attributes:
         ranges: (sizes, 3, 3) the lowest, the median and the highest usual level, excess and response.
         noise: The typical standard deviation, within a task, of the targets around the prior.
+        ceiling: The training rows' ceiling, on the learner's scale. Where it is infinite, none applies.
     """
 
     ranges: Tensor
     noise: Tensor
+    ceiling: Tensor
 
     def __init__(self, amounts: bool, log: LogScale | None = None) -> None:
         super().__init__()
         self._by_factor, self.log = amounts and log is None, log
         self.register_buffer("ranges", _ANY.expand(len(_SIZES), 3, 3).clone())
         self.register_buffer("noise", torch.ones(()))
+        self.register_buffer("ceiling", torch.tensor(torch.inf))
+        self.register_load_state_dict_pre_hook(_default_ceiling)
 
     @torch.no_grad()
     def measure(self, fit: Fit, features: Tensor, targets: Tensor, members: list[np.ndarray]) -> None:
@@ -91,6 +101,11 @@ class TaskScale(nn.Module):
             levels = torch.tensor([_TAIL, 0.5, 1 - _TAIL])
             measured = torch.cat(statistics, 1).nanquantile(levels, 1)
             self.ranges[place] = measured.where(measured.isfinite(), _ANY)
+
+    def allow_for_few(self, tasks: int) -> None:
+        """Widen the usual range of levels, beyond which a usual task often lies if training had few."""
+        level = self.ranges[:, :, 0]
+        level += (level - level[:, 1:2]) * _FEW / tasks
 
     def fit(self, fit: Fit, support: Examples) -> Predictor:
         """Fit each task in its own units, and return a predictor that answers in the support's."""
@@ -122,7 +137,8 @@ class TaskScale(nn.Module):
         far = _ramp((statistics - high).maximum(low - statistics)[0] / (high - low)[0] * 2)
         freedom = (summary.count - 1).clamp_min(1)
         margin = (far < 1) * _CHANCE / freedom
-        larger = _ramp((statistics - high)[1] / _RAMP)
+        stretches = self.log is None  # to stretch a logarithm is to take a power, and no change of units
+        excess, larger = stretches * excess, stretches * _ramp((statistics - high)[1] / _RAMP)
         smaller = _ramp(((low - statistics)[2] - margin) / _RAMP)
         share = far.maximum(smaller)
         if self._by_factor:
@@ -141,7 +157,26 @@ class TaskScale(nn.Module):
             "own_doubt": share * (summary.count == 1) * support.mean(support.targets).abs() / 2,
             "own_share": share,
         }
+        if self.ceiling.isfinite():
+            units["own_ceiling"] = self.ceilings(support, units).amax(1, keepdim=True)
         return replace(support, targets=(targets - shift[:, None]) / factor[:, None]), units
+
+    def ceilings(self, support: Examples, units: dict[str, Tensor]) -> Tensor:
+        """Return (B, N) each example's amount or, if larger, the training ceiling in its task's units."""
+        trained = (units["own_shift"] + units["own_factor"] * self.ceiling)[:, None]
+        trained = trained if self.log is None else self.log.amounts(trained)
+        return support.targets.where(support.mask, 0).maximum(trained)
+
+    def left_out(self, prediction: Prediction, support: Examples, units: dict[str, Tensor]) -> Tensor:
+        """Restore the mean that each example gets from the others, under the ceiling that they set."""
+        if "own_ceiling" in units:
+            ceilings = self.ceilings(support, units)
+            is_highest = torch.zeros_like(support.mask).scatter(1, ceilings.argmax(1, keepdim=True), True)
+            others = self.ceilings(replace(support, mask=support.mask & ~is_highest), units)
+            units = units | {
+                "own_ceiling": others.amax(1, keepdim=True).where(is_highest, units["own_ceiling"])
+            }
+        return self.restored(prediction, units).mean
 
     def restored(self, prediction: Prediction, units: dict[str, Tensor]) -> Prediction:
         """Convert a prediction from each task's own units. A learner without spreads gets the noise's."""
@@ -149,6 +184,9 @@ class TaskScale(nn.Module):
         spread = self.noise.expand(mean.shape[:2]) if prediction.spread is None else prediction.spread
         prediction = Prediction(units["own_shift"][:, None, None] + factor[..., None] * mean, factor * spread)
         prediction = prediction if self.log is None else self.log.inverse(prediction)
+        assert prediction.spread is not None
+        if "own_ceiling" in units:
+            prediction = _pulled_back(prediction.mean[..., 0], prediction.spread, units["own_ceiling"])
         assert prediction.spread is not None
         spread = prediction.spread * units["own_widening"][:, None] + units["own_doubt"][:, None]
         return replace(prediction, spread=spread)
@@ -205,6 +243,16 @@ def _prior(fit: Fit, features: Tensor) -> Tensor:
     nothing = torch.zeros(1, 1, dtype=features.dtype, device=features.device)
     predictor = fit(Examples.of(torch.zeros_like(features[:1, :1]), nothing, nothing > 0))
     return predictor(features.flatten(0, 1)[None]).view(features.shape[:2])
+
+
+def _pulled_back(mean: Tensor, spread: Tensor, ceiling: Tensor) -> Prediction:
+    """Lower (B, Q) means towards their ceilings. Their spreads shrink in proportion."""
+    pulled = mean.minimum((mean - spread * (spread / mean.clamp_min(1e-20))).maximum(ceiling))
+    return Prediction(pulled[..., None], spread.where(pulled >= mean, spread * pulled / mean))
+
+
+def _default_ceiling(scale: TaskScale, state: dict[str, Tensor], prefix: str, *_: object) -> None:
+    state.setdefault(f"{prefix}ceiling", scale.ceiling)
 
 
 def _ramp(beyond: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Training a metalearner that has a `TaskScale`, and measuring that scale on the training tasks."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,10 +15,12 @@ from taskwise.likelihoods.amount import NOUNS
 from taskwise.likelihoods.log_scale import LogScale
 from taskwise.models.metalearner import MetaLearner
 from taskwise.models.task_scale import TaskScale
+from taskwise.scenarios.own_clock import OwnClock
 from taskwise.training.loop import Outcome
-from taskwise.training.meta_training import Pools, Slot, meta_train
+from taskwise.training.meta_training import Pools
 
 _MOST_TASKS, _MOST_ROWS = 500, 200  # the scale is measured on so many tasks, and so many rows of each
+_BELOW_CEILING = 0.99  # the share of the training rows
 
 
 def task_scale(meta: MetaLearner, config: Config) -> TaskScale | None:
@@ -35,9 +38,11 @@ def task_scale(meta: MetaLearner, config: Config) -> TaskScale | None:
 
 
 def train_with_scale(
-    meta: MetaLearner, scale: TaskScale, config: Config, pools: Pools, slot: Slot
+    meta: MetaLearner, config: Config, pools: Pools, train: Callable[[Pools], Outcome]
 ) -> Outcome:
-    """Train `meta` in place, on logarithms if the scale takes them. Then measure the scale and attach it."""
+    """Have `train` fit `meta`, on logarithms if the settings say so. Then measure and attach its scale."""
+    if (scale := task_scale(meta, config)) is None:
+        return train(pools)
     pool, val = pools.train, pools.val
     if not isinstance(pool, Pool) or pool.rows.targets is None:
         raise TaskwiseError("adapting.rescale needs data with a task column. Leave it out.")
@@ -45,7 +50,7 @@ def train_with_scale(
         scale.log.measure(pool.rows.targets[pool.used])
         pool, val = _logged(pool, scale.log), _logged(val, scale.log) if isinstance(val, Pool) else None
         pools = replace(pools, train=pool, val=val, likelihood=Number())
-    outcome = meta_train(meta, config, pools, slot)
+    outcome = train(pools)
 
     names = list(pool.members)
     some = pool.only(names[:: len(names) // _MOST_TASKS + 1]).thinned(_MOST_ROWS)
@@ -55,6 +60,11 @@ def train_with_scale(
         members = [task[np.argsort(rows.times[task], kind="stable")] for task in members]
     features, targets = torch.from_numpy(rows.features), torch.from_numpy(rows.targets)
     scale.to(meta.device).measure(meta.fit_unscaled, features, targets, members)
+    if isinstance(pools.scenario, OwnClock):  # first rows may be a false start, and no sign of a task's size
+        scale.allow_for_few(len(members))
+    if config.data.target_kind in NOUNS and meta.has_spread and not pools.scenario.extrapolates:
+        assert pool.rows.targets is not None
+        scale.ceiling.fill_(float(np.quantile(pool.rows.targets[pool.used], _BELOW_CEILING)))
     meta.scale = scale
     return outcome
 

@@ -4,6 +4,7 @@ import copy
 import math
 
 import torch
+from torch import Tensor
 
 from taskwise.series.history import History, Seasons
 from taskwise.series.lessons import Lessons, teach
@@ -16,8 +17,9 @@ _FEWEST = 24  # forecasts to learn from, and as many to check on
 def tune(policy: Policy, panel: History, seasons: Seasons, horizon: int, steps: int, rate: float) -> float:
     """Train on the panel's earlier origins, and keep as much of the change as its later origins confirm.
 
-    The whole change, half of it, or none is kept: whichever has the least loss after a penalty of two
-    standard errors of its gain. The policy is changed in place, and the share that was kept is returned.
+    The whole change, half of it, or none is kept: whichever has the largest sure gain. That is the mean gain
+    less two standard errors or, as series share their luck, the gain at the worst origin if that is less.
+    The policy is changed in place, and the share that was kept is returned.
     """
     count = min(max(math.ceil(_LESSONS / len(panel)), _ORIGINS[0]), _ORIGINS[1])
     span = int(panel.spans.median())
@@ -26,9 +28,11 @@ def tune(policy: Policy, panel: History, seasons: Seasons, horizon: int, steps: 
     stride = max(min(0.6 * horizon, span / 3 / count), 1)
     ages = [horizon + round(stride * number) for number in range(checks)]
     earlier = [ages[-1] + horizon + round(stride * number) for number in range(count - checks)]
-    later, before = (_lessons(panel, seasons, origins, horizon) for origins in (ages, earlier))
-    if not steps or later is None or before is None:
+    if not (steps and (past := _lessons(panel, seasons, earlier, horizon))):
         return 0.0
+    if not (checked := _lessons(panel, seasons, ages, horizon)):
+        return 0.0
+    (before, _), (later, origins) = past, checked
     tuned, start = copy.deepcopy(policy), copy.deepcopy(policy.state_dict())
     teach(tuned, tuned.parameters(), before, steps, rate, _BATCH)
 
@@ -43,13 +47,17 @@ def tune(policy: Policy, panel: History, seasons: Seasons, horizon: int, steps: 
         for share in (0.5, 1.0):
             move(share)
             gains = losses - later.losses(later.quantiles(policy), widths)
-            sure_gains[share] = float((gains.mean() - 2 * gains.std() / len(gains) ** 0.5).nan_to_num(-1))
+            bounds = [gains[origins == origin].mean() for origin in origins.unique()]
+            bounds.append(gains.mean() - 2 * gains.std() / len(gains) ** 0.5)
+            sure_gains[share] = float(torch.stack(bounds).min().nan_to_num(-1))
         move(kept := max(sure_gains, key=sure_gains.__getitem__))
     return kept
 
 
-def _lessons(panel: History, seasons: Seasons, ages: list[int], horizon: int) -> Lessons | None:
-    """Cut every series at each of these distances from its end, or give None if that leaves too few."""
+def _lessons(
+    panel: History, seasons: Seasons, ages: list[int], horizon: int
+) -> tuple[Lessons, Tensor] | None:
+    """Cut every series at each of these `ages`, and give each lesson's origin too. Too few give None."""
     values = (panel.values * panel.size[:, None]).masked_fill(~panel.seen, torch.nan)
     length, device = values.shape[1], values.device
     padded = torch.nn.functional.pad(values, (max(ages), 0), value=torch.nan)
@@ -66,4 +74,5 @@ def _lessons(panel: History, seasons: Seasons, ages: list[int], horizon: int) ->
     ahead = ((torch.arange(_QUERIES, device=device) + offsets) * horizon / _QUERIES).long() + 1
     history = History.on_grid(cut[:, :length], cut[:, :length].isfinite(), ends[kept])
     truths = cut.gather(1, length - 1 + ahead.clamp_max(horizon))
-    return Lessons.of(history, seasons, origins[kept], torch.ones_like(kept[kept]), ahead, truths)
+    origins = origins[kept]
+    return Lessons.of(history, seasons, origins, origins >= 0, ahead, truths), origins

@@ -31,12 +31,13 @@ def stretch_of(scores: pd.Series, origins: pd.Series, episodes: pd.Series) -> fl
     """Return the factor at which 90% intervals would have held, shrunk towards 1 as far as it is unsure.
 
     Series share their luck at an origin, and a forecast's steps share theirs. So its sampling variance
-    is that between origins, plus what so few forecasts allow. Narrowing needs twice the evidence.
+    is that between origins, plus what so few forecasts allow. Narrowing needs far more evidence than
+    widening, since a calm stretch of the past says little of the rare storms.
     """
     sizes = (scores.abs() / _Z90).clip(lower=0.1)
     measured, by_origin = np.log(sizes.quantile(0.9)), np.log(sizes.groupby(origins).quantile(0.9))
     variance = (by_origin.sem() ** 2 if len(by_origin) > 2 else _DOUBT**2 / 2) + 0.5 / episodes.nunique()
-    return float(np.exp(measured * _DOUBT**2 / (_DOUBT**2 + variance * (1 if measured > 0 else 2))))
+    return float(np.exp(measured * _DOUBT**2 / (_DOUBT**2 + variance * (1 if measured > 0 else 16))))
 
 
 def stretched(stretch: float) -> Quantiles:

@@ -32,9 +32,7 @@ class Model:
         self.tokenizers = {}
         for given in self.metadata["inputs"]:
             if "tokenizer" in given:
-                from tokenizers import Tokenizer
-
-                self.tokenizers[given["name"]] = Tokenizer.from_file(str(path.with_name(given["tokenizer"])))
+                self.tokenizers[given["name"]] = open_tokenizer(path.with_name(given["tokenizer"]))
 
     def predict(self, rows: list[dict]) -> list[dict]:
         """Answer each row with a value for each of the graph's outputs."""
@@ -66,6 +64,13 @@ class Model:
         if given["type"] == "string":
             return np.array(texts, object)
         return np.array([each.ids for each in self.tokenizers[given["name"]].encode_batch(texts)], np.int64)
+
+
+def open_tokenizer(path: Path):
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(str(path))
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # as version 1 wants
 
 
 def without_nan(value: object) -> object:

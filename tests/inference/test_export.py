@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from made import QUICK, make_clusters, make_photos, make_table
+from made_series import SALES, cut, make_series
 from PIL import Image
 from served import served
 
@@ -87,13 +88,23 @@ def test_classes_of_tasks_with_two_keys_abstain_and_have_sets(tmp_path):
     np.testing.assert_allclose(outputs["probabilities"], expected.filter(like="probability_"), atol=1e-4)
 
 
+def test_a_forecast_answers_up_to_its_stated_horizon(tmp_path):
+    past, future = (t.assign(month=t["month"].dt.strftime("%b %Y")) for t in cut(make_series(6, 36), 4))
+    model = taskwise.fit(past, **SALES, horizon=4, set={"training.steps": 0}).adapt(past)
+    model.export(tmp_path / "model.onnx", horizon=3)
+    outputs, expected = served(tmp_path / "model.onnx", future), model.predict_table(future)
+    is_within = np.arange(len(future)) % 4 < 3
+    assert (outputs["problem"] == "").tolist() == is_within.tolist()
+    for name in ("prediction", "lower", "upper"):
+        np.testing.assert_allclose(outputs[name], expected[name].where(is_within), rtol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"abstain": True}, "is for classes"),
         ({"level": 90}, "level"),
         ({"level": [0.5, 0.9]}, "one level"),
-        ({"horizon": 0}, "1 or more"),
         ({"horizon": 3}, "is no forecast"),
     ],
 )

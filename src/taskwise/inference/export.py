@@ -25,7 +25,7 @@ from taskwise.storage import atomic_file, require_new
 
 try:
     import onnx
-    from onnxscript import opset20
+    from onnxscript import ir, opset20, optimizer
 
     from taskwise.inference.wiring import OPSET, wire
 except ImportError:
@@ -121,6 +121,7 @@ def _traced(graph: nn.Module, inputs: list[GraphInput], outputs: list[str]) -> A
             opset_version=OPSET,
             dynamic_shapes={"inputs": tuple(axes)},
             custom_translation_table={torch.ops.aten._cdist_forward.default: _distances},
+            optimize=False,
             verbose=False,
         )
     except torch.onnx.OnnxExporterError as error:
@@ -133,4 +134,20 @@ def _traced(graph: nn.Module, inputs: list[GraphInput], outputs: list[str]) -> A
     assert program is not None
     if any(given.shape and given.shape.is_static() for given in program.model.graph.inputs):
         raise TaskwiseError("PyTorch can export this network for one batch size only. Use the model folder.")
+    _simplify(program.model)
     return program.model_proto
+
+
+def _simplify(model: Any) -> None:
+    """Optimise as the exporter would, but fuse no operators: that can lose a constant, and runtimes fuse."""
+    passes = ir.passes.common
+    optimizer.inline(model)
+    optimizer.fold_constants(model, onnx_shape_inference=True)
+    ir.passes.Sequential(
+        passes.RemoveUnusedNodesPass(),
+        passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
+        passes.DeduplicateInitializersPass(),
+        passes.CommonSubexpressionEliminationPass(),
+        passes.OutputFixPass(),
+        passes.NameFixPass(),
+    )(model)

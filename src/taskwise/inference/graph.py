@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from numbers import Integral
 from typing import final
 
 import torch
@@ -31,8 +30,6 @@ class Options:
     def __post_init__(self) -> None:
         if len(probabilities(self.level, "level")) > 1:
             raise TaskwiseError("A graph has one level. Give one, and add further bounds with --quantile.")
-        if self.horizon is not None and not (isinstance(self.horizon, Integral) and self.horizon >= 1):
-            raise TaskwiseError(f"--horizon counts periods, and cannot be {self.horizon}. Give 1 or more.")
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ from taskwise.data.task_keys import ONE_TASK
 from taskwise.data.text.format import TextFormat
 from taskwise.errors import TaskwiseError
 from taskwise.inference.answering import Answerer
+from taskwise.scenarios import Forecast
+from taskwise.scenarios.calendar import require_periods
 
 
 class Roles(NamedTuple):
@@ -35,18 +37,19 @@ class Inputs:
         features: The format's inputs.
         others: The rest, by their names in `Roles`.
         needs_time: Whether a row without a time gets no answer.
+        until: The last time that gets an answer, if a horizon was stated.
     """
 
     features: list[GraphInput]
     others: dict[str, GraphInput]
     needs_time: bool
+    until: float | None
 
     @classmethod
     def of(cls, answerer: Answerer, horizon: int | None) -> Self:
-        """List a model's inputs. A forecast's calendar is listed for so many periods ahead."""
+        """List a model's inputs. A forecast answers for `horizon` periods after its latest row."""
         trained, tasks = answerer.trained, answerer.adapted.tasks
-        if horizon is not None and not trained.scenario.extrapolates:
-            raise TaskwiseError("This model is no forecast, so it has no horizon. Leave out --horizon.")
+        until = None if horizon is None else _last_time(answerer, horizon)
         features, data, others = trained.format.graph_inputs(), trained.config.data, {}
         if isinstance(trained.format, TextFormat):  # whose one input is not named after its column
             column = data.text[0] if len(data.text) == 1 else "text"
@@ -58,7 +61,7 @@ class Inputs:
 
         if data.order is not None and isinstance(trained.format, TableFormat):
             others["order"] = numbers(header(data.order), "the row's time")
-            if (dates := _order_dates(answerer, trained.format, header(data.order), horizon)) is not None:
+            if (dates := _order_dates(answerer, header(data.order), until)) is not None:
                 others["order"] = replace(others["order"], metadata={}, reader=dates.times)
                 features = [
                     replace(given, reader=dates.clock)
@@ -73,7 +76,7 @@ class Inputs:
             others["task"] = GraphInput(columns[0], torch.zeros(3).long(), {}, reader=Tasks(columns, tasks))
         elif not (features or others):  # some input must say how many rows there are
             others["rows"] = GraphInput(columns[0], torch.zeros(3).long(), {}, reader=Tasks(columns[:1], []))
-        return cls(features, others, trained.scenario.extrapolates)
+        return cls(features, others, trained.scenario.extrapolates, until)
 
     @property
     def traced(self) -> list[GraphInput]:
@@ -92,7 +95,7 @@ class Inputs:
             if not cells.is_floating_point():
                 continue
             if described.reader is not None:
-                reason = "is not among the dates that the graph's metadata describes"
+                reason = "is no date that the graph takes; its metadata says which those are"
                 problems[f"{described.name!r} {reason}"] = cells.isinf()
             else:  # a cell may be missing, but no entry of an array
                 is_bad = cells.isinf() if cells.ndim == 1 else ~cells.isfinite().flatten(1).all(1)
@@ -103,6 +106,9 @@ class Inputs:
             problems[f"a forecast needs a time, and {self.others['order'].name!r} is empty"] = (
                 given.order.isnan()
             )
+        if self.until is not None and given.order is not None:
+            is_late = (given.order > given.order.new_tensor(self.until + 1e-9)) & ~given.order.isinf()
+            problems["it lies past the horizon that the graph was exported for"] = is_late
         return problems
 
 
@@ -112,18 +118,24 @@ def numbers(column: str, about: str) -> GraphInput:
     return GraphInput(column, torch.ones(3, dtype=torch.float64), metadata)
 
 
-def _order_dates(answerer: Answerer, table: TableFormat, column: str, horizon: int | None) -> Dates | None:
+def _last_time(answerer: Answerer, horizon: int) -> float:
+    """Return the time that lies so many periods after the latest row of any task, or of training."""
+    scenario, calendar = answerer.trained.scenario, answerer.trained.calendar
+    if not isinstance(scenario, Forecast):
+        raise TaskwiseError("This model is no forecast, so it has no horizon. Leave out --horizon.")
+    ends = answerer.latest[np.isfinite(answerer.latest)]
+    latest, periods = ends.max() if len(ends) else scenario.origin, require_periods(horizon)
+    if calendar is None or calendar.period is None:
+        return float(latest + periods * scenario.step)
+    return float(calendar.after(latest, periods)[-1])
+
+
+def _order_dates(answerer: Answerer, column: str, until: float | None) -> Dates | None:
     """Describe the order column, if it holds dates. A forecast takes only the times of its calendar."""
-    trained = answerer.trained
-    if (calendar := table.calendar(trained.config.data)) is None:
+    if (calendar := answerer.trained.calendar) is None:
         return None
     dates = Dates.around_training(column, calendar)
-    if not trained.scenario.extrapolates or calendar.period is None:
+    if not answerer.trained.scenario.extrapolates or calendar.period is None:
         return dates
-    latest = float(np.max(answerer.latest, initial=calendar.last or -np.inf))
-    end = (
-        max(dates.end, latest + dates.end - dates.start)
-        if horizon is None
-        else calendar.after(latest, horizon)[-1]
-    )
-    return replace(dates, end=float(end), regular_only=True)
+    usual = max(dates.end, answerer.latest.max() + dates.end - (calendar.last or 0))
+    return replace(dates, end=usual if until is None else until, regular_only=True)

@@ -12,8 +12,10 @@ def require_old_runtimes_to_open(path):
     assert model.ir_version <= 10 and max(each.version for each in model.opset_import) <= 21
     inferred = onnx.shape_inference.infer_shapes(model).graph
     kinds = {value.name: value.type.tensor_type.elem_type for value in inferred.value_info}
-    transposed = {kinds[node.output[0]] for node in model.graph.node if node.op_type == "Transpose"}
-    assert onnx.TensorProto.DOUBLE not in transposed
+    transposed = {node.output[0] for node in model.graph.node if node.op_type == "Transpose"}
+    floats = {name for name in transposed if kinds[name] == onnx.TensorProto.FLOAT}
+    cast = {node.output[0] for node in model.graph.node if node.op_type == "Cast" and node.input[0] in floats}
+    assert onnx.TensorProto.DOUBLE not in {kinds[name] for name in transposed | cast}
 
 
 def served(path, rows):

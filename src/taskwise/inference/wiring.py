@@ -94,17 +94,22 @@ def _described(value: Any, column: str, inputs: list[GraphInput], nodes: Nodes) 
 
 
 def _transpose_by_einsum(graph: Any) -> None:
-    """Transpose float64 with `Einsum`.
+    """Use `Einsum` to transpose what is float64, or is cast next.
 
-    ONNX Runtime 1.20 to 1.24 fuse a `Transpose` and a `MatMul` into an operator that they cannot run in
-    float64, and then refuse the file.
+    ONNX Runtime 1.20 to 1.24 fuse a `Transpose` with a `MatMul`, even across a `Cast`, into an operator that
+    they cannot run in float64, and then refuse the file.
     """
-    doubles = {value.name for value in graph.value_info if value.type.tensor_type.elem_type == DOUBLE}
+    kinds = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
+    at_risk = {name for name, kind in kinds.items() if kind == DOUBLE}
+    for node in reversed(graph.node):
+        if node.op_type in ("Cast", "Identity", "Transpose") and node.output[0] in at_risk:
+            at_risk.add(node.input[0])
     for node in graph.node:
-        if node.op_type == "Transpose" and node.output[0] in doubles:
-            order = node.attribute.pop().ints
+        is_float = kinds.get(name := node.output[0]) in (TensorProto.FLOAT, DOUBLE)
+        if node.op_type == "Transpose" and name in at_risk and is_float:
+            order = list(node.attribute.pop().ints)
             axes = string.ascii_lowercase[: len(order)]
-            node.op_type = "Einsum"
-            node.attribute.append(
-                helper.make_attribute("equation", f"{axes}->{''.join(axes[n] for n in order)}")
-            )
+            node.op_type = "Identity" if order == sorted(order) else "Einsum"
+            if node.op_type == "Einsum":
+                equation = f"{axes}->{''.join(axes[n] for n in order)}"
+                node.attribute.append(helper.make_attribute("equation", equation))

@@ -106,7 +106,8 @@ class Value:
         With no `mark`, they are split at runs of spaces, and lose the spaces at their ends.
         """
         pieces = self.apply("StringSplit", delimiter=mark, maxsplit=count - 1)
-        shape = self.apply("Shape").apply("Concat", [count], axis=0)
+        rows = Value(self.nodes, next(iter(self.nodes.columns))).apply("Shape")  # one for all columns
+        shape = rows.apply("Concat", [count], axis=0)
         padded = pieces.apply("Concat", self.nodes.apply("Expand", "", shape), axis=1)
         return [padded.apply("Gather", number, axis=1) for number in range(count)]
 

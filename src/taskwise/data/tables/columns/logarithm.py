@@ -28,7 +28,7 @@ class Logarithm(Quantity, frozen=True):
     @classmethod
     def claims(cls, cells: pd.Series, dialect: Dialect, config: DataConfig) -> bool:
         """Claim a trial's settings that span a factor of ten, and lie more evenly on a log scale."""
-        if config.goal is None or not Number.claims(cells, dialect, config):
+        if not config.holds_trials or not Number.claims(cells, dialect, config):
             return False
         values = np.unique(dialect.numbers(cells))
         positive = values[values > 0]

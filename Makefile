@@ -40,7 +40,7 @@ benchmarks: .venv-peers/stamp
 	$(PYTHON) -m venv .venv-peers
 	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
 		> "$$(.venv-peers/$(SCRIPTS)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/taskwise.pth"
-	.venv-peers/$(SCRIPTS)/python -m pip install --quiet cvxpy optree graphviz
+	.venv-peers/$(SCRIPTS)/python -m pip install --quiet cvxpy optree graphviz botorch statsforecast==2.1.1 mlforecast==1.1.0
 	.venv-peers/$(SCRIPTS)/python -m pip install --quiet --no-deps --requirement $<
 	touch $@
 

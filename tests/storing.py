@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from made import QUICK, make_clusters, make_domains, make_table, make_visits
+from made_series import SALES, cut, make_series
 from made_text import TOPICS, make_sentence_model, make_texts
 from made_trials import make_trials
 from PIL import Image
@@ -80,6 +81,15 @@ def table_runs(sentences):
     }
 
 
+def store_series():
+    """Only a model, since a run holds a policy for each of its folds too. It gives its expected answers."""
+    past, future = cut(make_series(4, 40), 4)
+    past[-36:].to_csv("series.csv", index=False)
+    future.to_csv("series-future.csv", index=False)
+    (model := taskwise.fit(past, **SALES, horizon=4).adapt(past[:-36])).save("series-model")
+    return answers(model.update("series.csv"), "series-future.csv")
+
+
 def main():
     (folder := Path(__file__).parent / "stored" / str(FORMAT)).mkdir(parents=True)
     os.chdir(folder)
@@ -111,6 +121,7 @@ def main():
         model = taskwise.adapt(sentences, "text.csv", text="message", target="topic", unlabelled=pile)
         model.save("unlabelled-model")
         expected["unlabelled"] = answers(model, "text.csv")
+    expected["series"] = store_series()
     expected["resumed"] = taskwise.fit("sine", **UNFINISHED).history["validation_error"].tolist()
     Path("expected.json").write_text(json.dumps(expected))
 

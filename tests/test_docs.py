@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 import timm
 from made import QUICK, make_photos, make_table, make_visits
-from made_series import cut, make_series
 from made_text import TOPICS, make_sentence_model, make_texts
 from made_trials import make_trials
 
@@ -45,9 +44,7 @@ def desk(tmp_path, monkeypatch, photos):
     weekly.query("week < 12").to_csv("history.csv", index=False)
     weekly.query("week == 12").to_csv("latest_week.csv", index=False)
     weekly.query("week >= 12").drop(columns="sales").to_csv("coming_weeks.csv", index=False)
-    monthly, later = cut(make_series(4, 37).assign(region=lambda table: table.index % 74 < 37), 1)
-    monthly.to_csv("sales.csv", index=False)
-    later.to_csv("latest_month.csv", index=False)
+    runpy.run_path(str(ROOT / "examples/monthly_sales.py"))
     trials = make_trials().rename(columns={"job": "dataset", "loss": "accuracy"})
     is_new = trials["dataset"] == trials["dataset"].iloc[0]
     trials[~is_new].to_csv("trials.csv", index=False)

@@ -57,6 +57,14 @@ def test_a_model_that_had_unlabelled_texts_needs_neither_them_nor_its_encoder():
     np.testing.assert_allclose(stored, expected(folder, "unlabelled"), rtol=1e-3, atol=1e-3)
 
 
+def test_a_stored_policy_reads_new_series_as_it_did():
+    folder = STORED / "3"
+    model = taskwise.load(folder / "series-model").update(folder / "series.csv")
+    np.testing.assert_allclose(
+        answers(model, folder / "series-future.csv"), expected(folder, "series"), rtol=1e-3
+    )
+
+
 @pytest.mark.parametrize("folder", sorted(STORED.iterdir()), ids=lambda path: path.name)
 def test_a_checkpoint_resumes_where_it_stopped(folder, tmp_path, monkeypatch):
     taken, step = [], Episodic.step

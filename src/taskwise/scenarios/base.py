@@ -130,7 +130,7 @@ class Scenario(BaseModel, ABC, frozen=True):
         return None
 
     def horizons(self, steps: Tensor) -> Tensor:
-        """Convert `steps_ahead` to the units of the order column."""
+        """Convert `steps_ahead` to the units in which users give this scenario's horizon."""
         return steps
 
     def distinct_episodes(self, pool: Any) -> float:

@@ -168,6 +168,9 @@ class Series(Forecast, frozen=True):
     def steps_ahead(self, times: Tensor, latest: Tensor) -> Tensor:
         return super().steps_ahead(times, latest).round()
 
+    def horizons(self, steps: Tensor) -> Tensor:
+        return steps
+
     def require_support(self, data: Collection) -> None:
         super().require_support(data)
         if len(rows := restated(data)):

@@ -11,6 +11,7 @@ from taskwise.data.tables.format import TableFormat
 from taskwise.data.task_keys import ONE_TASK, parts_of
 from taskwise.errors import TaskwiseError, counted, listing, warn
 from taskwise.inference.answering import Answerer
+from taskwise.models.trained import Trained
 from taskwise.scenarios import Forecast
 from taskwise.scenarios.calendar import require_periods
 from taskwise.scenarios.grid import usual_end
@@ -29,8 +30,8 @@ def future_rows(answerer: Answerer, horizon: int) -> pd.DataFrame:
     return rows
 
 
-def next_times(answerer: Answerer, horizon: int) -> np.ndarray:
-    """Return the (tasks, horizon) times after the end that most tasks share, or after a later own end."""
+def next_times(answerer: Answerer, horizon: int, end: float | None = None) -> np.ndarray:
+    """Return the (tasks, horizon) times after `end`, by default most tasks' own, or after a later own end."""
     trained, periods, names = answerer.trained, require_periods(horizon), np.array(answerer.adapted.tasks)
     if not (isinstance(scenario := trained.scenario, Forecast) and isinstance(trained.format, TableFormat)):
         raise TaskwiseError(
@@ -43,16 +44,21 @@ def next_times(answerer: Answerer, horizon: int) -> np.ndarray:
             f"{len(names):,} series of {periods:,} periods are more than {_MOST_ROWS:,} rows. Shorten the "
             "horizon, or forecast the series in parts."
         )
-    ends, calendar = answerer.latest[: len(names)], trained.calendar
-    starts, which = np.unique_inverse(ends.clip(min=usual_end(ends)))
-    if calendar is None:
-        times = (starts[:, None] + scenario.step * np.arange(1, periods + 1)).round(9)
-    else:
-        times = np.array([calendar.after(start, periods) for start in starts])
+    ends = answerer.latest[: len(names)]
+    starts, which = np.unique_inverse(ends.clip(min=usual_end(ends) if end is None else end))
+    times = times_after(trained, starts, periods)
     _warn_of_thin_histories(
         answerer, is_stale=starts[which] - ends > max(times[0, -1] - starts[0], scenario.horizon)
     )
     return times[which]
+
+
+def times_after(trained: Trained, starts: np.ndarray, periods: int) -> np.ndarray:
+    """Return a forecast's (starts, periods) next times."""
+    assert isinstance(trained.scenario, Forecast)
+    if (calendar := trained.calendar) is None:
+        return (starts[:, None] + trained.scenario.step * np.arange(1, periods + 1)).round(9)
+    return np.array([calendar.after(start, periods) for start in starts])
 
 
 def _warn_of_thin_histories(answerer: Answerer, is_stale: np.ndarray) -> None:

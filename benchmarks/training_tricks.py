@@ -74,7 +74,9 @@ def accuracies(meta):
     """Five-way accuracy in %, at one shot and at five."""
     scorer = Scorer.of(meta.eval(), thin(prepared.pools.val), Classes())
     shapes = [default.validation.model_copy(update={"shots": shots}) for shots in (1, 5)]
-    return [100 - 100 * scorer.error(scorer.episodes(shape, 0, "validation"), 1000)[0] for shape in shapes]
+    return [
+        100 - 100 * scorer.errors(scorer.episodes(shape, 0, "validation"), 1000).mean() for shape in shapes
+    ]
 
 
 def report(name, scores):

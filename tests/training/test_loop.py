@@ -145,7 +145,7 @@ def test_accumulating_gives_the_same_step():
 
 def test_the_best_check_is_kept_and_metrics_stream(tmp_path, monkeypatch):
     errors = itertools.cycle([5.0, 4.0, 1.0, 2.0, 3.0])
-    monkeypatch.setattr(Scorer, "error", lambda *_: np.array([next(errors)]))
+    monkeypatch.setattr(Scorer, "errors", lambda *_: np.full((1, 10), next(errors)))
     settings = {"training.batch": 2, "training.schedule": "constant", "training.tensorboard": True}
     run = taskwise.fit("sine", out=tmp_path, steps=20, set=QUICK | settings | {"validation.checks": 4})
     best = int(run.history["step"][run.history["validation_error"].idxmin()])

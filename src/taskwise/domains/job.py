@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,6 +16,7 @@ from taskwise.errors import TaskwiseError
 from taskwise.networks.derivatives import lacking_derivative
 from taskwise.regularizers import L2SP
 from taskwise.training import Job, Optimiser
+from taskwise.training.selection import PARTS
 
 
 @dataclass(frozen=True)
@@ -126,5 +128,8 @@ class DomainJob(Job):
             if len(part.rows):
                 features = sources.features(part.rows, self.classifier.extractor)
                 predicted = self.classifier.head(domain)(features.to(sources.device)).argmax(1).cpu().numpy()
-                errors.append((predicted != part.classes).mean())
-        return {"validation_error": float(sum(errors) / len(errors))} if errors else {}
+                errors.append((predicted != part.classes) / len(predicted))
+        if not errors:
+            return {}
+        parts = np.concatenate(errors) * sum(map(len, errors)) / len(errors)  # each domain counts the same
+        return {"validation_error": float(parts.mean()), PARTS: parts}

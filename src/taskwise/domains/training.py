@@ -1,5 +1,6 @@
 """Setting up and training a domain classifier. Model selection uses the source domains alone."""
 
+import copy
 import itertools
 from dataclasses import dataclass, replace
 from typing import Self, final
@@ -145,7 +146,12 @@ def train_method(phase: Phase, space: Workspace, allowance: Allowance | None = N
             watch=space.watcher(config.training.tensorboard, after=outcome),
             allowance=allowance and replace(allowance, share=job.phase.share / max(share_left, 1e-9)),
         )
+        earlier, weights = outcome, copy.deepcopy(phase.classifier.state_dict())
         outcome, share_left = outcome.followed_by(train(job, plan)), share_left - job.phase.share
+        was_validated = earlier.step > steps_on_copy and "validation_error" in earlier.history[-1]
+        if was_validated and earlier.lowest < outcome.lowest:  # a later phase competes with the one before
+            phase.classifier.load_state_dict(weights)
+            outcome = replace(outcome, chosen=earlier.chosen, lowest=earlier.lowest)
         if job.phase.classifier is not phase.classifier:  # MetaReg's first phase trains only a copy
             steps_on_copy = outcome.step
     if outcome.chosen[0] <= steps_on_copy:  # the classifier still has its initial weights

@@ -142,10 +142,10 @@ class Scorer:
                 means.setdefault(name, []).append(asked.mean(values).view(self.method.runs or 1, -1))
         return {name: torch.cat(parts, 1).cpu().double().numpy() for name, parts in means.items()}
 
-    def error(self, source: Source, count: int) -> np.ndarray:
-        """Return the (R,) errors that selection minimises.
+    def errors(self, source: Source, count: int) -> np.ndarray:
+        """Return each episode's error, whose mean selection minimises, as (R, count).
 
         For new classes this is the error rate and not the loss, as calibration rescales the logits later.
         """
         means = self.means(source, count)
-        return (means["loss"] if self.method.problem.shared_outputs else 1 - means["accuracy"]).mean(1)
+        return means["loss"] if self.method.problem.shared_outputs else 1 - means["accuracy"]

@@ -27,6 +27,7 @@ from taskwise.storage import read_tensors, write_tensors
 from taskwise.storage.folders import prefixed, under
 from taskwise.storage.migrations import upgrade_checkpoint
 from taskwise.training.ranks import ALONE, Ranks
+from taskwise.training.selection import PARTS, clearly_beats
 from taskwise.training.timing import Allowance, Pace
 
 _STEPS_AHEAD = 16  # how many steps may be queued on a GPU before their losses are read
@@ -59,7 +60,10 @@ class Job(ABC):
 
     @abstractmethod
     def validate(self) -> Mapping[str, Any]:
-        """Return named figures with a value for each run. Selection keeps the lowest `validation_error`."""
+        """Return named figures with a value for each run. Selection keeps the lowest `validation_error`.
+
+        A single run may add `selection.PARTS`. An earlier check then has to beat the last one clearly.
+        """
 
 
 @dataclass(frozen=True)
@@ -164,7 +168,7 @@ def train(job: Job, plan: Plan) -> Outcome:
             advance(outcome.position - before)
             is_last = outcome.position >= plan.steps
             if is_last or (can_check and any(before < mark <= outcome.position for mark in check_positions)):
-                advance(0, _check(job, plan, state))
+                advance(0, _check(job, plan, state, is_last))
                 if pace:
                     pace.after_check(time.monotonic() - stepped)
             now = time.monotonic()
@@ -182,12 +186,12 @@ def train(job: Job, plan: Plan) -> Outcome:
     return outcome
 
 
-def _check(job: Job, plan: Plan, state: "_State") -> str | None:
+def _check(job: Job, plan: Plan, state: "_State", is_last: bool) -> str | None:
     """Validate, unless every run has diverged, and return a status line."""
     state.read_losses()
     if all(state.outcome.diverged):
         return None
-    status = state.check(job.ranks.first(dict(job.validate())), plan.select)
+    status = state.check(job.ranks.first(dict(job.validate())), plan.select, is_last)
     if plan.watch and job.ranks.writes:
         plan.watch(state.outcome)
     return status
@@ -204,6 +208,7 @@ class _State:
         self.outcome = Outcome([0] * runs, [float("inf")] * runs, [0] * runs)
         self.best = {name: value.clone() for name, value in job.model.state_dict().items()}
         self._losses = torch.zeros(runs, dtype=torch.float64)
+        self._best_parts = np.zeros(0)
         self._unread: list[Tensor] = []
         resumes = job.ranks.writes and path is not None and path.exists()
         if stored := job.ranks.first(read_tensors(path) if resumes and path else None):
@@ -214,6 +219,7 @@ class _State:
             for name, value in under("best", stored).items():
                 self.best[name].copy_(value)
             self._losses = stored["losses"].clone()
+            self._best_parts = stored.get(PARTS, torch.zeros(0)).numpy().copy()
             outcome = json.loads(stored["outcome"].numpy().tobytes())
             self.outcome = Outcome(**upgrade_checkpoint(outcome))
 
@@ -222,6 +228,7 @@ class _State:
         if self._path is not None and self._job.ranks.writes:
             text = bytearray(json.dumps(asdict(self.outcome)).encode())
             tensors = {"outcome": torch.frombuffer(text, dtype=torch.uint8), "losses": self._losses}
+            tensors[PARTS] = torch.tensor(self._best_parts)
             for name, part in {"model": self._job.model, **self._job.parts}.items():
                 tensors |= prefixed(name, part.state_dict())
             write_tensors(self._path, tensors | prefixed("best", self.best))
@@ -244,9 +251,10 @@ class _State:
         for row, run in np.argwhere(~np.isfinite(losses.numpy())).tolist():
             diverged[run] = diverged[run] or first_step + row
 
-    def check(self, figures: Mapping[str, Any], select: str) -> str:
+    def check(self, figures: Mapping[str, Any], select: str, is_last: bool) -> str:
         """Record a check, keep the weights of each run that `select` prefers, and return a status line."""
-        outcome = self.outcome
+        outcome, figures = self.outcome, dict(figures)
+        parts = np.asarray(figures.pop(PARTS, ()), float)
         since = outcome.step - (outcome.history[-1]["step"] if outcome.history else 0)
         row = {name: np.ravel(v).tolist() for name, v in {"loss": self._losses / since, **figures}.items()}
         outcome.history.append({"step": outcome.step, **row})
@@ -254,7 +262,10 @@ class _State:
         errors = np.array(row.get("validation_error", row["loss"]))
         by_error = select == "best" and "validation_error" in row
         better = errors <= outcome.lowest if by_error else np.isfinite(errors)
+        if is_last and len(parts) == len(self._best_parts) > 0:
+            better |= not clearly_beats(self._best_parts, parts)
         better &= np.equal(outcome.diverged, 0)
+        self._best_parts = parts if better.all() else self._best_parts
         outcome.chosen = np.where(better, outcome.step, outcome.chosen).tolist()
         outcome.lowest = np.where(better, errors, outcome.lowest).tolist()
         for name, value in self._job.model.state_dict().items():

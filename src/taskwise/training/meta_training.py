@@ -22,6 +22,7 @@ from taskwise.scenarios import Scenario
 from taskwise.training.episodic import Episodic
 from taskwise.training.loop import Outcome, Plan, train
 from taskwise.training.ranks import ALONE, Ranks
+from taskwise.training.selection import PARTS, independent_parts
 from taskwise.training.timing import Allowance
 from taskwise.training.workspace import Workspace
 
@@ -129,7 +130,10 @@ def _validation(meta: MetaLearner, config: Config, pools: Pools) -> Callable[[],
     def validate() -> dict[str, Any]:
         scorer = Scorer.of(meta, thinned, pools.scenario, config.training.mixed_precision)
         source = scorer.episodes(config.validation, config.seed, "validation")
-        return {"validation_error": scorer.error(source, config.validation.episodes)}
+        (errors,) = scorer.errors(source, config.validation.episodes)
+        units = source(np.arange(len(errors))).units
+        parts = independent_parts(errors, None if units is None else units.numpy())
+        return {"validation_error": errors.mean(), PARTS: parts}
 
     return validate
 

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from made import QUICK, make_table
+from made_series import SALES, cut, make_series
 
 import taskwise
 from taskwise import TaskwiseError, TaskwiseWarning
@@ -119,6 +120,16 @@ def test_the_command_takes_parquet_and_a_scheduler(run, table_run, tables, addre
     assert_same(pd.read_parquet(tmp_path / "answers"), expected)
     assert cli("predict", tmp_path / "model", *words, "--out", tmp_path / "answers.csv").code == 0
     assert_same(pd.read_csv(tmp_path / "answers.csv", dtype={"shop": str}), expected)
+
+
+def test_the_forecast_command_takes_them_too(address, cli, tmp_path):
+    past, future = cut(make_series(6, 48), 2)
+    split(past, 2).to_parquet(tmp_path / "history", write_index=False)
+    flags = [word for name, value in SALES.items() for word in (f"--{name}", value)]
+    flags += ["--horizon", 2, "--set", "training.steps=0", "--out", tmp_path / "next"]
+    assert cli("forecast", tmp_path / "history", *flags, "--scheduler", address).code == 0
+    both = future.merge(pd.read_parquet(tmp_path / "next"), on=["shop", "month"], validate="1:1")
+    np.testing.assert_allclose(both["prediction"], future["sales"], rtol=0.2)
 
 
 def test_a_worker_that_dies_midway_changes_no_answer(run, tables, address, tmp_path):

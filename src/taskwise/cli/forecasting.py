@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import taskwise
-from taskwise.cli import flags
+from taskwise.cli import flags, partitioned
 from taskwise.cli.models import Quantiles, write_table
 
 
@@ -37,9 +37,14 @@ def forecast(
     seed: flags.Seed = None,
     device: flags.Device = "auto",
     set: flags.Set = None,
+    scheduler: partitioned.Scheduler = None,
 ) -> None:
     """Forecast the next periods of every series in a table, as CSV."""
-    options = {name: value for name, value in locals().items() if name != "out" and value is not None}
+    given = locals().items()
+    options = {name: value for name, value in given if name not in ("out", "scheduler") and value is not None}
+    if scheduler is not None:
+        partitioned.write(lambda: partitioned.forecasts(**options), scheduler, out, write_table)
+        return
     from taskwise.storage import require_new
 
     if out is not None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+import taskwise
 from taskwise.errors import TaskwiseError
 
 if TYPE_CHECKING:
@@ -42,6 +43,14 @@ def answers(
             f"--support is for a table's run. First: taskwise adapt {folder} SUPPORT --out MODEL"
         )
     return run.predict_partitioned(support, inputs[0], **options)
+
+
+def forecasts(history: str, **options: Any) -> "dd.DataFrame":
+    """Give the lazy forecasts of a table's series. The `options` are those of `taskwise.forecast`."""
+    from taskwise.distributed.frames import as_dask
+
+    expected = [options["target"], options["order"], *options.get("task", ())]
+    return as_dask(taskwise.forecast(as_dask(history, expected), **options))
 
 
 def write(

@@ -84,10 +84,6 @@ class Job:
         warn(f"These tasks had no support rows, and get the prior's predictions: {listing(names)}.")
         return self.model
 
-    def shipped(self) -> Any:
-        """Wrap the job as one node of Dask's graph, without hashing its weights."""
-        return dask.delayed(self, name=f"taskwise-job-{uuid.uuid4().hex}", traverse=False)
-
 
 def predict_partitioned(
     prior: Model | JointModel, support: Any, queries: Any, set: Overrides = (), **options: Any
@@ -97,8 +93,7 @@ def predict_partitioned(
     require_independent_tasks(trained)
     config = trained.config.data
     support, queries = (as_dask(each, named_columns(config)) for each in (support, queries))
-    job = Job.of(prior, queries, options, set)
-    count = max(support.npartitions + queries.npartitions, _FEWEST_PARTITIONS)
+    job, count = Job.of(prior, queries, options, set), partition_count(support, queries)
     if not isinstance(prior, JointModel):
         Headers(support._meta).require(str(config.target))
     known = by_task(support, config.task_columns, count, "support's rows")
@@ -108,7 +103,7 @@ def predict_partitioned(
         _adapt_and_answer,
         asked,
         known,
-        job.shipped(),
+        shipped(job),
         meta=meta,
         align_dataframes=False,
         clear_divisions=True,
@@ -124,7 +119,22 @@ def predict_in_place(
         raise TaskwiseError("Dask shares out tables, and this model takes images. Leave out --scheduler.")
     queries = as_dask(queries, named_columns(trained.config.data))
     job = Job.of(model, queries, options, set)
-    return queries.map_partitions(_answer, job.shipped(), meta=job.template)
+    return queries.map_partitions(_answer, shipped(job), meta=job.template)
+
+
+def partition_count(*frames: dd.DataFrame) -> int:
+    """How many partitions of whole tasks to shuffle these frames into."""
+    return max(sum(frame.npartitions for frame in frames), _FEWEST_PARTITIONS)
+
+
+def batch_count(rows: int) -> int:
+    """How many batches to work through a partition of so many rows in."""
+    return max(1, math.ceil(rows / ROWS_AT_ONCE))
+
+
+def shipped(job: object) -> Any:
+    """Wrap something that holds a model as one node of Dask's graph, without hashing its weights."""
+    return dask.delayed(job, name=f"taskwise-{uuid.uuid4().hex}", traverse=False)
 
 
 def first_trained(model: Model | JointModel) -> Trained:
@@ -155,7 +165,7 @@ def reporting() -> Iterator[None]:
 
 
 def _adapt_and_answer(asked: pd.DataFrame, known: pd.DataFrame, job: Job) -> pd.DataFrame:
-    count = max(1, math.ceil((len(asked) + len(known)) / ROWS_AT_ONCE))
+    count = batch_count(len(asked) + len(known))
     parts = [job.template.assign(**{PLACE: asked[PLACE].to_numpy()[:0], INDEX: asked[INDEX].array[:0]})]
     with reporting():
         for queries, support in zip(in_batches(asked, count), in_batches(known, count), strict=True):

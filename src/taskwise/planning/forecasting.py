@@ -2,23 +2,24 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from narwhals.dependencies import is_dask_dataframe as is_dask
 
 from taskwise.api.fitting import fit
+from taskwise.api.run import Run
 from taskwise.config import DataConfig, merge
 from taskwise.config.options import Overrides, data_config, from_flags, listed, overrides
 from taskwise.data.collection import Collection
 from taskwise.data.formats import name_of
 from taskwise.data.reading import read
-from taskwise.data.tables.headers import Headers
 from taskwise.errors import TaskwiseError, quietly
 from taskwise.inference.distribution import probabilities
-from taskwise.inference.table import quantile_name
-from taskwise.planning.future import new_series, rows_ahead, with_known
+from taskwise.planning.future import new_series
 from taskwise.planning.history import Histories, table_of
+from taskwise.planning.plan import Plan
 from taskwise.scenarios.calendar import require_periods
 from taskwise.scenarios.grid import has_one_value_a_time, restated
 from taskwise.storage import require_free, require_new
@@ -55,6 +56,7 @@ def forecast(
 
     Args:
         history: A table or a DataFrame, with a row for each series and period. A period may be missing.
+            With a Dask frame of several series, the fit uses a sample and the result is a lazy Dask frame.
         target: The column to forecast.
         order: The column of dates, or of period numbers.
         horizon: How many periods to forecast.
@@ -84,36 +86,53 @@ def forecast(
     _require_outputs(plot, save)
     settings = merge(from_flags(task=task, target=_one(target), order=order, drop=drop), overrides(set))
     config = data_config(settings)
+    if is_dask(history) and (plot is not None or save is not None or listed(total_by)):
+        raise TaskwiseError(
+            "--plot, --save and --total-by need all series in one process. Leave them out, or forecast the "
+            "series that you need them for without Dask."
+        )
+
+    def fitted(source: "Histories | Partitions", future: pd.DataFrame | None, has_new: bool) -> _Fitted:
+        survey = source.survey
+        known = survey.known_ahead(future, config.drop)
+        survey.require_groups(listed(total_by), known)
+        # Equal series, such as those of zeros, are real here, and a split in time lets none leak.
+        usual = {"data.keep_copies": True, "data.forecast": True, "data.problem": "regression"}
+        chosen = usual | settings | {"data.drop": [*config.drop, *survey.unused(known, has_new)]}
+        sample = source.taken(survey.for_fitting(seed or 0))
+        series = _series(sample, data_config(chosen))
+        run = fit(series, horizon=horizon, pretrained=pretrained, seed=seed, device=device, set=chosen)
+        shown = [survey.order, *(key for key in survey.keys if key != _ONLY_SERIES)]
+        return _Fitted(run, Plan(horizon, level, quantiles, listed(total_by), known, shown), sample)
+
+    if is_dask(history) and config.task_columns:
+        from taskwise.planning.partitions import Partitions  # Dask is an extra
+
+        partitions = Partitions(history, future, config)
+        run, plan, sample = fitted(partitions, partitions.future, partitions.has_new_series())
+        return partitions.forecast(run.adapt(), plan, sample)
+
     frame, future = table_of(history, config), None if future is None else table_of(future, config)
-    if is_one_series := not config.task_columns:
+    if not config.task_columns:
         frame, settings["data.task"] = frame.assign(**{_ONLY_SERIES: config.target}), _ONLY_SERIES
     histories = Histories.of(frame, config := data_config(settings))
-    known, new = (
-        histories.known_ahead(future, config.drop),
-        new_series(histories, future, config.task_columns),
-    )
-    _require_groups(listed(total_by), histories, known)
-    settings["data.drop"] = [*config.drop, *histories.unused(known, has_new_series=len(new) > 0)]
-
-    # Equal series, such as those of zeros, are real here, and a split in time lets none leak into another.
-    settings = {"data.keep_copies": True, "data.forecast": True, "data.problem": "regression"} | settings
-    series = _series(histories.for_fitting(seed or 0), data_config(settings))
-    run = fit(series, horizon=horizon, pretrained=pretrained, seed=seed, device=device, set=settings)
+    run, plan, _ = fitted(histories, future, len(new_series(histories, future, config.task_columns)) > 0)
     model = run.adapt(frame)
-    rows = rows_ahead(model._answerer, histories, new, horizon)
-    rows = (with_known(model._answerer, rows, future, known) if known else rows).reset_index(drop=True)
-    table = model.predict_table(rows, level=level, quantile=[0.5, *quantiles], total_by=total_by)
+    rows = plan.rows(model, histories, future)
+    table = plan.table(model, rows)
     if plot is not None:
         from taskwise.report.forecasts import plot_forecasts  # matplotlib is slow to import
 
         plot_forecasts(model, rows, Path(plot))
     if save is not None:
         model.save(save)
-    median = table[quantile_name(0.5)] if 0.5 in quantiles else table.pop(quantile_name(0.5))
-    table.insert(table.columns.get_loc("upper") + 1, "median", median, allow_duplicates=True)
-    shown = [histories.order, *histories.keys * (not is_one_series)]
-    hidden = [] if total_by else [place for place, name in enumerate(rows.columns) if name not in shown]
-    return table.iloc[:, [place for place in range(table.shape[1]) if place not in hidden]]
+    return table
+
+
+class _Fitted(NamedTuple):
+    run: Run
+    plan: Plan
+    sample: pd.DataFrame
 
 
 def _series(frame: pd.DataFrame, config: DataConfig) -> Collection:
@@ -145,12 +164,3 @@ def _require_outputs(plot: str | Path | None, save: str | Path | None) -> None:
         require_new(Path(plot), "--plot")
     if save is not None:
         require_free(Path(save), "Choose another --save, or move it away")
-
-
-def _require_groups(names: list[str], histories: Histories, known_ahead: list) -> None:
-    for name in map(Headers(histories.frame).require, names):
-        if name not in [histories.order, *histories.attributes.columns, *known_ahead]:
-            raise TaskwiseError(
-                f"Column {name!r} changes within a series, so its coming values are not known to total by. "
-                "Give each series one value in it, or give its coming values with --future."
-            )

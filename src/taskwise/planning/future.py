@@ -8,8 +8,9 @@ from taskwise.data.tables.headers import Headers
 from taskwise.data.task_keys import TaskKeys
 from taskwise.errors import TaskwiseError, listing, quietly, warn
 from taskwise.inference.answering import Answerer
-from taskwise.inference.future import next_times
+from taskwise.inference.future import next_times, times_after
 from taskwise.planning.history import Histories
+from taskwise.scenarios.grid import usual_end
 
 
 def new_series(histories: Histories, future: pd.DataFrame | None, task: list[str]) -> pd.DataFrame:
@@ -26,13 +27,21 @@ def new_series(histories: Histories, future: pd.DataFrame | None, task: list[str
     return future.loc[is_new, list(given)].rename(columns=given).groupby(names[is_new].to_numpy()).first()
 
 
-def rows_ahead(answerer: Answerer, histories: Histories, new: pd.DataFrame, horizon: int) -> pd.DataFrame:
-    """Return each series' keys and attributes in each next period, indexed by its name and the time."""
-    times, names = next_times(answerer, horizon), answerer.adapted.tasks
+def rows_ahead(
+    answerer: Answerer, histories: Histories, new: pd.DataFrame, horizon: int, end: float | None = None
+) -> pd.DataFrame:
+    """Return each series' keys and attributes in each next period, indexed by its name and the time.
+
+    `end` is when most series end, if these are only some of them.
+    """
+    names = answerer.adapted.tasks
+    end = usual_end(answerer.latest[: len(names)]) if end is None else end
+    usual = times_after(answerer.trained, np.array([end]), horizon)
+    times = next_times(answerer, horizon, end) if names else usual[:0]
     series = histories.attributes.iloc[TaskKeys(histories.names).positions(names)].set_axis(names)
     if len(new):
         series = pd.concat([series, new])
-        times = np.vstack([times, np.tile(times[times[:, 0].argmin()], (len(new), 1))])
+        times = np.vstack([times, usual.repeat(len(new), 0)])
     rows = series.iloc[np.arange(len(series)).repeat(horizon)]
     rows.insert(len(histories.keys), histories.order, answerer.trained.cells(times.ravel()).array)
     return rows.set_axis(pd.MultiIndex.from_arrays([rows.index, times.ravel()]))
@@ -43,6 +52,9 @@ def with_known(answerer: Answerer, rows: pd.DataFrame, future: pd.DataFrame, kno
     trained, headers = answerer.trained, Headers(future)
     config, columns = trained.config.data, {headers.require(str(name)): name for name in known}
     headers.require(str(config.order))
+    if future.empty:  # as a partition's share of the future may be
+        _warn_of_lacking(rows)
+        return rows.reindex(columns=[*rows.columns, *known])
     absent = {str(name): np.nan for name in rows.columns if headers.find(str(name)) is None}
     with quietly():
         queries = trained.format.queries(future.assign(**absent), config)
@@ -68,9 +80,14 @@ def with_known(answerer: Answerer, rows: pd.DataFrame, future: pd.DataFrame, kno
             "Give it those periods, or leave it out."
         )
     if (is_missing := ~index.isin(values.index)).any():
-        lacking = listing(rows.index.get_level_values(0)[is_missing].unique())
-        warn(f"The future lacks {is_missing.sum():,} rows, whose columns count as unknown, of: {lacking}.")
+        _warn_of_lacking(rows[is_missing])
     values = values[~values.index.duplicated()].reindex(index).set_axis(rows.index)
     joined = pd.concat([rows, values], axis=1)
     joined.attrs = future.attrs
     return joined
+
+
+def _warn_of_lacking(rows: pd.DataFrame) -> None:
+    if len(rows):
+        lacking = listing(rows.index.get_level_values(0).unique())
+        warn(f"The future lacks {len(rows):,} rows, whose columns count as unknown, of: {lacking}.")

@@ -9,22 +9,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from taskwise.compute.console import note
-from taskwise.compute.randomness import generator
 from taskwise.config import DataConfig
 from taskwise.data.lookalikes import plain_forms
-from taskwise.data.tables.cells import header_key
 from taskwise.data.tables.collect import task_ids
 from taskwise.data.tables.columns.category import category_keys
 from taskwise.data.tables.files import read_table
 from taskwise.data.tables.frames import is_frame, plain_frame
 from taskwise.data.tables.headers import Headers, named_columns
 from taskwise.data.task_keys import TaskKeys
-from taskwise.defaults.series import SHORT_HISTORY
-from taskwise.errors import TaskwiseError, listing, warn
-
-_MOST_SERIES, _MOST_ROWS = 1000, 150_000  # that a run is fitted on
-_MANY_SHORT = 0.05  # the share of short series from which a series' attributes are worth learning from
+from taskwise.errors import TaskwiseError
+from taskwise.planning.survey import Survey
 
 
 def table_of(given: Any, config: DataConfig) -> pd.DataFrame:
@@ -78,38 +72,18 @@ class Histories:
         is_named = self.series >= 0
         others = self.frame.drop(columns=[self.order, self.target, *self.keys])[is_named]
         grouped = others.apply(_one_spelling).groupby(self.series[is_named])
-        fixed = [name for name in others.columns if grouped[name].nunique().max() <= 1]
+        fixed = [name for name in others.columns if (grouped[name].nunique() <= 1).all()]
         keys = self.frame.loc[is_named, self.keys].groupby(self.series[is_named]).first()
         return keys.join(grouped[fixed].first()) if fixed else keys
 
-    def known_ahead(self, future: pd.DataFrame | None, dropped: list[str]) -> list:
-        """List the columns that change within a series and that the `future` has, and say which it lacks."""
-        unread = {*map(header_key, [self.order, self.target, *self.attributes.columns, *dropped])}
-        changing = [name for name in self.frame.columns if header_key(name) not in unread]
-        known = [
-            name for name in changing if future is not None and Headers(future).find(str(name)) is not None
-        ]
-        if unknown := listing(name for name in changing if name not in known):
-            if future is None:
-                note(f"Not used: {unknown}. If you know their coming values, give those with --future.")
-            else:
-                warn(f"The future lacks these columns, so the forecast does without them: {unknown}.")
-        return known
+    @property
+    def survey(self) -> Survey:
+        """What is decided from the table as a whole."""
+        return Survey(self.frame[:0], self.keys, self.order, self.target, list(self.attributes), self.sizes)
 
-    def unused(self, known_ahead: list, has_new_series: bool) -> list[str]:
-        """List the columns to drop. A series' history says more than its attributes, unless it is short."""
-        is_needed = known_ahead or has_new_series or (self.sizes < SHORT_HISTORY).mean() >= _MANY_SHORT
-        used = [self.order, self.target, *known_ahead, *(self.attributes.columns if is_needed else [])]
-        lone_key = self.keys if len(self.keys) == 1 else []
-        return [str(name) for name in self.frame.columns if name not in [*used, *lone_key]]
-
-    def for_fitting(self, seed: int) -> pd.DataFrame:
-        """Return whole series that have something to learn from: all of them, or a sample of many."""
-        drawn = generator(seed, "series").permutation(np.flatnonzero(self.sizes > 1))
-        count = min(_MOST_SERIES, max(int((self.sizes[drawn].cumsum() <= _MOST_ROWS).sum()), 30))
-        if count < len(drawn):
-            note(f"Fitting on {count:,} of the {len(self.names):,} series, and forecasting all of them.")
-        return self.frame[np.isin(self.series, drawn[:count])] if len(drawn) else self.frame
+    def taken(self, series: np.ndarray) -> pd.DataFrame:
+        """Return the rows of the series at these positions."""
+        return self.frame[np.isin(self.series, series)] if len(series) else self.frame
 
 
 def _one_spelling(cells: pd.Series) -> pd.Series:

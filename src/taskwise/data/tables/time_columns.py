@@ -17,7 +17,7 @@ _TIME = (
 
 def warn_of_unordered_time(data: Collection, config: DataConfig) -> None:
     """Say which question the run answers, if a column looks like time and no order column was named."""
-    if config.order is not None:
+    if config.order is not None or config.holds_trials:  # a trial's time is how long it ran
         return
     rows = np.concatenate(list(data.units.values())[:200])
     assert data.tasks is not None

@@ -40,11 +40,12 @@ CALENDARS = (
 
 
 def fitted(table: Table, train: pd.DataFrame, use: str, default: bool) -> taskwise.Run:
-    """A short ridge or, if asked for, the default blend. Runs are kept in `CACHE`."""
+    """A short ridge, a short default forecast or, if asked for, the whole default. Runs stay in `CACHE`."""
     folder = CACHE / f"{table.name}-{use}{'-default' * default}"
     if (folder / "run.json").exists():
         return taskwise.load(folder)
-    short = {"learner.name": "ridge", "encoder.name": "identity", "training.steps": 50, "data.folds": 3}
+    ridge = {"learner.name": "ridge", "encoder.name": "identity", "training.steps": 50}
+    short = ({"training.steps": 20} if use == "forecast" else ridge) | {"data.folds": 3}
     run = taskwise.fit(
         train,
         task=table.task,
@@ -125,11 +126,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", choices=["tables", "text"])
     parser.add_argument("names", nargs="*", help="The tables. By default, all.")
+    parser.add_argument("--use", action="append", choices=["random", "first", "none", "forecast"])
     parser.add_argument("--draws", type=int, default=10)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument(
-        "--default", action="store_true", help="Fit the default blend, and not a short ridge."
-    )
+    parser.add_argument("--default", action="store_true", help="Fit with all the defaults.")
     parser.add_argument("--out", type=Path, help="Write every trial to this CSV file.")
     options = parser.parse_args()
     warnings.simplefilter("ignore", taskwise.TaskwiseWarning)
@@ -137,13 +137,12 @@ def main() -> None:
         trials, groupings = pd.DataFrame(text_trials(options.draws, options.seed)), [["classes"]]
     else:
         tables = [t for t in TABLES if t.name in options.names or not (options.names or t.logged)]
-        cases = [
-            (t, use) for t in tables for use in (*t.supports, "none", *["forecast"] * (t.name in CALENDARS))
-        ]
         trials = pd.DataFrame(
             trial
-            for case in cases
-            for trial in table_trials(*case, options.draws, options.seed, options.default)
+            for table in tables
+            for use in (*table.supports, "none", *["forecast"] * (table.name in CALENDARS))
+            if use in (options.use or [use])
+            for trial in table_trials(table, use, options.draws, options.seed, options.default)
         )
         groupings = [["use"], ["use", "set aside"]]
         print(trials.pivot_table("alarm", ["table", "use"], "trial").astype(float).round(2).to_string())

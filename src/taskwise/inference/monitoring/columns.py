@@ -91,11 +91,13 @@ class ColumnWatch:
             yield check.of_single_tasks(shift, shift.shots > 0, self._names, text)
 
     def _is_expected_to_move(self, variable: Variable, aspect: str) -> bool:
-        """Time goes on, a forecast's columns trend out of their range, and a search narrows on purpose."""
+        """Time goes on, a forecast's columns trend to new extremes, and a search narrows on purpose."""
         scenario = self._trained.scenario
         is_order = header_key(variable.name) == header_key(self._trained.config.data.order)
+        if scenario.extrapolates and aspect in ("outside", "spread"):
+            return True
         if aspect == "outside":
-            return scenario.extrapolates
+            return False
         return is_order or (aspect != "unknown" and not scenario.on_episodes)
 
     def _described(

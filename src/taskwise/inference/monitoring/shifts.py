@@ -71,13 +71,14 @@ class Shift:
         size = weights @ sizes
         between = weights**2 @ (sizes - size) ** 2 * len(tasks) / max(len(tasks) - 1, 1)
         variance = max(1 / precisions.sum(), between) + usual.error * (1 - weights @ borrowed) ** 2
+        shared = 0.0
         if rows.times is not None:
             times, moments = np.unique_inverse(rows.times[known])
             shares = np.bincount(moments, (weights / counts)[places])
             beyond = shares[times > usual.trend[-1][0]].sum() if usual.trend else 0
-            variance += usual.moment * (shares @ shares) + usual.wander * beyond**2
-        errors = np.sqrt(unknown + usual.error + scatters.clip(own) / counts)
-        return cls(size, variance**0.5, weights @ means, tasks, sizes, errors, shots)
+            shared = usual.moment * (shares @ shares) + usual.wander * beyond**2
+        errors = np.sqrt(unknown + shared + usual.error + scatters.clip(own) / counts)
+        return cls(size, (variance + shared) ** 0.5, weights @ means, tasks, sizes, errors, shots)
 
     def chance(self, tolerance: float, sides: int) -> float:
         """Return the p-value of a rise by more than the tolerance or, with two `sides`, of a move."""

@@ -38,11 +38,8 @@ def evaluation_of(scored: Scored) -> Evaluation:
         for name, said in _baselines(scored).items()
     }
     units = np.array(names)[tasks] if trained.likelihood.is_shared else scored.data.labels.astype(str)
-    sums = (
-        pd.DataFrame({"score": _scores(scored, _point(answer)), "weight": _weights(scored)})
-        .groupby(units)
-        .sum()
-    )
+    scores = pd.DataFrame({"score": _scores(scored, _point(answer)), "weight": _weights(scored)})
+    sums = scores.groupby(units).sum()
     by_unit = (sums["score"] / sums["weight"]) ** (0.5 if metric == "rmse" else 1)
     result = replace(result, baselines=baselines, by_unit=by_unit.to_dict())
     result = replace(result, verdict=_verdict(scored, result))

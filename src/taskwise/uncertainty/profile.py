@@ -75,7 +75,7 @@ class Gauge(BaseModel, frozen=True):
             codes = {f"={name}": code for name, code in variable.levels.items()} | {"unknown": variable.usual}
             return {name: np.asarray((features == code).all(1)) for name, code in codes.items()}
         if variable.unit is None:
-            empty = ~features.any(1)
+            empty = np.count_nonzero(features, axis=1) == 0
             directions = {f"topic {n + 1}": each for n, each in enumerate(features.T[:_DIRECTIONS])}
             directions["topic"] = np.linalg.norm(features, axis=1)
             return {name: np.where(empty, np.nan, each) for name, each in directions.items()} | {

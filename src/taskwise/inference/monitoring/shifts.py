@@ -75,8 +75,8 @@ class Shift:
         if rows.times is not None:
             times, moments = np.unique_inverse(rows.times[known])
             shares = np.bincount(moments, (weights / counts)[places])
-            beyond = shares[times > usual.trend[-1][0]].sum() if usual.trend else 0
-            shared = usual.moment * (shares @ shares) + usual.wander * beyond**2
+            beyond = float(shares[times > usual.trend[-1][0]].sum()) if usual.trend else 0
+            shared = usual.moment * float(shares @ shares) + usual.wander * beyond**2
         errors = np.sqrt(unknown + shared + usual.error + scatters.clip(own) / counts)
         return cls(size, (variance + shared) ** 0.5, weights @ means, tasks, sizes, errors, shots)
 

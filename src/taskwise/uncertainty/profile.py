@@ -78,9 +78,8 @@ class Gauge(BaseModel, frozen=True):
             empty = np.count_nonzero(features, axis=1) == 0
             directions = {f"topic {n + 1}": each for n, each in enumerate(features.T[:_DIRECTIONS])}
             directions["topic"] = np.linalg.norm(features, axis=1)
-            return {name: np.where(empty, np.nan, each) for name, each in directions.items()} | {
-                "empty": empty
-            }
+            topics = {name: np.where(empty, np.nan, each) for name, each in directions.items()}
+            return topics | {"empty": empty}
         values = self.values(variable, rows)
         if not self.knots:
             return {"empty": np.isnan(values)}

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from made import make_photos, make_table
+from made import QUICK, make_photos, make_table
 from made_text import TOPICS, make_sentence_model, make_texts
 
 import taskwise
@@ -88,6 +88,19 @@ def test_off_topic_texts_are_counted_and_listed(tmp_path):
     found = model.monitor(inbox + make_texts(TOPICS[5:], 4)["message"].tolist())
     assert (found.drifted, found.advice) == (True, "update")
     assert all(int(name.removeprefix("row ")) >= len(inbox) for name in found.unfamiliar[:20])
+
+
+def test_a_column_of_text_that_changes_its_topic_is_named(tmp_path):
+    def noted(table, topics):
+        texts = make_texts(topics, len(table), seed=len(table))["message"]
+        return table.assign(note=texts.sample(len(table), random_state=0).to_numpy())
+
+    settings = QUICK | {"data.folds": 0, "data.text_encoder": make_sentence_model(tmp_path)}
+    options = {"task": "shop", "target": "sales", "text": "note", "learner": "ridge", "steps": 2}
+    run = taskwise.fit(noted(make_table(), TOPICS[:4]), set=settings, **options)
+    model, inputs = run.adapt(noted(SUPPORT[::2], TOPICS[:4])), LATER.drop(columns="sales")
+    assert not model.monitor(noted(inputs, TOPICS[:4])).drifted
+    assert model.monitor(noted(inputs, TOPICS[4:])).columns == ["note"]
 
 
 def test_images_in_the_folders_of_the_wrong_classes_are_noticed(photo_run, tmp_path):

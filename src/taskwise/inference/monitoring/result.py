@@ -60,7 +60,8 @@ class Monitoring:
         raised = [check for check in self.checks if check.alarm]
         moved = {check.subject for check in raised if check.aspect in ("level", "bias")}
         echoes = ("spread", "level of a task", "bias of a task")
-        return [check for check in raised if not (check.subject in moved and check.aspect in echoes)]
+        kept = [check for check in raised if not (check.subject in moved and check.aspect in echoes)]
+        return list({check.text: check for check in kept}.values())  # a text column's topics read alike
 
     @property
     def columns(self) -> list[str]:

@@ -12,7 +12,9 @@ from taskwise.search.space import Range, Space
 from taskwise.search.trials import Acquisition, Points, Search
 
 _DRAWN, _NEAR_KNOWN = 1000, 400  # the first candidates: anywhere, and near each set of known rows
-_STEP_SIZES, _MOVED, _BEST = (0.25, 0.1, 0.04), 300, 10  # each round moves copies of the best rows so far
+_MOVED, _BEST = 300, 10  # each round moves so many copies of so many of the best rows so far
+_STEP_SIZES: Sequence[float] = (0.25, 0.1, 0.04)  # one for each round
+_LATER_STEP_SIZES = (0.25, 0.07)  # a batch's later rows rest on guessed outcomes, and merit less precision
 _PROJECTIONS = 50
 _PATIENCE, _EVERY = 6, 3  # after so many trials without progress, every third may open a new branch
 _REPEAT = -1e13  # added to the logarithm of a repeated row's gain, which puts it behind every other
@@ -63,16 +65,17 @@ class Optimiser:
                 them are among the candidates. They need not lie in the space.
         """
         codes = self._first_candidates([past, tried])
-        points = self.encode(codes)
+        points, step_sizes = self.encode(codes), _STEP_SIZES
         while True:
             acquisition, is_new = search.acquisition(points), self._opens_a_branch(codes, tried)
             if search.stalled >= _PATIENCE and search.stalled % _EVERY == 0 and is_new.any():
                 rows, acquisition = np.flatnonzero(is_new).tolist(), replace(acquisition, reason="branch")
                 proposal, point = self._best(search, acquisition, codes[rows], points[rows], step_sizes=())
             else:
-                proposal, point = self._best(search, acquisition, codes, points, _STEP_SIZES)
+                proposal, point = self._best(search, acquisition, codes, points, step_sizes)
             yield proposal
             search, tried = search.with_pending(point), np.vstack([tried, proposal.codes])
+            step_sizes = _LATER_STEP_SIZES
 
     def _opens_a_branch(self, codes: np.ndarray, tried: np.ndarray) -> np.ndarray:
         """Return which rows use a conditional setting that no trial has used, or lack one that all have."""

@@ -64,6 +64,7 @@ class Optimiser:
             past: The codes of some of the past tasks' trials, and `tried` those of this task's. Rows near
                 them are among the candidates. They need not lie in the space.
         """
+        search = replace(search, is_continuous=self.space.is_continuous)
         codes = self._first_candidates([past, tried])
         points, step_sizes = self.encode(codes), _STEP_SIZES
         while True:

@@ -133,6 +133,11 @@ class Space:
                 f"The conditions of {listing(error.args[1][1:])} depend on each other. Drop a `when`."
             ) from None
 
+    @property
+    def is_continuous(self) -> bool:
+        """Whether any setting is a range without steps."""
+        return any(isinstance(d, Range) and not d.step and d.low < d.high for d in self.domains.values())
+
     def renamed(self, names: Mapping[str, str]) -> Self:
         """Return the space with a new name for every setting."""
         conditions = {

@@ -41,6 +41,11 @@ class Mixture:
         """The (Q,) expected outcomes."""
         return self.log_weights.exp() @ self.means
 
+    def likely(self) -> "Mixture":
+        """Drop the hypotheses that are less than a tenth as likely as the likeliest."""
+        kept = self.log_weights >= self.log_weights.max() - math.log(10)
+        return Mixture(self.log_weights[kept].log_softmax(0), self.means[kept], self.spreads[kept])
+
     def log_chance_below(self, value: float) -> Tensor:
         """Return the (Q,) logarithms of the chance that an outcome is at most this."""
         chances = torch.special.log_ndtr((value - self.means) / self.spreads)

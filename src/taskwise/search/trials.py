@@ -16,7 +16,7 @@ from taskwise.search.state import Pick, are_copies
 from taskwise.search.surrogates import Belief, Surrogate
 
 _CAUTION = 3.0  # the power of a row's chance of meeting the requirements, by which its gain is multiplied
-_PENALTY_RADIUS = 0.1  # around a pending row, as a share of its mean distance from the candidates
+_PENDING_RADIUS, _TRIED_RADIUS = 0.1, 0.015  # as shares of a row's mean distance from the candidates
 _MARGIN = 1.0  # the hypervolume's reference point lies this far below the worst outcomes
 _MOST_BOXES = 300
 _ROUNDED = 0.1  # the most that rounding a setting moves it, in its standard deviations
@@ -79,12 +79,16 @@ class Search:
         tried: The N trials that have ended.
         scores: (N, M) their encoded scores. A failed trial's are infinitely bad.
         pending: The trials that are running, or were picked for the same batch.
+        is_continuous: Whether a row may lie as near to a trial as one likes. The front to beat is then of
+            the trials' predicted outcomes, as their luck cannot be repeated. And unlikely hypotheses are
+            dropped, as they would rule the search once the likely ones' optimum has been closed in on.
     """
 
     surrogates: Sequence[Surrogate]
     tried: Points
     scores: Tensor
     pending: Points
+    is_continuous: bool = False
 
     @classmethod
     def start(cls, surrogates: Sequence[Surrogate], like: Points) -> Self:
@@ -171,6 +175,7 @@ class Search:
             )
 
         outcomes = torch.stack([belief.values for belief in beliefs], 1)
+        outcomes = means(self.tried) if self.is_continuous and len(self.tried) else outcomes
         outcomes = torch.cat([outcomes, means(self.pending)]) if len(self.pending) else outcomes
         reference = (outcomes if len(self.tried) else means(candidates)).amin(0) - _MARGIN
         front = outcomes[self.tried.followed_by(self.pending).are_likely]
@@ -178,21 +183,24 @@ class Search:
 
         def log_gains(rows: Points) -> Tensor:
             predicted = [belief.predict(each) for belief, each in zip(beliefs, rows.features, strict=True)]
+            predicted = [each.likely() for each in predicted] if self.is_continuous else predicted
             return log_hypervolume_improvement(predicted, boxes)
 
         return self._weighed("improvement", log_gains, candidates)
 
     def _weighed(self, reason: str, log_gains: Callable[[Points], Tensor], candidates: Points) -> Acquisition:
-        """Allow for the requirements, and keep clear of pending rows.
+        """Allow for the requirements, and keep clear of pending rows and of near copies of tried ones.
 
         Each multiplies the gain by 1 − exp(−(distance / radius)⁴), as one noisy outcome would barely move
         its neighbours' predictions.
         """
-        pending = self._settings(self.pending)
-        radii = _PENALTY_RADIUS * torch.cdist(pending, self._settings(candidates)).mean(1, keepdim=True)
+        tried = self.tried if self.is_continuous else self.tried[:0]
+        known = self._settings(self.pending.followed_by(tried))
+        shares = known.new_tensor([_PENDING_RADIUS] * len(self.pending) + [_TRIED_RADIUS] * len(tried))
+        radii = (shares * torch.cdist(known, self._settings(candidates)).mean(1))[:, None]
 
         def weighed(rows: Points) -> Tensor:
-            distances = torch.cdist(pending, self._settings(rows)) / radii.clamp_min(1e-12)
+            distances = torch.cdist(known, self._settings(rows)) / radii.clamp_min(1e-12)
             log_penalty = (-(-(distances**4)).expm1()).log().sum(0)
             total = log_gains(rows) + _CAUTION * rows.log_chances + log_penalty
             return total.nan_to_num(_HOPELESS, neginf=_HOPELESS).clamp_min(_HOPELESS)

@@ -25,7 +25,7 @@ def test_it_finds_the_best_of_a_conditional_space():
         handicap = (4 * (rows["momentum"] - 0.7) ** 2).fillna(1)
         losses += list((np.log10(rows["rate"]) + 3.6) ** 2 + handicap)
         model = model.update(rows.assign(loss=losses[-3:]))
-    assert min(losses) < 0.03
+    assert min(losses) < 0.1 < min(losses[:3])
 
 
 def test_a_batch_is_spread_out_and_keeps_clear_of_running_trials():

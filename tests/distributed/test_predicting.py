@@ -103,6 +103,19 @@ def test_what_cannot_work_is_refused_before_anything_is_computed(run, tables):
         taskwise.fit("sine", steps=1, set=QUICK).predict_partitioned(support, queries)
 
 
+@pytest.mark.parametrize(
+    ("second", "message"), [("cut", "as Parquet"), ("other", "has price"), ("", "no rows")]
+)
+def test_files_that_are_not_one_table_are_refused(run, tables, second, message, tmp_path):
+    support, queries = tables
+    (queries if second else queries[:0]).to_parquet(tmp_path / "0.parquet")
+    if second:
+        content = queries.drop(columns="price").to_parquet()
+        (tmp_path / "1.parquet").write_bytes(content[:-9] if second == "cut" else content)
+    with pytest.raises(TaskwiseError, match=message):
+        run.predict_partitioned(support, tmp_path)
+
+
 def test_the_command_takes_parquet_and_a_scheduler(run, table_run, tables, address, cli, tmp_path):
     support, queries = tables
     for name, table in (("support", support), ("queries", queries)):

@@ -8,12 +8,12 @@ from typing import Any
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from taskwise.data.tables.cells import MISSING
 from taskwise.data.tables.files import is_parquet_folder, read_table
 from taskwise.data.tables.frames import is_frame, plain_frame
 from taskwise.data.tables.headers import Headers
+from taskwise.data.tables.parquet import require_one_table
 from taskwise.data.task_keys import TaskKeys
 from taskwise.errors import TaskwiseError, listing
 
@@ -35,10 +35,8 @@ def as_dask(given: Any, expected: Sequence[str] = ()) -> dd.DataFrame:
         path = Path(given).expanduser().absolute()  # the workers may have another working folder
         if not (is_parquet_folder(path) or (path.suffix == ".parquet" and path.is_file())):
             return as_dask(read_table(path, expected), expected)
-        try:
-            given = dd.read_parquet(path)
-        except (OSError, ValueError, pa.ArrowException) as error:
-            raise TaskwiseError(f"Cannot read {path} as Parquet ({error}). Save it again.") from None
+        require_one_table(path)
+        given = dd.read_parquet(path)
     if isinstance(given, dd.DataFrame):
         is_indexed = len(plain_frame(given._meta, expected).columns) > len(given.columns)
         return given.reset_index() if is_indexed else given

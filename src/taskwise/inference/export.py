@@ -6,11 +6,11 @@ are then put before and after it.
 
 import json
 import logging
-import re
 import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, final
+from urllib.parse import quote
 
 import torch
 from torch import Tensor, nn
@@ -69,21 +69,14 @@ def write_graph(graph: nn.Module, inputs: list[GraphInput], metadata: dict[str, 
 
 def _files_beside(path: Path, inputs: list[GraphInput]) -> tuple[dict[Path, str], list[GraphInput]]:
     """Name the inputs' further files, and give the inputs with those names in their metadata."""
-    files: dict[Path, str] = {}
-    named: dict[tuple[str, str], Path] = {}
+    files, described = {}, []
     for given in inputs:
-        for end, text in given.beside.items():
-            stem = re.sub(r"\W", "_", given.name) + "." if len(inputs) > 1 else ""
-            while (file := path.with_suffix(f".{stem}{end}")) in files and (given.name, end) not in named:
-                stem = f"_{stem}"
-            files[named.setdefault((given.name, end), file)] = text
-    return files, [
-        replace(
-            given,
-            metadata=given.metadata | {Path(end).stem: named[given.name, end].name for end in given.beside},
-        )
-        for given in inputs
-    ]
+        stem = f"{quote(given.name, safe='')}." if len(inputs) > 1 else ""  # a header may hold a slash
+        named = {end: path.with_suffix(f".{stem}{end}") for end in given.beside}
+        files |= {file: given.beside[end] for end, file in named.items()}
+        names = {Path(end).stem: file.name for end, file in named.items()}
+        described.append(replace(given, metadata=given.metadata | names))
+    return files, described
 
 
 @final

@@ -69,7 +69,8 @@ def write_graph(graph: nn.Module, inputs: list[GraphInput], metadata: dict[str, 
 
 def _files_beside(path: Path, inputs: list[GraphInput]) -> tuple[dict[Path, str], list[GraphInput]]:
     """Name the inputs' further files, and give the inputs with those names in their metadata."""
-    files, described = {}, []
+    files: dict[Path, str] = {}
+    described = []
     for given in inputs:
         stem = f"{quote(given.name, safe='')}." if len(inputs) > 1 else ""  # a header may hold a slash
         named = {end: path.with_suffix(f".{stem}{end}") for end in given.beside}

@@ -96,6 +96,19 @@ def test_a_forecast_takes_the_times_of_its_calendar(history, asked, refused):
     assert np.isposinf(read(dates.times, TensorProto.DOUBLE, when=refused)).all()
 
 
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.date_range("2020-03-20", periods=20, tz="Europe/Berlin"),
+        pd.period_range("2020-01", periods=20, freq="W"),
+    ],
+)
+def test_typed_times_are_read_as_pandas_writes_them(times):
+    calendar = Calendar.learn(times := pd.Series(times))
+    clock = read(Dates.around_training("when", calendar).clock, TensorProto.DOUBLE, when=times.astype(str))
+    np.testing.assert_array_equal(clock, calendar.clock(times))
+
+
 @pytest.mark.parametrize("start", ["2024-03-09", "2024-11-02"])
 def test_zoned_hours_are_read_across_a_change_of_the_clocks(start):
     hours = pd.Series(pd.date_range(start, periods=40, freq="h", tz="America/New_York"))

@@ -68,10 +68,12 @@ class Dates:
         spellings = self._spelled(self._listed)
         if self.calendar.is_coded:
             spellings += [f"{spelling}.0" for spelling in spellings]
+        elif self.calendar.zones:
+            spellings += [spelling.replace(" ", "T") for spelling in spellings]
         # A year of two digits stands for the one that is nearest to training.
         times = np.resize(self._listed, len(spellings))
         furthest_first = np.argsort(-np.abs(times - (self.start + self.end) / 2)).tolist()
-        table = {spellings[n]: n for n in furthest_first if not re.match(_DATE, spellings[n])}
+        table = {spellings[n]: n for n in furthest_first if not re.fullmatch(self._iso, spellings[n])}
         found = cells.look_up(list(table), list(table.values()))
         read = found.apply("Less", 0).choose(self._on_calendar(self._parsed(cells)), found.pick(times))
         return cells.matches(f"(?i){'|'.join(map(re.escape, filter(str.isascii, MISSING)))}").choose(
@@ -89,13 +91,21 @@ class Dates:
     def _days(self) -> np.ndarray:
         return np.arange(math.floor(self.start), math.ceil(self.end) + 1.0)[-_MOST_LISTED:]
 
+    @property
+    def _takes_offsets(self) -> bool:
+        period = self.calendar.period
+        return bool(self.calendar.zones) and (period is None or period.days < 1)
+
+    @property
+    def _iso(self) -> str:
+        """The pattern of the strings that are parsed."""
+        return f"{_DATE}([T ]{_TIME}{f'{_OFFSET}?' * self._takes_offsets})?"
+
     def _spelled(self, times: np.ndarray) -> list[str]:
         return self.calendar.cells(times).astype(str).tolist()
 
     def _parsed(self, cells: Value) -> Value:
-        period = self.calendar.period
-        takes_offsets = bool(self.calendar.zones) and (period is None or period.days < 1)
-        is_valid = cells.matches(f"{_DATE}([T ]{_TIME}{f'{_OFFSET}?' * takes_offsets})?")
+        is_valid = cells.matches(self._iso)
         cells = is_valid.choose(cells, "1970-01-01")
         start, after_space = cells.split(" ")
         date, after_t = start.split("T")
@@ -105,7 +115,7 @@ class Dates:
         days = _month_start(year, month) + day - 1.0
         exists = days.apply("Less", _month_start(year, month + 1.0))
         times = days + _in_days(time)
-        if takes_offsets:
+        if self._takes_offsets:
             in_utc = times - _in_days(east) + _in_days(west)
             local = times - _lead(times, *self.calendar.clock_offsets())
             times = cells.matches(f".*:.*{_OFFSET}").choose(in_utc, local)

@@ -22,6 +22,7 @@ from taskwise.data.tables.cells import TEXT, as_strings
 from taskwise.data.tables.delimited import split_rows
 from taskwise.data.tables.frames import plain_frame
 from taskwise.data.tables.layout import below_header, find_header, packed
+from taskwise.data.tables.parquet import require_one_table
 from taskwise.errors import TaskwiseError, listing, warn
 
 MOST_UNPACKED_BYTES = 2**31
@@ -44,6 +45,8 @@ def read_table(path: Path, expected: Collection[str] = ()) -> pd.DataFrame:
         expected: Columns that the caller will look for. They tell the header from a title above it.
     """
     content = b"" if (is_folder := is_parquet_folder(path)) else _read_bytes(path)
+    if is_folder:
+        require_one_table(path)
     if is_folder or (content.startswith(b"PAR1") and content.endswith(b"PAR1")):
         frame = _read_parquet(path, path if is_folder else io.BytesIO(content))
     elif content.startswith(b"PK\x03\x04"):

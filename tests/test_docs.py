@@ -40,10 +40,6 @@ def desk(tmp_path, monkeypatch, photos):
     make_visits(12).to_csv("visits.csv", index=False)
     make_visits(2, seed=1, visits=3).drop(columns="bilirubin").to_csv("first_visits.csv", index=False)
     make_visits(2, seed=1, visits=1).assign(bilirubin=None).to_csv("today.csv", index=False)
-    weekly = make_table(8, 14).assign(week=lambda table: table.groupby("shop").cumcount())
-    weekly.query("week < 12").to_csv("history.csv", index=False)
-    weekly.query("week == 12").to_csv("latest_week.csv", index=False)
-    weekly.query("week >= 12").drop(columns="sales").to_csv("coming_weeks.csv", index=False)
     runpy.run_path(str(ROOT / "examples/monthly_sales.py"))
     trials = make_trials().rename(columns={"job": "dataset", "loss": "accuracy"})
     is_new = trials["dataset"] == trials["dataset"].iloc[0]

@@ -105,7 +105,7 @@ class Forecasts:
         scores = scores_of(self.blended(shares), self._columns[0], self.domain)
         rows = self.rows.assign(score=scores, fold=self.rows["origin"])
         stretch = stretch_of(rows["score"], rows["origin"], rows["episode"])
-        correlation = Correlation.of(rows.assign(task=rows["episode"]))
+        correlation = Correlation.of(rows.assign(task=rows["episode"]), bias=float(scores.mean()) / stretch)
         return Scale(shots=self.shots, ways=1, quantiles=stretched(stretch), correlation=correlation)
 
     @cached_property

@@ -45,7 +45,7 @@ class Answerer:
         """The examples that the tasks were fitted to."""
         if self.adapted.support is None:
             raise TaskwiseError(
-                "This model does not hold its support, so it can only predict. Adapt its run again, to all "
+                "This model does not hold its support, so it cannot do this. Adapt its run again, to all "
                 "of the examples: taskwise adapt RUN SUPPORT --out MODEL"
             )
         return self.adapted.support

@@ -38,7 +38,9 @@ def statistical(name: str, panel: Panel, past: pd.DataFrame, future: pd.DataFram
     model = getattr(models, name)(season_length=panel.season)
     forecaster = StatsForecast([model], panel.frequency, fallback_model=models.Naive())
     said = forecaster.forecast(h=panel.horizon, df=history, level=[90], **NAMES)
-    return aligned(future, said, name, f"{name}-lo-90", f"{name}-hi-90")
+    answers = aligned(future, said, name, f"{name}-lo-90", f"{name}-hi-90")
+    last = future["series"].map(past.groupby("series")["y"].last())
+    return answers.apply(lambda column: column.fillna(last))  # a short history has no season to repeat
 
 
 def boosted(panel: Panel, past: pd.DataFrame, future: pd.DataFrame) -> pd.DataFrame:

@@ -9,8 +9,9 @@ from made_series import NOISE, SALES, cut, make_series, misses
 
 import taskwise
 from taskwise import TaskwiseError, TaskwiseWarning
-from taskwise.config import DataConfig
+from taskwise.config import Config, DataConfig
 from taskwise.data.reading import read
+from taskwise.scenarios import Series
 from taskwise.scenarios.calendar import calendar_settings, horizon_settings
 
 PAST, FUTURE = cut(make_series())
@@ -142,6 +143,14 @@ def test_dates_give_the_seasons_and_the_length_of_three_periods(frequency, seaso
     assert horizon_settings(data, config, 3)["data.horizon"] == pytest.approx(
         days, abs=1.01 * (days > 50) + 1e-6
     )
+
+
+def test_steps_follow_the_local_clock_through_both_of_its_changes():
+    hours = pd.date_range("2024-03-09", "2024-11-05", freq="h", tz="America/New_York")
+    data, config = settings_for(hours)
+    config = Config(data=config.model_copy(update={"seasons": [24, 168], "horizon": 1.0}))
+    steps = Series.split(data, config).final.scenario.numbered(data.times[: len(hours)])
+    np.testing.assert_array_equal((steps - steps[0]) % 24, hours.hour)
 
 
 @pytest.mark.parametrize("length", [0, 5, 12, 52])

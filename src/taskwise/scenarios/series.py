@@ -71,7 +71,7 @@ class Series(Forecast, frozen=True):
             step=step,
             seasons=Seasons(*config.data.seasons),
             end=end,
-            clock_changes=(changes - leads[1:]).tolist(),
+            clock_changes=(changes - np.maximum(leads[:-1], leads[1:])).tolist(),
             leads=leads.tolist(),
         )
         count, whole = max(config.data.folds, 3), Split.whole(data)

@@ -129,6 +129,12 @@ def test_known_prices_are_used_in_any_order_and_a_missing_row_or_new_series_is_a
     assert said["shop"][48:].tolist() == [99] * 4 and said["prediction"].between(10, 120).all()
 
 
+def test_without_combining_the_best_candidate_is_kept_alone(priced):
+    run = taskwise.fit(priced[0], **SALES, horizon=4, steps=10, set={"validation.combine": False})
+    assert not run.config.blend and "process" in run.config.candidate
+    assert np.isfinite(run.adapt(priced[0]).predict_interval(priced[1])).all()
+
+
 def test_a_future_without_the_column_is_done_without(priced):
     past, future = priced
     with pytest.warns(TaskwiseWarning, match="does without them: price"):

@@ -15,7 +15,7 @@ from taskwise.config import Config
 from taskwise.data.pool import Pool
 from taskwise.episodes import Source
 from taskwise.evaluation.episodes import Scorer
-from taskwise.fitting.blending import Weights
+from taskwise.fitting.blending import WHOLE, Weights
 from taskwise.fitting.preparing import Prepared
 from taskwise.likelihoods.domain import Domain
 from taskwise.likelihoods.number import Numeric
@@ -57,11 +57,8 @@ class Forecasts:
         scorers, scenario = [Scorer.of_run(model, pool) for model in models], first.scenario
         pool, whole = pool.compact(), scenario.usual_shape(first.config.validation, pool)
         few = (whole.model_copy(update={"shots": shots, "fewest_shots": None}) for shots in (0, _FEW_ROWS))
-        sizes, scales = (
-            (0, _FEW_ROWS, max(int(np.median(pool.sizes)), _FEW_ROWS + 1)),
-            scenario.error_scales(pool),
-        )
-        found = []
+        sizes = 0, _FEW_ROWS, max(int(np.median(pool.sizes)), _FEW_ROWS + 1)
+        scales, found = scenario.error_scales(pool), []
         for shots, shape, most in zip(sizes, (*few, whole), _EPISODES, strict=True):
             source = scenario.episodes(pool, shape, first.config.seed, "backtest")
             count = int(min(most, scenario.distinct_episodes(pool)))
@@ -125,7 +122,7 @@ class Backtests:
     def _sizes(self) -> list[Forecasts]:
         return [Forecasts.joined(size) for size in zip(*self.folds, strict=True)]
 
-    @property
+    @cached_property
     def losses(self) -> dict[str, float]:
         """Each candidate's loss from whole histories."""
         alone = zip(self.candidates, np.eye(len(self.candidates)), strict=True)
@@ -138,6 +135,8 @@ class Backtests:
         A candidate that reads the history starts with a vote, since a backtest is short, and with two if it
         is one of several, since their plain mean is hard to beat.
         """
+        if self.folds and not next(iter(self.candidates.values())).validation.combine:
+            return {min(self.losses, key=self.losses.__getitem__): WHOLE}
         kinds, one_vote = list(map(candidate_of, self.candidates.values())), np.eye(len(self.candidates))
         starts = np.array([float(kind.gives_quantiles) for kind in kinds])
         can_start_cold = [not kind.needs_support for kind in kinds]

@@ -97,6 +97,13 @@ def test_receipts_are_refused_and_missing_periods_that_may_mean_zero_are_named()
         assert any(words in str(warning.message) for warning in caught)
 
 
+def test_readings_that_barely_vary_beside_their_size_keep_their_digits():
+    readings = PAST[:54].assign(sales=1e9 + np.arange(54) + np.random.default_rng(0).normal(0, 0.2, 54))
+    said = taskwise.forecast(readings, **SALES, horizon=3)
+    np.testing.assert_allclose(said["prediction"] - 1e9, [54, 55, 56], atol=1)
+    assert (said["upper"] - said["lower"]).max() < 5
+
+
 def test_working_days_follow_their_week():
     days = pd.bdate_range("2024-01-01", periods=125)
     sales = 100 + 30 * (days.day_of_week == 0) + np.random.default_rng(0).normal(0, 2, 125)

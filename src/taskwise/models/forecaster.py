@@ -19,12 +19,14 @@ from taskwise.series.history import History, Seasons
 # The mean is the average of the quantiles at evenly spaced probabilities, which this matrix interpolates.
 _EVENLY = [NormalDist().inv_cdf((point + 0.5) / 100) for point in range(100)]
 _INTERPOLATION = [np.interp(_EVENLY, SCORES, knot).tolist() for knot in np.eye(len(SCORES))]
+_FAR = 1000  # standard deviations from zero
 
 
 class Forecaster(Method):
     """Forecasts a series' quantiles from its targets and their times, and ignores every other column.
 
-    It works in the user's units, where zero and whole numbers mean something.
+    It works in the user's units, where zero and whole numbers mean something. Values that barely vary beside
+    their size, as a meter's readings do, are counted from a nearer `zero`, or they would lose their digits.
 
     Args:
         seasons: The lengths of the series' seasons.
@@ -38,6 +40,8 @@ class Forecaster(Method):
         super().__init__()
         self.encoder, self.problem = _NoFeatures(), Problem(1, 1)
         self.seasons, self._likelihood = seasons, likelihood
+        is_far = not likelihood.domain.is_bounded and abs(likelihood.mean) > _FAR * likelihood.scale
+        self.zero = likelihood.mean - _FAR / 10 * likelihood.scale if is_far else 0.0
 
     @abstractmethod
     def read(self, history: History) -> dict[str, Tensor]:
@@ -51,7 +55,7 @@ class Forecaster(Method):
         """Place the support's targets on the grid of steps."""
         likelihood, targets = self._likelihood, support.targets.cpu()
         steps = (torch.zeros_like(targets) if support.times is None else support.times.cpu()).long()
-        values = likelihood.domain.nearest(likelihood.decode(targets))
+        values = likelihood.domain.nearest(likelihood.decode(targets)) - self.zero
         return History.of(values, steps, support.mask.cpu(), self.seasons.memory).to(support.mask.device)
 
     def fit(self, support: Examples) -> Predictor:
@@ -76,7 +80,7 @@ class Forecaster(Method):
         mean = values.maximum(floor).clamp(likelihood.domain.lower, likelihood.domain.upper).mean(2)
         if likelihood.domain.lower < 0:  # otherwise the distribution cuts at the bound, after calibration
             quantiles = quantiles.maximum(floor)
-        encoded = ((mean - likelihood.mean) / likelihood.scale)[..., None]
+        encoded = ((mean - (likelihood.mean - self.zero)) / likelihood.scale)[..., None]
         return Prediction.of_offsets(encoded, (quantiles - mean[..., None]) / likelihood.scale)
 
 

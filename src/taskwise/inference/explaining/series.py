@@ -83,6 +83,9 @@ class _Chosen:
         trained, self._names = model.trained, np.array(model.support.names, object)
         assert isinstance(trained.scenario, Series)
         self.scenario, member = trained.scenario, trained.config.blend.get("experts")
+        method = trained.method.get_submodule("members.experts" if member else "")
+        assert isinstance(method, Experts)
+        self._zero = method.zero
         self.share = member.weight if member else 1.0
         self.tensors = under("fit.experts" if member else "fit", model.answerer.adapted.tensors)
 
@@ -95,7 +98,8 @@ class _Chosen:
             mixture = Mixture.of(*Experts.unpacked(tensors), steps.float(), indices)
             sums = torch.stack([mixture.level, mixture.trended, mixture.centre]) * tensors["size"][:, None]
             parts.append(sums.diff(dim=0, prepend=torch.zeros_like(sums[:1])))
-        return list(torch.cat(parts, 1).double().numpy())
+        level, trend, season = torch.cat(parts, 1).double().numpy()
+        return [level + self._zero, trend, season]
 
     def tasks(self, tasks: np.ndarray) -> pd.DataFrame:
         """Tabulate these series' choices, averaged over the horizon."""

@@ -16,7 +16,7 @@ SHOPS = {"task": "shop", "target": "sales"}
 CASES = {
     "random rows": (TABLE.drop(columns="week"), SHOPS),
     "own clock": (TABLE, SHOPS | {"order": "week", "forecast": False}),
-    "forecast": (TABLE.assign(hours=2.0), SHOPS | {"order": "week", "forecast": True, "weight": "hours"}),
+    "forecast": (TABLE.assign(week=TABLE["week"] ** 1.5), SHOPS | {"order": "week", "forecast": True}),
     "series": (TABLE, SHOPS | {"order": "week", "forecast": True}),
     "search": (make_trials(8, 12), {"task": "job", "target": "loss", "goal": "minimise"}),
     "classes": (make_clusters(), {}),

@@ -1,167 +1,180 @@
-"""Normalised regret on three tables of trials, beside random search, a portfolio and Optuna's samplers.
+"""Regret on tables of trials, beside portfolios and peers that get the same history.
 
-    python benchmarks/tuning.py --cache FOLDER [TABLE]...
-    python benchmarks/tuning.py --latency
+    python benchmarks/tuning.py [--cache FOLDER] [TABLE]...
 
-Tasks are held out whole, in five folds that each seed draws anew. A run is fitted on the other folds, and
-`evaluate --trials` replays its search on all of each held-out task's rows. The history is whole, or a random
-fifth of each task's rows, or has each task's scores shuffled. Intervals are 95%, over tasks.
+Tasks are held out whole, in five folds that each of three seeds draws anew. A run is fitted on the others,
+and `evaluate --trials` replays its search on all of each held-out task's rows. `tuning_peers.py` has the
+peers. Each method is compared with taskwise on the searches that both made. Intervals are 95%, over tasks.
 """
 
 import argparse
 import json
 import os
-import time
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import tuning_optuna
-from tuning_tables import TABLES, Table
+from tuning_peers import tried_by_peers
+from tuning_tables import SEEDS, TABLES, Table
 
 import taskwise
 from taskwise.evaluation.intervals import estimate
-from taskwise.evaluation.regret import best_so_far, random_regret, regrets
+from taskwise.evaluation.regret import best_so_far, regrets
+from taskwise.search.front import hypervolume, hypervolumes
 
-SEEDS, FOLDS, TRIALS = range(3), 5, (10, 30)
-ONE_MODEL = {"data.folds": 0, "data.held_out": (0, 0)}  # calibration has no say in a search
-HISTORIES = {
-    "whole": lambda past, table, random: past,
-    "a fifth": lambda past, table, random: past.groupby(table.task).sample(frac=0.2, random_state=random),
-    "shuffled": lambda past, table, random: past.assign(
-        **{table.target: past.groupby(table.task)[table.target].transform(random.permutation)}
-    ),
-}
+OURS, TRIALS = "taskwise", 30
+PEERS = ("TPE", "GP", "BoTorch")
+ONE_MODEL = {"data.folds": 0, "data.held_out": (0, 0)}  # calibration has no say in a search on a table
+
+Curves = dict[tuple[str, int, str], np.ndarray]
+"""For a method, a seed and a task, the regret after each trial."""
 
 
-def folds(names: list[str], seed: int) -> list[list[str]]:
-    shuffled = np.random.default_rng(seed).permutation(names).tolist()
-    return [shuffled[fold::FOLDS] for fold in range(FOLDS)]
+def fitted(folder: Path, past: pd.DataFrame, **options):
+    """Fit a run, unless it is in the cache."""
+    if not folder.exists():
+        taskwise.fit(past, **options).save(folder)
+    return taskwise.load(folder)
 
 
-def ours(table: Table, history: str, seed: int, cache: Path) -> dict[str, dict[str, list[float]]]:
-    """For each task, the regret after each trial, of the search and of the run's own fixed list."""
-    path = cache / f"{table.name}-taskwise-{history}-{seed}.json"
+def cached(path: Path, work: Callable):
     if not path.exists():
-        frame, random, curves = table.read(), np.random.default_rng(seed), {}
-        for held_out in folds(sorted(set(frame[table.task])), seed):
-            past = HISTORIES[history](frame[~frame[table.task].isin(held_out)], table, random)
-            run = taskwise.fit(
-                past, task=table.task, target=table.target, goal=table.goal, seed=seed, set=ONE_MODEL
-            )
-            for name in held_out:
-                curves[name] = run.evaluate(frame[frame[table.task] == name], trials=max(TRIALS)).regret
-        path.write_text(json.dumps(curves))
+        path.write_text(json.dumps(work()))
     return json.loads(path.read_text())
 
 
-def grid_portfolio(by_task: pd.DataFrame, seed: int) -> dict[str, np.ndarray]:
-    """Where all tasks tried the same rows: greedily minimise the past tasks' true mean regret.
+def run_of(table: Table, past: pd.DataFrame, seed: int, fold: int, cache: Path):
+    roles = {"task": table.task, "target": list(table.goals), "goal": list(table.goals.values())}
+    return fitted(cache / f"run-{table.name}-{seed}-{fold}", past, **roles, seed=seed, set=ONE_MODEL)
 
-    Once every past task's best is in the list, a new list starts among the other rows.
-    """
+
+def ours(table: Table, cache: Path) -> Curves:
+    """The curves of `evaluate --trials`, and of a portfolio of true scores where tasks share rows."""
+
+    def replays(past: pd.DataFrame, held_out: list[str], seed: int, fold: int) -> dict:
+        run, trials = run_of(table, past, seed, fold, cache), TRIALS if len(table.goals) == 1 else 10
+        return {task: run.evaluate(table.tasks[task], trials=trials).regret for task in held_out}
+
     curves = {}
-    for held_out in folds(list(by_task), seed):
-        past, order = by_task.drop(columns=held_out).to_numpy(), []
-        best = np.ones(past.shape[1])
-        while len(order) < max(TRIALS):
-            means = np.minimum(past, best).mean(1)
-            means[order] = np.inf
-            if means.min() < best.mean():
-                order.append(means.argmin())
-                best = np.minimum(best, past[order[-1]])
-            else:
-                best = np.ones(past.shape[1])
-        curves |= {name: best_so_far(by_task[name].to_numpy()[order], max(TRIALS)) for name in held_out}
+    for seed in SEEDS:
+        for fold, (past, held_out) in enumerate(table.folds(seed)):
+            path = cache / f"ours-{table.name}-{seed}-{fold}.json"
+            for task, methods in cached(path, partial(replays, past, held_out, seed, fold)).items():
+                curves |= {(method, seed, task): np.array(curve) for method, curve in methods.items()}
+            if table.name in ("svm", "aryl_halides"):
+                curves |= {
+                    ("grid portfolio", seed, t): c for t, c in grid_portfolio(table, past, held_out).items()
+                }
     return curves
 
 
-def measured(table: Table, cache: Path) -> dict[str, pd.DataFrame]:
-    """Each method's regret, with a row for each task and a column for each trial, averaged over the seeds."""
-    frame, sign = table.read(), 1 if table.goal == "maximise" else -1
-    settings = [name for name in frame if name not in (table.task, table.target)]
-    every = {name: regrets(sign * rows[table.target].to_numpy()) for name, rows in frame.groupby(table.task)}
-    grid = frame.pivot_table(table.target, settings, table.task)
-    seeds: dict[str, list[dict]] = {}
-    for seed in SEEDS:
-        curves = {}
-        for history in HISTORIES if table.name == "svm" else ("whole", "shuffled"):
-            replays = ours(table, history, seed, cache)
-            curves[f"taskwise, {history}"] = {name: replays[name]["taskwise"] for name in every}
-            if history != "shuffled":
-                curves[f"its portfolio, {history}"] = {name: replays[name]["portfolio"] for name in every}
-        curves["random"] = {name: random_regret(rows, np.arange(1, 31)) for name, rows in every.items()}
-        if grid.notna().all(axis=None):
-            curves["grid portfolio"] = grid_portfolio(
-                (sign * grid).apply(lambda s: regrets(s.to_numpy())), seed
-            )
-        for sampler in tuning_optuna.SAMPLERS:
-            tried = tuning_optuna.searches(table, sampler, seed, cache)
-            curves[sampler] = {
-                name: best_so_far(every[name][rows], len(rows)) for name, rows in tried.items()
-            }
-        for method, by_task in curves.items():
-            seeds.setdefault(method, []).append(by_task)
-    return {method: sum(pd.DataFrame(each).T for each in runs) / len(runs) for method, runs in seeds.items()}
-
-
-def report(table: Table, curves: dict[str, pd.DataFrame]) -> None:
-    def shown(values: pd.Series) -> str:
-        mean = estimate(values.to_numpy())
-        return f"{mean.mean:.3g} ± {mean.ci95:.2g}"
-
-    whole, rows = curves["taskwise, whole"], {}
-    for method, regret in curves.items():
-        row = rows[method] = {"tasks": len(regret)}
-        for trials in TRIALS:
-            lead = regret[trials - 1] - whole.loc[regret.index, trials - 1]
-            row[f"at {trials}"] = shown(regret[trials - 1])
-            row[f"minus ours at {trials}"] = shown(lead)
-            row[f"won-lost at {trials}"] = f"{(lead > 1e-7).sum()}-{(lead < -1e-7).sum()}"
-    print(f"\n{table.name}\n{pd.DataFrame(rows).T.to_string()}")
-    reached = np.flatnonzero(curves["TPE"].mean() <= whole[9].mean())
-    print(f"TPE needs {reached[0] + 1 if len(reached) else 'over 100'} trials to reach our regret at 10.")
-    print(
-        "Shuffled history minus random at 30:", shown(curves["taskwise, shuffled"][29] - curves["random"][29])
+def grid_portfolio(table: Table, history: pd.DataFrame, held_out: list[str]) -> dict[str, np.ndarray]:
+    """Greedily minimise the past tasks' true mean regret. Once that is 0, a new list starts."""
+    each = np.concatenate([regrets(table.scores(rows)[:, 0]) for rows in table.tasks.values()])
+    grid = (
+        pd.concat(table.tasks.values()).assign(regret=each).pivot_table("regret", table.settings, table.task)
     )
-    unseen = whole.drop(whole.index[::3])
-    print("Without every third task, on which the method was designed:", shown(unseen[9]), shown(unseen[29]))
+    past, order = grid[history[table.task].unique()].fillna(1).to_numpy(), []
+    best = np.ones(past.shape[1])
+    while len(order) < 2 * TRIALS:
+        means = np.minimum(past, best).mean(1)
+        means[order] = np.inf
+        if means.min() < best.mean() - 1e-12:
+            order.append(means.argmin())
+            best = np.minimum(best, past[order[-1]])
+        else:
+            best = np.ones(past.shape[1])
+    return {task: best_so_far(grid[task].iloc[order].dropna().to_numpy(), TRIALS) for task in held_out}
 
 
-def latency() -> None:
-    """One `update` and one `suggest` over 1,000 candidates, through a search of 30 trials."""
-    table = TABLES["xgboost"]
-    frame = table.read()
-    is_new = frame[table.task] == "heart"
-    run = taskwise.fit(frame[~is_new], task=table.task, target=table.target, goal=table.goal)
-    rows = frame[is_new].head(1000)
-    candidates, times = rows.drop(columns=table.target), []
-    for _ in SEEDS:
-        model = run.adapt()
-        positions = model.suggest(candidates)
-        for _ in range(30):
-            result, wall, processor = rows.iloc[positions], time.perf_counter(), time.process_time()
-            model = model.update(result)
-            positions = model.suggest(candidates)
-            times.append((time.perf_counter() - wall, time.process_time() - processor))
-    for name, seconds in zip(("wall-clock", "processor"), np.transpose(times), strict=True):
-        print(f"{name}: median {1000 * np.median(seconds):.1f} ms, slowest {1000 * seconds.max():.1f} ms")
+def peers(table: Table, cache: Path) -> Curves:
+    curves = {}
+    for (method, seed, task), tried in tried_by_peers(table.name, cache).items():
+        scores = table.scores(table.tasks[task])
+        if scores.shape[1] == 1:
+            curves[method, seed, task] = best_so_far(regrets(scores[:, 0])[tried], len(tried))
+        else:
+            shares = pd.DataFrame(scores).rank(pct=True).to_numpy()
+            curves[method, seed, task] = 1 - hypervolumes(shares[tried]) / hypervolume(shares)
+    return curves
+
+
+def shown(values: pd.Series) -> str:
+    mean = estimate(values.to_numpy())
+    return f"{mean.mean:.3g} ± {mean.ci95:.2g}"
+
+
+def paired(curves: Curves, method: str, trials: int, our_trials: int) -> pd.DataFrame:
+    """Each task's mean regret under this method and under taskwise, on the searches that both made."""
+    rows = [
+        (task, curve[trials - 1], curves[OURS, seed, task][our_trials - 1])
+        for (name, seed, task), curve in curves.items()
+        if name == method and len(curve) >= trials
+    ]
+    return pd.DataFrame(rows, columns=["task", "theirs", "ours"]).groupby("task").mean()
+
+
+def report(title: str, curves: Curves, budgets: list[tuple[int, int]]) -> None:
+    """Print each method's regret after its budget of trials, beside taskwise's after its own."""
+    for trials, our_trials in budgets:
+        rows = {}
+        for method in dict.fromkeys(key[0] for key in curves):
+            if len(both := paired(curves, method, trials, our_trials)):
+                lead = both["theirs"] - both["ours"]
+                rows[method] = {
+                    "tasks": len(both),
+                    "theirs": shown(both["theirs"]),
+                    "ours": f"{both['ours'].mean():.3g}",
+                    "theirs minus ours": shown(lead),
+                    "won-lost": f"{(lead > 1e-7).sum()}-{(lead < -1e-7).sum()}",
+                }
+        print(f"\n{title}: their {trials} trials, and our {our_trials}\n{pd.DataFrame(rows).T.to_string()}")
+
+
+def against_best_peers(tables: dict[str, Curves]) -> None:
+    """Print the geometric mean of our final regret over the best peer's, with a bootstrap over tasks."""
+    random, logarithms = np.random.default_rng(0), []
+    for name, curves in tables.items():
+        by_peer = {peer: paired(curves, peer, TRIALS, TRIALS) for peer in PEERS}
+        best = max(by_peer, key=lambda peer: by_peer[peer]["ours"].mean() / by_peer[peer]["theirs"].mean())
+        both = by_peer[best].to_numpy()
+        means = np.vstack([both.mean(0), both[random.integers(len(both), size=(2000, len(both)))].mean(1)])
+        logarithms.append(-np.diff(np.log(means + 1e-9)[:, ::-1])[:, 0])
+        print(f"{name}: {np.exp(logarithms[-1][0]):.2f} of the regret of {best}")
+    ratios = np.exp(np.mean(logarithms, 0))
+    print(f"Geometric mean: {ratios[0]:.2f}, from {np.quantile(ratios[1:], [0.025, 0.975]).round(2)}")
+
+
+def arguments(description: str, names: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", nargs="*", default=names, help=", ".join(names))
+    parser.add_argument("--cache", type=Path, default=Path("runs/tuning"), help="where finished work is kept")
+    given = parser.parse_args()
+    given.cache.mkdir(parents=True, exist_ok=True)
+    os.environ["TASKWISE_QUIET"] = "1"
+    warnings.simplefilter("ignore")
+    return given
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("tables", nargs="*", default=list(TABLES))
-    parser.add_argument(
-        "--cache", type=Path, default=Path("runs/tuning"), help="where finished searches are kept"
-    )
-    parser.add_argument("--latency", action="store_true")
-    arguments = parser.parse_args()
-    os.environ["TASKWISE_QUIET"] = "1"
-    warnings.simplefilter("ignore", taskwise.TaskwiseWarning)
-    if arguments.latency:
-        latency()
-    else:
-        arguments.cache.mkdir(parents=True, exist_ok=True)
-        for name in arguments.tables:
-            report(TABLES[name], measured(TABLES[name], arguments.cache))
+    given, single = arguments(__doc__, list(TABLES)), {}
+    for table in map(TABLES.get, given.names):
+        curves = ours(table, given.cache) | peers(table, given.cache)
+        if len(table.goals) > 1:
+            report(table.name, curves, [(10, 10), (25, 10)])
+        else:
+            single[table.name] = curves
+            report(table.name, curves, [(10, 10), (TRIALS, TRIALS)])
+    if single:
+        print("\nAll tasks:")
+        against_best_peers(single)
+        print("\nWithout every third task, on which the search was designed:")
+        against_best_peers(
+            {
+                name: {key: c for key, c in curves.items() if key[2] not in list(TABLES[name].tasks)[::3]}
+                for name, curves in single.items()
+            }
+        )

@@ -131,6 +131,6 @@ def _verdict(ours: np.ndarray, plain: np.ndarray) -> tuple[int, str]:
         return saved, f"The history saves {counted(saved, 'trial')}: {comparison}."
     if gain.sign > 0:
         return 0, f"The history did not help in the end, though it gave better first trials: {comparison}."
-    if saved > 0 and gain.mean > 0:
+    if saved > 0:
         return 0, f"The history did not help beyond chance on these tasks, though {comparison}."
     return 0, f"The history did not help: {comparison}."

@@ -89,7 +89,7 @@ def suggestions(
 
 
 def _trained_of(opened: Run | Model | JointRun | JointModel) -> Trained:
-    first = next(iter(opened.alone.values())) if isinstance(opened, JointRun | JointModel) else opened
+    first = opened._first if isinstance(opened, JointRun | JointModel) else opened
     return first._trained if isinstance(first, Model) else first._record.trained
 
 

@@ -120,5 +120,5 @@ def test_the_demo(extra, cli, tmp_path, monkeypatch):
     printed = cli("demo", "--out", tmp_path).out
     assert ("Births per woman" in printed, "needs the demo extra" in printed) == (extra, not extra)
     assert "support mean" in printed
-    assert "random search needs" in printed
+    assert "no history" in printed
     assert {"curves.png", "report.html"} <= {path.name for path in tmp_path.iterdir()}

@@ -1,5 +1,6 @@
 """The measurements behind a run's report and its explanation, all on held-out tasks."""
 
+import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -22,6 +23,7 @@ from taskwise.evaluation.scoring import Request, held_out, scored
 from taskwise.evaluation.splits import EvaluationSplit, held_out_splits
 from taskwise.fitting.record import EpisodicRecord
 from taskwise.inference.notes import summarised
+from taskwise.learners.copula import Copula
 from taskwise.likelihoods import Number
 from taskwise.likelihoods.distribution import NumberDistribution
 from taskwise.models.trained import Trained
@@ -57,7 +59,11 @@ class Inspection:
         if split.trained.likelihood.is_comparable:
             return split
         assert isinstance(split.test, Pool) and isinstance(self._data, Collection)
-        trained = replace(split.trained.with_likelihood(Number()), calibration=None)
+        method = copy.deepcopy(split.trained.method)
+        for learner in method.modules():
+            if isinstance(learner, Copula):
+                learner.profile = ()  # it is one of scores, and ranks have straight tails
+        trained = replace(split.trained.with_likelihood(Number()), method=method, calibration=None)
         ranked = trained.scenario.for_training(split.test, self._data)
         return EvaluationSplit(trained, ranked.only(list(split.test.members)))
 

@@ -64,7 +64,7 @@ class Copula(Learner, nn.Module):
                 "The copula learner predicts the scores of trials from the history encoder. "
                 "Use --goal, which chooses both, or use --learner gp."
             )
-        self._level, self._profile, self._variety = level, profile, variety
+        self._level, self.profile, self._variety = level, profile, variety
         self.hyperparameters = {
             "gain": Hyperparameter(0.9),
             "kinship": Hyperparameter(0.8),
@@ -86,10 +86,10 @@ class Copula(Learner, nn.Module):
         prior = prior_at(psi, _likeliest_trust(anchors, ranks, mask, psi, offset)) | offset
         fitted, _ = conditioned(anchors, ranks, mask, prior)
         tensors = prior | fitted | score_curve(scores, ranks, mask, self._level)
-        if self.training or not self._profile:
+        if self.training or not self.profile:
             return Predictor.of(partial(_predict, along_straight_tails), tensors)
         tensors["shift"] = (prior["offset"] * fitted["coefficients"].sum(1))[:, None]
-        tensors |= profile_tails(tensors, scores.new_tensor(self._profile), self._variety)
+        tensors |= profile_tails(tensors, scores.new_tensor(self.profile), self._variety)
         return Predictor.of(partial(_predict, along_profile), tensors)
 
 

@@ -22,9 +22,8 @@ if __name__ == "__main__":
         past, future = panel.split()
         model = taskwise.fit(past, task="series", target="y", order="date", horizon=panel.horizon).adapt(past)
         year = future.groupby("series").head(panel.season)
-        print(
-            f"{panel.name}, a series' first year: {covered(model.predict_distribution(year), year, ['series'])}"
-        )
+        answer = model.predict_distribution(year)
+        print(f"{panel.name}, a series' first year: {covered(answer, year, ['series'])}")
         if panel.name == "domestic_trips":
             future = future.assign(state=future["series"].str.split("/").str[0], year=future["date"].dt.year)
             answer = model.predict_distribution(future[["series", "date"]])

@@ -125,7 +125,7 @@ def _verdict(ours: np.ndarray, plain: np.ndarray) -> tuple[int, str]:
     ours_needs, plain_needs = (1 + int(np.argmax(each.mean(0) <= level + 1e-12)) for each in (ours, plain))
     saved = plain_needs - ours_needs
     comparison = (
-        f"{counted(ours_needs, 'trial')} with it get as near to the best as {plain_needs:,} without it"
+        f"{counted(ours_needs, 'trial')} with it can get as near to the best as {plain_needs:,} without it"
     )
     if gain.sign > 0 and saved > 0:
         return saved, f"The history saves {counted(saved, 'trial')}: {comparison}."

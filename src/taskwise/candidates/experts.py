@@ -1,6 +1,7 @@
 """The candidate `experts`, for series."""
 
 import time
+from dataclasses import replace
 from typing import final
 
 import numpy as np
@@ -75,4 +76,4 @@ def _sampled(pool: Pool, scenario: Series) -> Examples:
     members = [rows[np.argsort(-times[rows])[:memory]] for rows in list(pool.members.values())[::stride]]
     rows = nn.utils.rnn.pad_sequence(list(map(torch.from_numpy, members)), batch_first=True, padding_value=-1)
     examples = Examples.of(rows, torch.from_numpy(targets)[rows], rows >= 0)
-    return Examples(**vars(examples) | {"times": scenario.clock(times[rows.numpy()])})
+    return replace(examples, times=scenario.clock(times[rows.numpy()]))

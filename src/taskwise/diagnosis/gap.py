@@ -12,7 +12,7 @@ from taskwise.data.pool import AnyPool, Pool
 from taskwise.data.reading import Data
 from taskwise.episodes import Source
 from taskwise.evaluation import Estimate, Evaluation, estimate
-from taskwise.evaluation.episodes import Scorer
+from taskwise.evaluation.episodes import Scorer, units_of
 from taskwise.evaluation.result import shown
 from taskwise.evaluation.scoring import Request
 from taskwise.evaluation.splits import EvaluationSplit, held_out_splits, new_split
@@ -114,7 +114,7 @@ class _Meter:
 
     def _loss(self, scorer: Scorer, source: Source, count: int, strategy: Strategy) -> Estimate:
         losses = scorer.means(source, count, strategy)["loss"][0]
-        return estimate(losses * self.loss_unit, _units(source, count))
+        return estimate(losses * self.loss_unit, units_of(source, count))
 
     @torch.no_grad()
     def ingredients(self) -> dict[str, Any]:
@@ -185,12 +185,6 @@ class _Meter:
         return assemble(self.config, self.trained.format.shape, self.trained.likelihood.outputs)
 
 
-def _units(source: Source, count: int) -> np.ndarray | None:
-    """Return the task or classes that each of `count` episodes was drawn from, or None if all are new."""
-    units = source(np.arange(count)).units
-    return None if units is None else units.numpy()
-
-
 def _radius(pool: AnyPool) -> float | None:
     """Return the largest norm among about 1,000 inputs, or None for token ids. Synthetic x is in [−5, 5]."""
     if not isinstance(pool, Pool):
@@ -215,7 +209,7 @@ def _bound(
     """Return one model's held-out bound from `count` episodes, and how many tasks or classes they hold."""
     scorer, loss_unit = Scorer.of_run(split.trained, thin(split.test)), split.trained.likelihood.scale**2
     source = scorer.episodes(shape, 0, "bound")
-    units = _units(source, count)
+    units = units_of(source, count)
     distinct = count if units is None else len(np.unique(units[units >= 0]))
     if split.trained.method.problem.classification:
         losses, clip = 1 - scorer.means(source, count)["accuracy"][0], 1.0

@@ -149,3 +149,9 @@ class Scorer:
         """
         means = self.means(source, count)
         return means["loss"] if self.method.problem.shared_outputs else 1 - means["accuracy"]
+
+
+def units_of(source: Source, count: int) -> np.ndarray | None:
+    """Return the task or classes that each of `count` episodes was drawn from, or None if all are new."""
+    units = source(np.arange(count)).units
+    return None if units is None else units.numpy()

@@ -40,15 +40,20 @@ def estimate(values: np.ndarray, units: np.ndarray | None = None) -> Estimate:
     independent = half_width(variance / count, count)
     if units is None:
         return Estimate(mean, independent, independent)
-    episode, slot = np.nonzero(units >= 0)
-    sizes, sums = np.bincount(units[episode, slot]), np.bincount(units[episode, slot], values[episode])
-    kept = (sizes > 0) & (sizes < count)
-    if (distinct := int(kept.sum())) < 2:
+    jackknife_means, remaining = without_each_unit(values, units)
+    if (distinct := len(remaining)) < 2:
         return Estimate(mean, independent, independent)
-    remaining = count - sizes[kept]
-    jackknife_means = (values.sum() - sums[kept]) / remaining
     between = (distinct - 1) * (jackknife_means.var() - variance * (1 / remaining - 1 / count).mean())
     return Estimate(mean, half_width(max(between, 0) + variance / count, min(distinct, count)), independent)
+
+
+def without_each_unit(values: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean and the number of the episodes that lack a unit, for each unit that some lack."""
+    episode, slot = np.nonzero(units >= 0)
+    sizes, sums = np.bincount(units[episode, slot]), np.bincount(units[episode, slot], values[episode])
+    kept = (sizes > 0) & (sizes < len(values))
+    remaining = len(values) - sizes[kept]
+    return (values.sum() - sums[kept]) / remaining, remaining
 
 
 def half_width(variance: float, count: int) -> float:

@@ -13,7 +13,7 @@ from taskwise.encoders.catalogue import GROWN
 from taskwise.encoders.embedding import Embedding, is_frozen
 from taskwise.encoders.grown import FOLDS, Grown, TrainingRows
 from taskwise.errors import TaskwiseError
-from taskwise.evaluation.episodes import Scorer
+from taskwise.evaluation.episodes import Scorer, units_of
 from taskwise.evaluation.features import through_frozen
 from taskwise.learners import Process
 from taskwise.likelihoods import Likelihood, Number
@@ -131,8 +131,7 @@ def _validation(meta: MetaLearner, config: Config, pools: Pools) -> Callable[[],
         scorer = Scorer.of(meta, thinned, pools.scenario, config.training.mixed_precision)
         source = scorer.episodes(config.validation, config.seed, "validation")
         (errors,) = scorer.errors(source, config.validation.episodes)
-        units = source(np.arange(len(errors))).units
-        parts = independent_parts(errors, None if units is None else units.numpy())
+        parts = independent_parts(errors, units_of(source, len(errors)))
         return {"validation_error": errors.mean(), PARTS: parts}
 
     return validate

@@ -6,6 +6,8 @@ last. The last has had all of the training and the lowest rate, so it is kept un
 
 import numpy as np
 
+from taskwise.evaluation.intervals import without_each_unit
+
 PARTS = "validation_parts"
 """The figure in which a job may give its error as independent parts, whose mean is its `validation_error`."""
 
@@ -29,10 +31,7 @@ def independent_parts(errors: np.ndarray, units: np.ndarray | None) -> np.ndarra
     """
     if units is None:
         return errors
-    episode, slot = np.nonzero(units >= 0)
-    sizes, sums = (np.bincount(units[episode, slot], weights) for weights in (None, errors[episode]))
-    can_go = (sizes > 0) & (sizes < len(errors))
-    if can_go.sum() < 2:
+    without, _ = without_each_unit(errors, units)
+    if len(without) < 2:
         return errors
-    without = (errors.sum() - sums[can_go]) / (len(errors) - sizes[can_go])
     return errors.mean() + (len(without) - 1) * (without.mean() - without)

@@ -1,9 +1,10 @@
 """Using unlabelled examples to estimate where each class's mean lies, and how common the class is.
 
 The method is soft k-means with a vote among neighbours, as in LaplacianShot, and with an extra cluster for
-examples of no class. It does not assume that the classes are equally common. The constants were tuned on
-episodes of validation classes and training rows, of images and of text, with imbalanced classes and with
-examples of no class.
+examples of no class. A first pass counts the classes. A second keeps them near those counts, less their noise,
+which stops one class from taking over its neighbour's examples. The constants were tuned on validation
+classes and training rows, of images and of text, with 5 to 150 classes, even and uneven, and with examples of
+no class.
 """
 
 from dataclasses import dataclass
@@ -14,10 +15,12 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 _NEIGHBOURS = 10
-_SMOOTHING = 0.4  # the share of the way that an example moves towards its mutual neighbours' two-step mean
-_ROUNDS = 6  # of k-means
-_SHARPNESS = 2.6  # logit = this · (K / 5)^-0.6 · cosine to the class mean / mean cosine between neighbours
-_VOTE = 4.5  # what a unanimous vote of its neighbours adds to an example's logit
+_SMOOTHING = 0.2  # the share of the way that an example moves towards its mutual neighbours' two-step mean
+_ROUNDS = 4  # of k-means
+_SCALINGS = 6  # Sinkhorn steps in each round
+_COUNT_NOISE = 0.2  # the variance that wrong assignments add to the logarithm of a class's count
+_SHARPNESS = 2.6  # logit = this · (K / 5)^0.4 · cosine to the class mean / mean cosine between neighbours
+_VOTE = 6.0  # what a unanimous vote of its neighbours adds to an example's logit
 # The next three are weights in a class's mean, where a labelled example weighs 1.
 _KMEANS_CAP = 1.5  # the cap on all of the class's unlabelled examples during k-means
 _FINAL_WEIGHT, _FINAL_CAP = 0.35, 8.5  # in the final mean: one unlabelled example, and the cap on all of them
@@ -83,7 +86,8 @@ class Neighbourhood:
 
     def evidence(self, members: Tensor) -> Evidence:
         """Return the corrections, given (N, K) one-hot labels. A row of zeros leaves that example out."""
-        shares, counts = self._soft_assignments(members), members.sum(0)[:, None]
+        sizes, pull = _shrunken(self._soft_assignments(members).sum(0) + 1)
+        shares, counts = self._soft_assignments(members, sizes, pull), members.sum(0)[:, None]
         weights, sums = _capped(shares * _FINAL_WEIGHT, _FINAL_CAP), members.T @ self.labelled
         before = sums / counts
         after = (sums + weights.T @ self.unlabelled) / (counts + weights.sum(0)[:, None])
@@ -91,21 +95,37 @@ class Neighbourhood:
         # are kept, at the mean radius that they had before.
         radius = (before - before.mean(0)).norm(dim=1).mean()
         after = after.mean(0) + radius * normalize(after - after.mean(0))
-        sizes = shares.sum(0) + 1
         return Evidence(after - before, _PRIOR_WEIGHT * radius**2 * (sizes / sizes.mean()).log())
 
-    def _soft_assignments(self, members: Tensor) -> Tensor:
-        """Return each unlabelled example's (U, K) class probabilities. The rest of 1 is for "no class"."""
+    def _soft_assignments(self, members: Tensor, sizes: Tensor | float = 1.0, pull: float = 0.0) -> Tensor:
+        """Return each unlabelled example's (U, K) class probabilities. The rest of 1 is for "no class".
+
+        With a `pull` of 1, Sinkhorn's scaling brings the classes to these `sizes`. With 0 they are free.
+        """
         known, unknown = self.directions[: len(members)], self.directions[len(members) :]
         ways = members.shape[1]
-        sharpness = _SHARPNESS * (ways / 5) ** -0.6 / self.neighbour_similarity
+        sharpness = _SHARPNESS * (ways / 5) ** 0.4 / self.neighbour_similarity
         sums, shares = members.T @ known, unknown.new_zeros(len(unknown), ways + 1)
         for _ in range(_ROUNDS):
             means = normalize(sums + _capped(shares[:, :ways], _KMEANS_CAP).T @ unknown)
             voters = torch.cat([pad(members, (0, 1)), shares])
             votes = torch.nn.functional.embedding_bag(self.neighbours, voters, mode="mean")
             shares = (pad(sharpness * unknown @ means.T, (0, 1)) + _VOTE * votes).softmax(1)
+            for _ in range(_SCALINGS if pull else 0):
+                factors = (sizes / (shares[:, :ways].sum(0) + 1)) ** pull
+                shares = normalize(shares * pad(factors, (0, 1), value=1), p=1)
         return shares[:, :ways]
+
+
+def _shrunken(counts: Tensor) -> tuple[Tensor, float]:
+    """Return the classes' likely sizes, and the share by which their counts were shrunk to be equal.
+
+    Wrong assignments alone make the counts uneven. This is the James-Stein estimate on their logarithms, so
+    it takes classes for equally common only as far as the counts vary no more than that.
+    """
+    logs, ways = counts.log(), len(counts)
+    share = min(1.0, _COUNT_NOISE * max(ways - 3, 0) / (ways - 1) / max(float(logs.var()), 1e-12))
+    return ((1 - share) * logs).softmax(0) * counts.sum(), share
 
 
 def _capped(weights: Tensor, cap: float) -> Tensor:

@@ -1,9 +1,13 @@
-"""What three well-known tricks add to a CPU minute of Conv-4 on CIFAR-FS, on validation classes alone.
+"""What well-known tricks add to training on photos from scratch: `training_tricks.py SECONDS [TRICK]...`.
 
-The loop is the default's whole-set phase. Its schedule follows the CPU's clock, so a trick pays its way.
+Only CIFAR-FS's validation classes are scored. The loop is the default's first phase, and its schedule follows
+the CPU's clock, so a trick has to pay its way. Each result is kept in the current folder, and is not made
+again.
 """
 
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -18,7 +22,7 @@ from taskwise.data.reading import read
 from taskwise.data.splits import hold_out
 from taskwise.defaults.candidates import candidates
 from taskwise.evaluation import estimate
-from taskwise.evaluation.episodes import Scorer
+from taskwise.evaluation.episodes import Scorer, units_of
 from taskwise.fitting.preparing import Prepared
 from taskwise.models.assembly import assemble
 from taskwise.scenarios import Classes
@@ -26,73 +30,73 @@ from taskwise.training import Optimiser
 from taskwise.training.meta_training import thin
 from taskwise.training.views import augmented
 
-SECONDS, SEEDS, BATCH = 60, 3, 128
-SIDES = (20, 24, 32)  # each for a third of the time
-SOFTENING = 2
+TRICKS = ("none", "crops and flips only", "growing sizes", "self-distillation")
+BATCH, EPISODES, SOFTENING = 128, 2000, 2
+SIDES = (24, 24, 32, 32, 32)  # each for a fifth of the time
 
 data = read(DATA / "cifar-fs", DataConfig())
-(default,) = candidates(data, {"encoder.name": "conv4"}, None).values()
+(default,) = candidates(data, {}, None).values()
 prepared = Prepared.of(data, hold_out(data, default.data.held_out, 0), default.data, Classes())
 pool = prepared.pools.train
 rows = torch.from_numpy(np.concatenate(list(pool.members.values())))
 classes = torch.cat([torch.full((len(members),), n) for n, members in enumerate(pool.members.values())])
 
 
-def trained(trick, seed):
-    """The metalearner after its minute, and the same with a moving average of its weights."""
-    torch.manual_seed(seed)
-    meta = assemble(default.model_copy(update={"seed": seed}), pool.format.shape, None).train()
-    for layer in meta.modules():
-        if isinstance(layer, nn.MaxPool2d):
-            layer.ceil_mode = True  # so that every side gives 2 x 2 features; at 32 px it changes nothing
+def trained(trick, seconds):
+    """The metalearner after its time, and the same with a moving average of its weights."""
+    torch.manual_seed(0)
+    meta = assemble(default, pool.format.shape, None).train()
     centres = nn.Linear(meta.problem.features, len(pool.members), bias=False).weight
     optimiser = Optimiser(meta.encoder.parameters(), [centres], default.training)
-    average = AveragedModel(meta.encoder, multi_avg_fn=get_ema_multi_avg_fn(0.98), use_buffers=True)
+    average = AveragedModel(meta.encoder, multi_avg_fn=get_ema_multi_avg_fn(0.995), use_buffers=True)
     beliefs = F.one_hot(classes).float()  # what the network said of each image on its last visit
+    kinds = ("crop", "flip") if trick == "crops and flips only" else default.training.augment
     started, batches = time.process_time(), []
-    while (done := (time.process_time() - started) / SECONDS) < 1:
+    while (done := (time.process_time() - started) / seconds) < 1:
         batches = batches or list(torch.randperm(len(rows)).split(BATCH))
         picks = batches.pop()
         keys = derive(torch.randint(2**31, picks.shape).numpy())
-        images = augmented(pool, rows[picks], default.training.augment, keys, keys, CPU)
-        if trick == "progressive sizes":
-            images = F.interpolate(images, SIDES[int(3 * done)], mode="bilinear", antialias=True)
+        images = augmented(pool, rows[picks], kinds, keys, keys, CPU)
+        if trick == "growing sizes":
+            images = F.interpolate(images, SIDES[int(len(SIDES) * done)], mode="bilinear", antialias=True)
         logits = 10 * meta.encoder(images) @ F.normalize(centres).T
         loss = F.cross_entropy(logits, classes[picks])
         if trick == "self-distillation":
-            loss = torch.lerp(
-                loss, SOFTENING**2 * F.cross_entropy(logits / SOFTENING, beliefs[picks]), done / 2
-            )
-            beliefs[picks] = (logits.detach() / SOFTENING).softmax(1)
+            taught = SOFTENING**2 * F.cross_entropy(logits / SOFTENING, beliefs[picks])
+            loss, beliefs[picks] = loss.lerp(taught, done / 2), (logits.detach() / SOFTENING).softmax(1)
         loss.backward()
         optimiser.step(done * default.training.steps)
         average.update_parameters(meta.encoder)
     return meta, meta.with_encoder(average.module)
 
 
-def accuracies(meta):
-    """Five-way accuracy in %, at one shot and at five."""
-    scorer = Scorer.of(meta.eval(), thin(prepared.pools.val), Classes())
-    shapes = [default.validation.model_copy(update={"shots": shots}) for shots in (1, 5)]
-    return [
-        100 - 100 * scorer.errors(scorer.episodes(shape, 0, "validation"), 1000).mean() for shape in shapes
-    ]
+def store(name, meta):
+    """Keep each episode's accuracy in % and its classes, at one shot and at five."""
+    scorer, scores = Scorer.of(meta.eval(), thin(prepared.pools.val), Classes()), {}
+    for shots in (1, 5):
+        source = scorer.episodes(default.validation.model_copy(update={"shots": shots}), 0, "validation")
+        scores[f"accuracy{shots}"] = 100 - 100 * scorer.errors(source, EPISODES)[0]
+        scores[f"units{shots}"] = units_of(source, EPISODES)
+    np.savez(f"{name}.npz", **scores)
 
 
-def report(name, scores):
-    print(
-        name,
-        *(f"{each.mean:.1f} ± {each.ci95:.1f}" for each in map(estimate, scores.T)),
-        sep=" | ",
-        flush=True,
-    )
+def report():
+    """Print the default's accuracies, and what each trick adds, with 95% intervals over the classes."""
+    plain = np.load("none.npz")
+    for path in sorted(Path().glob("*.npz")):
+        own, base = np.load(path), path.stem != "none"
+        gains = (
+            estimate(own[f"accuracy{shots}"] - base * plain[f"accuracy{shots}"], own[f"units{shots}"])
+            for shots in (1, 5)
+        )
+        print(path.stem, *(f"{gain.mean:.1f} ± {gain.ci95:.1f}" for gain in gains), sep=" | ")
 
 
 if __name__ == "__main__":
-    both = np.array([list(map(accuracies, trained("none", seed))) for seed in range(SEEDS)])
-    plain = both[:, 0]
-    report("no trick", plain)
-    report("weight averaging adds", both[:, 1] - plain)
-    for trick in ("progressive sizes", "self-distillation"):
-        scores = np.array([accuracies(trained(trick, seed)[0]) for seed in range(SEEDS)])
-        report(f"{trick} adds", scores - plain)
+    for trick in sys.argv[2:] or TRICKS:
+        if not Path(f"{trick}.npz").exists():
+            meta, averaged = trained(trick, float(sys.argv[1]))
+            store(trick, meta)
+            if trick == "none":
+                store("weight averaging", averaged)
+    report()

@@ -20,7 +20,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Ways = Annotated[int, Field(ge=2)]
 Goal = Literal["maximise", "minimise"]
 TargetKind = Literal["number", "whole", "positive", "count", "share"]
-Augmentation = Literal["crop", "flip", "jitter", "affine", "bend", "rotations", "mirrors"]
+Augmentation = Literal["crop", "flip", "jitter", "erase", "affine", "bend", "rotations", "mirrors"]
 
 _PARTS = ("encoder", "learner", "policy")
 
@@ -59,6 +59,7 @@ class EncoderConfig(Part):
         mirror: Outside training, average an image's features with its mirror image's.
         turns: Outside training, join the features of an image's four quarter turns.
         neck: Add a trained linear layer, which starts as the identity.
+        grid: Above 1, keep an image network's last feature map, averaged to so many positions on each side.
     """
 
     tune: str = "all"
@@ -66,6 +67,7 @@ class EncoderConfig(Part):
     mirror: bool = False
     turns: bool = False
     neck: bool = False
+    grid: Annotated[int, Field(ge=1, le=8)] = 1
 
 
 class DataConfig(Section):

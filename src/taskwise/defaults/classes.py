@@ -7,6 +7,7 @@ from taskwise.encoders.pretrained import is_pretrained
 _ON_UNIT_LENGTH: dict[str, Settings] = {
     "prototype": {"learner.temperature": 10.0},
     "gaussian": {"learner.temperature": 10.0, "learner.cosine": True},
+    "reconstruction": {"learner.temperature": 10.0},
     "ridge": {"learner.temperature": 10.0},
     "svm": {"learner.temperature": 10.0, "learner.cost": 1.0},
     "logistic": {"learner.temperature": 2.0, "learner.penalty": 0.1},

@@ -19,6 +19,7 @@ from taskwise.encoders.pretrained import is_pretrained
 from taskwise.errors import TaskwiseError
 from taskwise.pretrained.sentences.card import reads_text
 
+_BUILT_IN = ("conv4", "resnet5", "resnet6", "resnet12")
 _MUON: Settings = {
     "training.optimizer": "muon",
     "training.rate": 0.03,
@@ -26,7 +27,7 @@ _MUON: Settings = {
     "training.schedule": "linear",
     "training.steps": 2000,
 }
-_PHOTOS: Settings = {"training.augment": ["crop", "flip"], "encoder.mirror": True}
+_PHOTOS: Settings = {"training.augment": ["crop", "flip", "jitter", "erase"], "encoder.mirror": True}
 _DRAWINGS: Settings = {
     "encoder.turns": True,
     "training.augment": ["affine", "bend", "rotations", "mirrors"],
@@ -48,13 +49,21 @@ class ImageDefaults(Defaults):
         return survey(self.data.inputs)
 
     def inputs(self) -> Settings:
-        return image_settings(self._survey, self.given)
+        on_maps = self.given.get("learner.name") == "reconstruction"
+        grid = 2 if self._is_coarse else 4
+        return image_settings(self._survey, self.given) | ({"encoder.grid": grid} if on_maps else {})
+
+    @property
+    def _is_coarse(self) -> bool:
+        """Whether the encoder's last feature map is likely to have fewer than four positions on each side."""
+        halves_four_times = self.given.get("encoder.name") in ("conv4", "resnet6", "resnet12")
+        return self._survey.drawings or (halves_four_times and self._survey.side < 64)
 
     @property
     def _precision(self) -> Settings:
         """The mixed-precision setting. It is off for a user's own module, which may not suit bfloat16."""
         name = self.given.get("encoder.name", "conv4")
-        return {"training.mixed_precision": name in ("conv4", "resnet6", "resnet12") or is_pretrained(name)}
+        return {"training.mixed_precision": name in _BUILT_IN or is_pretrained(name)}
 
     def methods(self) -> dict[str, Settings]:
         data, given = self.data, self.given
@@ -102,14 +111,15 @@ def image_settings(images: Survey, given: Settings) -> Settings:
     }
 
 
-def _drawings_network(given: Settings) -> Settings:
-    """Return the encoder for drawings: ResNet-6, which learns them best, though it overfits photos.
-
-    If the user gives a width but no name, the encoder is Conv-4.
-    """
+def _network(images: Survey, given: Settings) -> Settings:
+    """Return the encoder that learns such images best. A width without a name is for Conv-4."""
     if not {"encoder.name", "encoder.width"} & set(given):
-        return {"encoder.name": "resnet6", "encoder.width": 24}
-    return _CONV4_ON_DRAWINGS if given.get("encoder.name", "conv4") == "conv4" else {}
+        return (
+            {"encoder.name": "resnet6", "encoder.width": 24}
+            if images.drawings
+            else {"encoder.name": "resnet5"}
+        )
+    return _CONV4_ON_DRAWINGS if images.drawings and given.get("encoder.name", "conv4") == "conv4" else {}
 
 
 def _from_scratch(images: Survey, given: Settings) -> Settings:
@@ -123,7 +133,7 @@ def _from_scratch(images: Survey, given: Settings) -> Settings:
     settings: Settings = {"validation.checks": 5}
     if learner == "prototype" and given.get("policy.name", "constant") == "constant":
         settings["policy.learn"] = ["temperature"]
-    settings |= (_DRAWINGS | _drawings_network(given)) if images.drawings else _PHOTOS
+    settings |= (_DRAWINGS if images.drawings else _PHOTOS) | _network(images, given)
     if {"strategy", "episodes.shots", "episodes.queries", "episodes.ways", "training.tasks"} & set(given):
         return settings
     if learner in ("prototype", "ridge") and given.get("policy.name", "constant") == "constant":

@@ -13,6 +13,7 @@ from taskwise.encoders.history import History
 from taskwise.encoders.mlp import Mlp, Wide
 from taskwise.encoders.pooled import Pooled
 from taskwise.encoders.pretrained import is_pretrained
+from taskwise.encoders.resnet5 import ResNet5
 from taskwise.encoders.resnet6 import ResNet6
 from taskwise.encoders.resnet12 import ResNet12
 from taskwise.encoders.trees import Trees
@@ -31,6 +32,7 @@ ENCODERS: dict[str, Callable[..., nn.Module]] = {
     "pooled": Pooled,
     "history": History,
     "conv4": Conv4,
+    "resnet5": ResNet5,
     "resnet6": ResNet6,
     "resnet12": ResNet12,
 }

@@ -1,6 +1,8 @@
 """Layers and checks that the convolutional encoders share."""
 
-from torch import nn
+from typing import final
+
+from torch import Tensor, nn
 
 from taskwise.errors import TaskwiseError
 
@@ -10,6 +12,17 @@ def normalised_convolution(inputs: int, outputs: int, kernel: int = 3) -> list[n
     convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
     nn.init.kaiming_normal_(convolution.weight, mode="fan_out", nonlinearity="relu")
     return [convolution, nn.BatchNorm2d(outputs)]
+
+
+@final
+class Residual(nn.Sequential):
+    """Adds a normalised convolution of the maps, after its ReLU, to the maps themselves."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(*normalised_convolution(width, width), nn.ReLU())
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps + super().forward(maps)
 
 
 def require_images(name: str, shape: tuple[int, ...], smallest: int = 16) -> None:

@@ -1,19 +1,13 @@
-"""A small residual network, shaped to learn the most in a few minutes on a CPU."""
+"""A small residual network for drawings, shaped to learn the most in a few minutes on a CPU."""
 
 from itertools import pairwise
 from typing import final
 
 from pydantic import PositiveInt
-from torch import Tensor, nn
+from torch import nn
 
 from taskwise.encoders.conv4 import pooling_block
-from taskwise.encoders.convolution import normalised_convolution, require_images
-
-
-@final
-class _Residual(nn.Sequential):
-    def forward(self, images: Tensor) -> Tensor:
-        return images + super().forward(images)
+from taskwise.encoders.convolution import Residual, require_images
 
 
 @final
@@ -36,7 +30,6 @@ class ResNet6(nn.Sequential):
             self.add_module(f"block{number}", pooling_block(inputs, outputs))
             self.activations.append(f"block{number}.3")
             if number in (2, 3):
-                residual = _Residual(*normalised_convolution(outputs, outputs), nn.ReLU())
-                self.add_module(f"residual{number}", residual)
+                self.add_module(f"residual{number}", Residual(outputs))
                 self.activations.append(f"residual{number}.2")
         self.add_module("flatten", nn.Flatten())

@@ -8,6 +8,7 @@ from taskwise.learners.gp import Process
 from taskwise.learners.logistic import Logistic
 from taskwise.learners.maml import Maml
 from taskwise.learners.prototype import Prototype
+from taskwise.learners.reconstruction import Reconstruction
 from taskwise.learners.ridge import Ridge
 from taskwise.learners.svm import Svm
 from taskwise.likelihoods.prediction import Prediction
@@ -15,6 +16,7 @@ from taskwise.likelihoods.prediction import Prediction
 LEARNERS: dict[str, type[Learner]] = {
     "prototype": Prototype,
     "gaussian": Gaussian,
+    "reconstruction": Reconstruction,
     "ridge": Ridge,
     "svm": Svm,
     "logistic": Logistic,
@@ -40,6 +42,7 @@ __all__ = [
     "Problem",
     "Process",
     "Prototype",
+    "Reconstruction",
     "Ridge",
     "Svm",
     "linear",

@@ -21,10 +21,12 @@ class Problem:
         features: The width of the features that it will get.
         outputs: 1 in regression; the number of classes where all tasks share them; None where each task
             brings its own classes.
+        descriptors: Above 1, the features are a flattened (channels, positions) map with so many positions.
     """
 
     features: int
     outputs: int | None
+    descriptors: int = 1
 
     @property
     def classification(self) -> bool:

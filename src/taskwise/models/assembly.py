@@ -8,6 +8,8 @@ from taskwise.compute.randomness import seeded
 from taskwise.config import Config, build_part, resolve_class
 from taskwise.encoders import Embedding
 from taskwise.encoders.catalogue import build_network
+from taskwise.encoders.descriptors import keep_feature_map
+from taskwise.encoders.neck import Neck
 from taskwise.encoders.own_module import adopt, needs_contiguous_images
 from taskwise.encoders.pretrained import is_pretrained
 from taskwise.errors import TaskwiseError, unknown
@@ -47,7 +49,7 @@ def assemble(
     inputs = trial_inputs(shape, config.data.integers).float()
     with seeded(config.seed, "weights"):
         encoder: nn.Module = build_encoder(config, shape, network, load)
-        problem = Problem(feature_width(encoder, shape), outputs)
+        problem = Problem(feature_width(encoder, shape), outputs, config.encoder.grid**2)
         kind = resolve_class("learner", config.learner.name, LEARNERS | PAIRED_LEARNERS)
         if not kind.shares_encoder:  # the network is the learner's, and inputs pass through to it
             learner = build_part("learner", kind, config.learner.options, problem, _plain(encoder))
@@ -83,6 +85,8 @@ def build_encoder(
         learner = resolve_class("learner", config.learner.name, LEARNERS | PAIRED_LEARNERS)
         network = adopt(network, inputs, normalised_per_task=not learner.shares_encoder, stored=not load)
         contiguous = len(shape) == 3 and needs_contiguous_images(network, inputs)
+    if config.encoder.grid > 1:
+        keep_feature_map(network, config.encoder.grid)
     on_neck = config.encoder.neck and config.encoder.tune == "none"  # the neck is then all that is learned
     if "tanh" in config.regularizers and not on_neck:
         network = build_part("regularizers.tanh", with_tanh, config.regularizers["tanh"], network)
@@ -96,11 +100,9 @@ def build_encoder(
         contiguous=contiguous,
     )
     if config.encoder.neck:
-        width = feature_width(encoder, shape)
-        neck = nn.Linear(width, width)
+        descriptors = config.encoder.grid**2
+        neck = Neck(feature_width(encoder, shape) // descriptors, descriptors)
         encoder.neck = nn.Sequential(neck, *[nn.Tanh()] * (on_neck and "tanh" in config.regularizers))
-        nn.init.eye_(neck.weight)
-        nn.init.zeros_(neck.bias)
     if len(shape) == 3 and not contiguous:
         encoder.to(memory_format=torch.channels_last)
     if len(shape) == 3 and not is_users:

@@ -23,6 +23,8 @@ def augment(images: Tensor, kinds: Collection[str], keys: Keys, class_keys: Keys
         images = _shifted(images, kinds, keys)
     if "jitter" in kinds:
         images = _jittered(images, keys)
+    if "erase" in kinds:
+        images = _erased(images, keys)
     return images
 
 
@@ -78,3 +80,11 @@ def _jittered(images: Tensor, keys: Keys) -> Tensor:
     grey = (images.permute(0, 2, 3, 1) @ luma)[:, None]
     images = images * saturation + grey * (1 - saturation)
     return (images * contrast + grey.mean((2, 3), keepdim=True) * (1 - contrast)).clamp_(0, 1)
+
+
+def _erased(images: Tensor, keys: Keys) -> Tensor:
+    """Paint a square grey, whose side is 30% of the image's (Cutout: DeVries and Taylor, 2017)."""
+    places = (np.arange(images.shape[2]) + 0.5) / images.shape[2]
+    rows, columns = np.abs(places - uniform(keys, "erase", 2).T[..., None]) < 0.15
+    hidden = _like(images, rows[:, None, :, None] & columns[:, None, None])
+    return images + hidden * (0.5 - images)

@@ -22,6 +22,23 @@ def gaussian(x, y, q, psi):
     return -psi["temperature"] * np.einsum("qkd,de,qke->qk", q[:, None] - means, metric, q[:, None] - means)
 
 
+def reconstruction(x, y, q, psi, positions=2):
+    """Each query's descriptors are regressed, one by one, on those of a class's examples."""
+    maps, asked = (rows.reshape(len(rows), -1, positions) for rows in (x, q))
+    pooled, pooled_asked = (
+        m.mean(2) / np.linalg.norm(m.mean(2), axis=1, keepdims=True) for m in (maps, asked)
+    )
+    means = np.array([np.average(pooled, 0, psi["weights"] * member) for member in y.T])
+    directions = (means - means.mean(0)) / np.linalg.norm(means - means.mean(0), axis=1, keepdims=True)
+    logits = psi["pooled"] * (pooled_asked - means.mean(0)) @ directions.T
+    for k, member in enumerate(y.T > 0):
+        pool = np.hstack(maps[member] * np.sqrt(psi["weights"][member])[:, None, None])
+        for n, query in enumerate(asked):
+            fit = Ridge(float(psi["penalty"]) * member.sum(), fit_intercept=False).fit(pool, query)
+            logits[n, k] -= ((query - psi["gain"] * fit.predict(pool)) ** 2).sum()
+    return psi["temperature"] * logits
+
+
 def ridge(x, y, q, psi):
     model = Ridge(float(psi["penalty"]), fit_intercept=False).fit(x * psi["gates"], y, psi["weights"])
     return model.predict(q * psi["gates"]).reshape(len(q), -1) * psi.get("temperature", 1)

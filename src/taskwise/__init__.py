@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from taskwise.models.metalearner import MetaLearner
     from taskwise.planning.forecasting import forecast
     from taskwise.report.runs import write_report
+    from taskwise.samples.writing import example
     from taskwise.studies.running import study
 
 _HOMES = {
@@ -43,6 +44,7 @@ _HOMES = {
     "TaskwiseWarning": "errors",
     "adapt": "api.loading",
     "evaluate": "api.loading",
+    "example": "samples.writing",
     "explain": "api.loading",
     "fit": "api.fitting",
     "fit_domains": "api.domains",
@@ -70,6 +72,7 @@ __all__ = [
     "TaskwiseWarning",
     "adapt",
     "evaluate",
+    "example",
     "explain",
     "fit",
     "fit_domains",

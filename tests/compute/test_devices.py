@@ -34,7 +34,7 @@ def test_the_pretend_device_has_a_gpus_rules(device):
     assert device.waits.total() == 1
 
 
-@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize("learner", [name for name in LEARNERS if name != "reconstruction"])  # see images
 def test_each_learner_fits_adapts_and_predicts_as_on_the_cpu(learner, device, tmp_path):
     table = make_table(10, 12)
     if learner in ("prototype", "svm", "logistic", "gaussian"):
@@ -56,9 +56,9 @@ def test_a_default_table_run_chooses_among_its_candidates(device):
     assert np.isfinite(run.adapt(table).predict_interval(table)).all()
 
 
-@pytest.mark.parametrize("learner", ["prototype", "maml"])
+@pytest.mark.parametrize("learner", ["prototype", "reconstruction", "maml"])
 def test_images_are_augmented_and_labelled(learner, device, photos):
-    settings = BRIEF | {"encoder.width": 4, "training.augment": ["crop", "affine", "bend", "jitter"]}
+    settings = BRIEF | {"encoder.width": 4, "training.augment": ["crop", "affine", "bend", "jitter", "erase"]}
     settings |= {"training.batch": 1} | ({"training.pretrain": 0.5} if learner == "prototype" else {})
     run = taskwise.fit(
         photos, learner=learner, ways=2, shots=1, queries=1, steps=2, device=NAME, set=settings

@@ -81,7 +81,7 @@ def test_every_kind_of_table_is_partitioned(name, options):
 
 def test_a_partition_without_support_gets_the_prior_and_says_so(run, tables):
     support, queries = tables
-    with pytest.warns(TaskwiseWarning, match="no support rows, and get the prior's predictions: 1"):
+    with pytest.warns(TaskwiseWarning, match="as a typical task: 1"):
         answers = run.predict_partitioned(support.assign(sales=np.nan), queries).compute()
     assert_same(answers, run.adapt().predict_table(queries))
 
@@ -129,7 +129,7 @@ def test_the_command_takes_parquet_and_a_scheduler(run, table_run, tables, addre
     ended = cli(
         "predict", table_run, *words, "--support", tmp_path / "support", "--out", tmp_path / "answers"
     )
-    assert ended.code == 0 and "no support rows, and get the prior's predictions: 119" in ended.err
+    assert ended.code == 0 and "as a typical task: 119" in ended.err
     assert_same(pd.read_parquet(tmp_path / "answers"), expected)
     assert cli("predict", tmp_path / "model", *words, "--out", tmp_path / "answers.csv").code == 0
     assert_same(pd.read_csv(tmp_path / "answers.csv", dtype={"shop": str}), expected)

@@ -31,7 +31,7 @@ def make_counts(**shape):
 def fit(steps=12, **options):
     """With every candidate in the blend, whatever so few steps would call for."""
 
-    def rigged(answers, _):
+    def rigged(answers, *_):
         return np.array([*(WEIGHTS if answers[0].has_support else PRIOR_WEIGHTS).values()])
 
     with pytest.MonkeyPatch.context() as patch:

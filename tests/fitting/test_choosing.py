@@ -27,9 +27,13 @@ def answers(*errors, truths=None):
     return [HeldOutAnswers(outputs[..., None], truths, truths.isfinite(), Number())]
 
 
+def shares(answers, has_spread, standings=None):
+    return blend_weights(answers, has_spread, standings or ["usual"] * len(has_spread))
+
+
 def test_votes_follow_the_inverse_variances_of_independent_errors():
     first, second, third = torch.randn(3, 4000, generator=torch.manual_seed(0))
-    weights = blend_weights(answers(first, 3**0.5 * second, 10 * third, torch.nan * first), [False] * 4)
+    weights = shares(answers(first, 3**0.5 * second, 10 * third, torch.nan * first), [False] * 4)
     assert weights.tolist() == [0.75, 0.25, 0, 0]
 
 
@@ -37,7 +41,7 @@ def test_one_huge_task_does_not_buy_the_weights():
     huge = torch.arange(4000) < 100
     careful, careless = torch.where(huge, 1000.0, 0.0), torch.where(huge, 900.0, 30.0)
     assert careless.square().mean() < careful.square().mean()
-    assert blend_weights(answers(careful, careless), [False, False]).tolist() == [1, 0]
+    assert shares(answers(careful, careless), [False, False]).tolist() == [1, 0]
 
 
 def test_small_tasks_count_although_the_errors_of_a_few_large_ones_outweigh_theirs():
@@ -45,20 +49,20 @@ def test_small_tasks_count_although_the_errors_of_a_few_large_ones_outweigh_thei
     fair, partial = torch.where(huge, 1000.0, 0.1), torch.where(huge, 900.0, 5.0)
     assert partial.mean() < fair.mean()
     truths = fair * torch.randn(4000, generator=torch.manual_seed(0))
-    assert blend_weights(answers(fair, partial, truths=truths), [False, False]).tolist() == [1, 0]
+    assert shares(answers(fair, partial, truths=truths), [False, False]).tolist() == [1, 0]
 
 
 def test_slightly_better_means_do_not_make_up_for_wild_spreads():
     errors = torch.randn(4000, generator=torch.manual_seed(0))
     (both,) = answers(errors, 0.97 * errors, 5 * errors)
-    assert blend_weights([both], [True, True, False]).tolist() == [0, 1, 0]
+    assert shares([both], [True, True, False]).tolist() == [0, 1, 0]
     spreads = torch.tensor([1.0, 10.0, torch.nan])[:, None, None].expand(3, 40, 100)
-    assert blend_weights([replace(both, spreads=spreads)], [True, True, False]).tolist() == [1, 0, 0]
+    assert shares([replace(both, spreads=spreads)], [True, True, False]).tolist() == [1, 0, 0]
 
 
 def test_one_vote_keeps_a_spread_in_the_blend():
     errors = torch.ones(4000)
-    assert blend_weights(answers(0 * errors, errors), [False, True]).tolist() == [0.875, 0.125]
+    assert shares(answers(0 * errors, errors), [False, True]).tolist() == [0.875, 0.125]
 
 
 def test_a_fold_has_no_say_in_its_own_weights(monkeypatch):
@@ -73,3 +77,14 @@ def test_a_fold_has_no_say_in_its_own_weights(monkeypatch):
         "000" in fold.split.test: "width" not in fold.config.encoder.options for fold in run._record.folds
     }
     assert has_network == {True: False, False: True}
+
+
+def test_a_favoured_candidate_has_a_vote_unless_it_is_far_behind_and_a_barred_one_has_none():
+    errors = torch.randn(4000, generator=torch.manual_seed(0))
+    said = answers(errors, 1.2 * errors, 3 * errors, 0.5 * errors)
+    assert shares(said, [True] * 4, ["usual", "favoured", "favoured", "barred"]).tolist() == [
+        7 / 8,
+        1 / 8,
+        0,
+        0,
+    ]

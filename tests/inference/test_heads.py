@@ -51,6 +51,13 @@ def test_unlabelled_examples_help_one_shot_whatever_their_shares(run, counts):
     )
 
 
+def test_unlabelled_examples_help_five_shots_among_many_classes(run):
+    random, centres = np.random.default_rng(3), np.eye(60, WIDTH)
+    support, pile, (queries, truths) = (draw(random, centres, [count] * 60) for count in (5, 40, 40))
+    plain, helped = run.adapt(support), run.adapt(support, unlabelled=pile[0])
+    assert np.mean(helped.predict(queries) == truths) > np.mean(plain.predict(queries) == truths) + 0.02
+
+
 def test_unlabelled_examples_that_mislead_are_left_out(run):
     """They cluster by something that the labels do not follow."""
     random, centres = np.random.default_rng(2), np.eye(4, WIDTH)

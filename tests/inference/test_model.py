@@ -19,5 +19,5 @@ def test_rows_are_routed_by_task_and_a_stranger_gets_the_prior(run):
     np.testing.assert_allclose(
         model.predict(mixed)[mixed["shop"] == "008"], alone.predict(mixed[mixed["shop"] == "008"]), rtol=1e-6
     )
-    with pytest.warns(TaskwiseWarning, match="prior's predictions: 7"):
+    with pytest.warns(TaskwiseWarning, match="as a typical task: 7"):
         assert 45 < model.predict(NEW.iloc[:1].assign(shop="7", price=0))[0] < 57

@@ -16,7 +16,7 @@ from taskwise.learners import LEARNERS, Bilevel, Learner, Maml, Problem
 from taskwise.policies import Conditional, Constant
 
 KINDS = LEARNERS | {"kernel": Kernel}
-CLASSES_ONLY = ("prototype", "gaussian", "svm", "logistic")
+CLASSES_ONLY = ("prototype", "gaussian", "reconstruction", "svm", "logistic")
 NUMBERS_ONLY = ("gp",)
 CASES = [
     (name, classes)
@@ -48,7 +48,7 @@ class Case:
 
 
 def make_case(name, classes, **options):
-    problem = Problem(4, None if classes else 1)
+    problem = Problem(4, None if classes else 1, descriptors=2)
     given = (body(),) if name == "maml" else ()
     learner = KINDS[name](problem, *given, **OPTIONS.get(name, {}) | options)
     torch.manual_seed(1)

@@ -68,6 +68,7 @@ def fit(
     config: str | Path | None = None,
     set: Overrides = (),
     resume: bool = False,
+    show_settings: bool = False,
 ) -> Run | Any:
     """Meta-train on many small tasks. Whatever is not given is chosen from what the data is like.
 
@@ -113,6 +114,8 @@ def fit(
         config: A TOML file of settings. The other arguments win over it.
         set: Any settings, as in `{"training.rate": 0.01}`. They win over all other arguments.
         resume: Go on from the last checkpoint in `out`.
+        show_settings: Print the settings of each method that is tried and, if there are several, their
+            losses.
 
     Returns:
         The run, which can be evaluated, adapted to new tasks and saved.
@@ -159,7 +162,14 @@ def fit(
         table = JointTable.for_training(data, targets, data_config(given), roles.goals)
         each = minutes and minutes / len(targets)
         fit_one = partial(
-            fit, encoder=network, horizon=periods, minutes=each, device=device, recipe=recipe, set=given
+            fit,
+            encoder=network,
+            horizon=periods,
+            minutes=each,
+            device=device,
+            recipe=recipe,
+            set=given,
+            show_settings=show_settings,
         )
         with workspace(out, {**request, "targets": targets}, resume, ranks) as space:
             return JointRun.fit(table, fit_one, space)
@@ -180,18 +190,22 @@ def fit(
         if steps_of := space.fixed_steps():
             configs, budget = {name: c.with_steps(steps_of[name]) for name, c in configs.items()}, None
         shared = next(iter(configs.values()))
-        if shared.candidate is None:  # the candidates of a blend each have settings of their own
-            note(shared.summary(timed=budget is not None))
+        for name, each in configs.items() if show_settings else ():
+            note(f"The settings of {name}:\n" * (len(configs) > 1) + each.summary(timed=budget is not None))
         trainer = Trainer(space, place, network, budget)
 
         preparation = prepare(examples, shared)
         choice = choose(trainer, configs, preparation)
+        if show_settings and choice.losses:
+            note(
+                "Held-out losses: " + "; ".join(f"{name} {loss:.4g}" for name, loss in choice.losses.items())
+            )
         training = train_chosen(trainer, choice, preparation)
         trained = calibrate(training.trained, choice.cross_validation, preparation.final, budget)
         record = EpisodicRecord(trained, training.outcome, choice.losses, choice.cross_validation.folds)
         run = Run(record, origin, {key: value for key, value in request.items() if value is not None})
         space.finish(run.write)
-    _conclude(record.outcome)
+    _conclude(record.outcome, is_blend=len(configs) > 1)
     return run
 
 
@@ -219,7 +233,8 @@ def _resumable_candidates(
     }
 
 
-def _conclude(outcome: Outcome) -> None:
+def _conclude(outcome: Outcome, is_blend: bool) -> None:
     outcome.report_divergence()
-    if outcome.step and not outcome.diverged[0]:
-        note(f"Trained for {outcome.step:,} steps, and kept the weights of step {outcome.chosen[0]:,}.")
+    if outcome.step and not outcome.diverged[0] and not is_blend:
+        earlier = f" The weights of step {outcome.chosen[0]:,} are kept, as they validated better."
+        note(f"Trained for {outcome.step:,} steps." + earlier * (outcome.chosen[0] < outcome.step))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 from torch import nn
 
@@ -16,6 +16,9 @@ from taskwise.models.method import Method
 from taskwise.scenarios import Scenario, scenario_for
 from taskwise.training import Outcome
 from taskwise.training.meta_training import Pools, Slot
+
+Standing = Literal["favoured", "usual", "barred"]
+"""How a candidate enters the vote on a blend: with a vote already, with none, or not at all."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,11 @@ class Candidate(ABC):
     @abstractmethod
     def learn(cls, method: Method, config: Config, pools: Pools, slot: Slot) -> Outcome:
         """Fit a built method to the training rows, in place. Its state dict is what a run stores."""
+
+    @classmethod
+    def standing(cls, scenario: Scenario, has_support: bool) -> Standing:
+        """Say how it enters the vote for tasks with support, or for those without."""
+        return "usual"
 
     @classmethod
     def takes(cls, key: str, settings: Settings) -> bool:

@@ -63,7 +63,10 @@ class WeightedExperts(Candidate):
         method.study(panel)
         kept = tune(method.policy, panel, method.seasons, pools.scenario.steps, training.steps, training.rate)
         if not kept and slot.name == "run":
-            note("The starting policy is kept, since tuning it on these series did not clearly help.")
+            note(
+                "The forecaster keeps its built-in weights, as tuning them on these series did not clearly "
+                "help."
+            )
         steps, seconds = training.steps if kept else 0, time.monotonic() - started
         return Outcome([steps], [float("inf")], [0], step=steps, seconds=seconds)
 

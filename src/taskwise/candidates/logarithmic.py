@@ -2,11 +2,12 @@
 
 from typing import final
 
-from taskwise.candidates.base import Decisions
+from taskwise.candidates.base import Decisions, Standing
 from taskwise.candidates.neural_process import NeuralProcess
 from taskwise.candidates.recipe import Recipe
 from taskwise.config import Settings
 from taskwise.likelihoods.amount import NOUNS
+from taskwise.scenarios import Scenario
 
 
 @final
@@ -23,3 +24,7 @@ class Logarithmic(Recipe):
     @classmethod
     def takes(cls, key: str, settings: Settings) -> bool:
         return key != "learner.skewed" and super().takes(key, settings)
+
+    @classmethod
+    def standing(cls, scenario: Scenario, has_support: bool) -> Standing:
+        return "usual" if scenario.extrapolates else "favoured"

@@ -2,8 +2,9 @@
 
 from typing import final
 
-from taskwise.candidates.base import Decisions
+from taskwise.candidates.base import Decisions, Standing
 from taskwise.candidates.recipe import Recipe
+from taskwise.scenarios import Scenario
 
 
 @final
@@ -21,3 +22,7 @@ class NeuralProcess(Recipe):
     @classmethod
     def suits(cls, decisions: Decisions) -> bool:
         return decisions.is_numeric
+
+    @classmethod
+    def standing(cls, scenario: Scenario, has_support: bool) -> Standing:
+        return "usual" if scenario.extrapolates else "favoured"

@@ -2,15 +2,16 @@
 
 from typing import final
 
-from taskwise.candidates.base import Decisions
+from taskwise.candidates.base import Decisions, Standing
 from taskwise.candidates.process import Process
 from taskwise.candidates.recipe import Recipe
 from taskwise.config import Settings
+from taskwise.scenarios import Scenario
 
 
 @final
 class Prior(Recipe):
-    """The process, trained only for tasks with one row or none.
+    """The process, trained on tasks with one row or none, and used only for those with none.
 
     The other candidates learn how the target moves within a task. Without support, what matters is how it
     differs between tasks, and the same column can say quite another thing about that.
@@ -26,3 +27,7 @@ class Prior(Recipe):
     def settings(cls, decisions: Decisions) -> Settings:
         settings = super().settings(decisions)
         return settings | ({"episodes.shots": 1} if settings.get("training.nested") else {})
+
+    @classmethod
+    def standing(cls, scenario: Scenario, has_support: bool) -> Standing:
+        return "barred" if has_support else "usual"

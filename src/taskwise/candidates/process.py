@@ -2,9 +2,10 @@
 
 from typing import final
 
-from taskwise.candidates.base import Decisions
+from taskwise.candidates.base import Decisions, Standing
 from taskwise.candidates.neural_process import NeuralProcess
 from taskwise.candidates.recipe import Recipe
+from taskwise.scenarios import Scenario
 
 
 @final
@@ -22,3 +23,7 @@ class Process(Recipe):
     @classmethod
     def suits(cls, decisions: Decisions) -> bool:
         return decisions.is_numeric
+
+    @classmethod
+    def standing(cls, scenario: Scenario, has_support: bool) -> Standing:
+        return "usual" if scenario.extrapolates else "favoured"

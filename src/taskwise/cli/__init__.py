@@ -22,6 +22,7 @@ app = typer.Typer(
 )
 _COMMANDS: list[Callable[..., None]] = [
     research.demo,
+    data.example,
     runs.fit,
     runs.evaluate,
     forecasting.forecast,

@@ -1,19 +1,28 @@
-"""The commands `data list`, `data get` and `data check`."""
+"""The commands `example`, `data list`, `data get` and `data check`."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+import taskwise
 from taskwise.cli import flags
 from taskwise.cli.commands import Command
 
 app = Typer(help="List, fetch and check data.", no_args_is_help=True, rich_markup_mode=None)
 
 
+def example(
+    name: Annotated[str, Argument(help="shops, visits, sales, trials, tickets, photos, sites or countries.")],
+    out: Annotated[Path, Option(help="The folder to write into.")] = Path(),
+) -> None:
+    """Write the small sample files that a page of the manual uses."""
+    print(*taskwise.example(name, out), sep="\n")
+
+
 @app.command("list", cls=Command)
 def list_() -> None:
-    """List the benchmarks and the synthetic families."""
+    """List the public data sets and the made-up families of tasks that can be named as DATA."""
     from taskwise.data.benchmarks import BENCHMARKS, data_folder
     from taskwise.episodes import FAMILIES
 
@@ -45,10 +54,10 @@ def check(
     target: flags.Targets = None,
     weight: flags.Weight = None,
     text: flags.Text = None,
-    drop: Annotated[list[str] | None, Option(metavar="COL", help="A column to ignore; may repeat.")] = None,
-    order: Annotated[str | None, Option(metavar="COL", help="The column that orders a task's rows.")] = None,
+    drop: flags.Drop = None,
+    order: flags.Order = None,
     forecast: flags.Forecast = None,
-    problem: Annotated[str | None, Option(help="regression or classification.")] = None,
+    problem: flags.Problem = None,
     set: flags.Set = None,
 ) -> None:
     """Say how data would be read, and what is wrong with it, without training."""

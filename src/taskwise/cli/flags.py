@@ -6,18 +6,29 @@ from typing import Annotated
 from typer import Argument, Option
 
 Data = Annotated[
-    str, Argument(help="A table, a folder of images, an .npz file, or a benchmark or family by name.")
+    str, Argument(help="A table, a folder of images, an .npz file, or a name from `taskwise data list`.")
 ]
 RunName = Annotated[
     str, Argument(help="A folder that fit wrote, or an encoder such as timm:resnet18.a1_in1k.")
 ]
-ModelFolder = Annotated[Path, Argument(help="A folder that adapt wrote, or a run for its prior.")]
+ModelFolder = Annotated[
+    Path, Argument(help="A folder that adapt wrote. One that fit wrote predicts without any examples.")
+]
 Out = Annotated[Path, Option(help="The folder to write. It must not hold anything yet.")]
 Task = Annotated[
-    list[str] | None, Option(metavar="COL", help="The column that names each row's task; may repeat.")
+    list[str] | None,
+    Option(metavar="COL", help="The column that names each row's group, such as its shop; may repeat."),
+]
+Order = Annotated[
+    str | None,
+    Option(metavar="COL", help="The column of times, if you predict later rows from earlier ones."),
 ]
 Forecast = Annotated[
-    bool | None, Option(help="--order is a shared calendar, and predictions lie after its end.")
+    bool | None,
+    Option(help="Whether you will predict times after the table's end. By default, the times decide."),
+]
+Problem = Annotated[
+    str | None, Option(help="regression or classification. By default, the target's values decide.")
 ]
 Pretrained = Annotated[
     str | None,
@@ -28,24 +39,32 @@ Target = Annotated[str | None, Option(metavar="COL", help="The column to predict
 Targets = Annotated[
     list[str] | None, Option(metavar="COL", help="The column to predict; may repeat, for numbers.")
 ]
-Weight = Annotated[str | None, Option(metavar="COL", help="How much each row counts.")]
+Weight = Annotated[str | None, Option(metavar="COL", help="The column that says how much each row counts.")]
 Text = Annotated[list[str] | None, Option(metavar="COL", help="A column of sentences; may repeat.")]
 Encoder = Annotated[
     str | None,
-    Option(metavar="NAME", help="identity, mlp, conv4, resnet6, resnet12, alexnet, timm:NAME or hf:NAME."),
+    Option(
+        metavar="NAME",
+        help="What turns an input into features: mlp, conv4, resnet5, resnet6, resnet12, alexnet, timm:NAME "
+        "or hf:NAME.",
+    ),
 ]
 Regularizers = Annotated[
-    list[str] | None, Option(metavar="NAME", help="tanh, norm, diverse or l2sp; may repeat.")
+    list[str] | None,
+    Option(metavar="NAME", help="A regularizer of Shu's: tanh, norm, diverse or l2sp; may repeat."),
 ]
-Ways = Annotated[int | None, Option(help="Classes in an episode.")]
-Shots = Annotated[int | None, Option(help="Support examples for each class, or for each task of a table.")]
-Queries = Annotated[int | None, Option(help="Examples to predict, counted as the shots are.")]
+Ways = Annotated[int | None, Option(help="The number of classes in each small task.")]
+Shots = Annotated[int | None, Option(help="The labelled examples of each class, or of each task of a table.")]
+Queries = Annotated[
+    int | None, Option(help="The examples to predict for each class, or for each task of a table.")
+]
 Steps = Annotated[int | None, Option(help="Train for this many steps.")]
 Minutes = Annotated[float | None, Option(help="Train for as many steps as fit into this time.")]
 Seed = Annotated[int | None, Option(help="The same seed and step count give the same run.  [default: 0]")]
-Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]
+Device = Annotated[str, Option(help="Where to compute: auto, cpu, cuda or mps.")]
 Set = Annotated[
-    list[str] | None, Option(metavar="KEY=VALUE", help="Any setting in docs/settings.md; may repeat.")
+    list[str] | None,
+    Option(metavar="KEY=VALUE", help="Any setting from the manual's page of settings; may repeat."),
 ]
 Reading = Annotated[
     list[str] | None,
@@ -54,5 +73,5 @@ Reading = Annotated[
 Resume = Annotated[bool, Option("--resume", help="Go on from the last checkpoint in --out.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 AllowImport = Annotated[
-    bool, Option("--allow-import", help="Import the package.module:Class parts that it names.")
+    bool, Option("--allow-import", help="Let the folder import your own parts, which runs their code.")
 ]

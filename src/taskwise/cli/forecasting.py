@@ -23,7 +23,8 @@ def forecast(
     ] = None,
     pretrained: flags.Pretrained = None,
     level: Annotated[
-        list[float] | None, Option(metavar="P", help="The coverage of intervals; may repeat.  [default: 0.9]")
+        list[float] | None,
+        Option(metavar="P", help="How often intervals should hold the truth; may repeat.  [default: 0.9]"),
     ] = None,
     quantile: Quantiles = None,
     total_by: Annotated[

@@ -38,7 +38,7 @@ def adapt(
     set: flags.Set = None,
     allow_import: flags.AllowImport = False,
 ) -> None:
-    """Learn new tasks from a few labelled examples."""
+    """Learn new tasks from a few labelled examples, and save that as a model."""
     from taskwise.storage import require_free
 
     require_free(out)
@@ -64,7 +64,10 @@ def update(
     ] = None,
     replace: Annotated[
         bool | None,
-        Option(help="Replace rows with the same task and inputs. Periods, texts and images are by default."),
+        Option(
+            help="Whether a new row replaces one with the same task and inputs. By default only periods, "
+            "texts and images do."
+        ),
     ] = None,
     remove: Annotated[
         str | None, Option(metavar="ROWS", help="Examples to take out, or a table of tasks or of classes.")
@@ -99,7 +102,8 @@ def predict(
     level: Annotated[
         list[float] | None,
         Option(
-            metavar="P", help="The coverage of intervals, sets and --abstain; may repeat.  [default: 0.9]"
+            metavar="P",
+            help="How often intervals and sets should hold the truth; may repeat.  [default: 0.9]",
         ),
     ] = None,
     sets: Annotated[bool, Option("--sets", help="Add the classes that cannot be ruled out.")] = False,
@@ -122,7 +126,7 @@ def predict(
     support: partitioned.Support = None,
     scheduler: partitioned.Scheduler = None,
 ) -> None:
-    """Predict unlabelled images or rows, as CSV."""
+    """Predict rows, texts or images, and write the answers as CSV."""
     from taskwise.api.loading import as_model
     from taskwise.storage import require_new
 
@@ -197,7 +201,7 @@ def export(
     out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
     quantile: Quantiles = None,
     level: Annotated[
-        float, Option(metavar="P", help="The coverage of intervals, sets and abstaining.")
+        float, Option(metavar="P", help="How often intervals and sets should hold the truth.")
     ] = 0.9,
     abstain: Annotated[bool, Option("--abstain", help='Label strange inputs "none of these".')] = False,
     horizon: Annotated[
@@ -205,7 +209,7 @@ def export(
     ] = None,
     allow_import: flags.AllowImport = False,
 ) -> None:
-    """Write a model as one ONNX file."""
+    """Write a model as one ONNX file, which runs without PyTorch."""
     from taskwise.api.loading import as_model
 
     as_model(model, "cpu", allow_import).export(

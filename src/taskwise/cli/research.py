@@ -34,7 +34,7 @@ def domains(
     resume: flags.Resume = False,
     json: flags.Json = False,
 ) -> None:
-    """Train on some domains for one that was never seen."""
+    """Train an image classifier on some sites or styles, and test it on another."""
     options = {name: value for name, value in locals().items() if name != "json"}
     result = taskwise.fit_domains(**options)
     if result.writes:
@@ -50,7 +50,9 @@ def study(
         ),
     ],
     out: flags.Out,
-    budget: Annotated[str, Option(help="smoke, laptop or paper.")] = "laptop",
+    budget: Annotated[
+        str, Option(help="smoke takes seconds, laptop is reduced, and paper is the whole protocol.")
+    ] = "laptop",
     data: Annotated[list[str] | None, Option(metavar="DIR", help="Images to train on; may repeat.")] = None,
     test_data: Annotated[
         str | None, Option(metavar="DIR", help="For cross-domain: images to test on.")
@@ -59,7 +61,7 @@ def study(
         list[str] | None, Option(metavar="NAME", help="An encoder to try; may repeat.")
     ] = None,
     learner: Annotated[list[str] | None, Option(metavar="NAME", help="A learner to try; may repeat.")] = None,
-    seeds: Annotated[int | None, Option(help="Runs of each setting.")] = None,
+    seeds: Annotated[int | None, Option(help="How often to repeat each setting, with another seed.")] = None,
     device: flags.Device = "auto",
     set: flags.Set = None,
     resume: flags.Resume = False,

@@ -18,13 +18,11 @@ def fit(
     weight: flags.Weight = None,
     text: flags.Text = None,
     drop: flags.Drop = None,
-    order: Annotated[
-        str | None, Option(metavar="COL", help="Keep the support earlier in this column.")
-    ] = None,
+    order: flags.Order = None,
     forecast: flags.Forecast = None,
     horizon: Annotated[int | None, Option(metavar="N", help="Forecast up to N periods ahead.")] = None,
     pretrained: flags.Pretrained = None,
-    problem: Annotated[str | None, Option(help="regression or classification.")] = None,
+    problem: flags.Problem = None,
     goal: Annotated[
         list[str] | None, Option(help="maximise or minimise, for each target of a table of past trials.")
     ] = None,
@@ -34,27 +32,47 @@ def fit(
     image_size: Annotated[int | None, Option(help="The side that images are resized to.")] = None,
     encoder: flags.Encoder = None,
     learner: Annotated[
-        str | None, Option(help="prototype, gaussian, ridge, svm, logistic, gp, bilevel or maml.")
+        str | None,
+        Option(
+            help="What fits each task: prototype, gaussian, reconstruction, ridge, svm, logistic, gp, "
+            "bilevel or maml."
+        ),
     ] = None,
-    policy: Annotated[str | None, Option(help="constant or conditional.")] = None,
+    policy: Annotated[
+        str | None,
+        Option(help="constant gives all tasks the same hyperparameters, and conditional each its own."),
+    ] = None,
     regularizer: flags.Regularizers = None,
-    strategy: Annotated[str | None, Option(help="sq, loo or traditional.")] = None,
+    strategy: Annotated[
+        str | None,
+        Option(
+            help="What training is scored on: new examples (sq), examples left out in turn (loo), or the "
+            "fitted ones (traditional)."
+        ),
+    ] = None,
     ways: flags.Ways = None,
     shots: flags.Shots = None,
     queries: flags.Queries = None,
-    tasks: Annotated[int | None, Option(help="Freeze this many training episodes and replay them.")] = None,
+    tasks: Annotated[
+        int | None, Option(help="Draw only so many small tasks, and train on them repeatedly.")
+    ] = None,
     steps: flags.Steps = None,
     minutes: flags.Minutes = None,
     seed: flags.Seed = None,
     device: flags.Device = "auto",
     recipe: Annotated[
-        str | None, Option(help="protonet, metaoptnet-rr, metaoptnet-svm, maml, chen-bilevel or shu-bilevel.")
+        str | None,
+        Option(
+            help="A paper's settings: protonet, metaoptnet-rr, metaoptnet-svm, maml, chen-bilevel or "
+            "shu-bilevel."
+        ),
     ] = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings from a file.")] = None,
     set: flags.Set = None,
     resume: flags.Resume = False,
+    show_settings: Annotated[bool, Option("--show-settings", help="Print the table of settings.")] = False,
 ) -> None:
-    """Meta-train on many small tasks."""
+    """Learn from many small tasks how to learn the next one, and save that as a run."""
     run = taskwise.fit(**locals())
     from taskwise.compute.console import note
 
@@ -64,21 +82,30 @@ def fit(
 
 def evaluate(
     run: Annotated[str, Argument(help="A run, a model, or an encoder such as timm:resnet18.a1_in1k.")],
-    data: Annotated[str | None, Argument(help="New tasks or examples. A run has its held-out ones.")] = None,
+    data: Annotated[
+        str | None,
+        Argument(help="New tasks or examples. Without any, a run is scored on those that it held out."),
+    ] = None,
     text: flags.Text = None,
     target: flags.Target = None,
     ways: flags.Ways = None,
     shots: flags.Shots = None,
     queries: flags.Queries = None,
-    episodes: Annotated[int | None, Option(help="How many episodes to score.  [default: 1000]")] = None,
+    episodes: Annotated[
+        int | None, Option(help="How many small tasks to draw and score.  [default: 1000]")
+    ] = None,
     trials: Annotated[
         int | None, Option(help="For a run with a goal, replay so many trials of the search.  [default: 30]")
     ] = None,
     seed: Annotated[int, Option(help="The same seed gives the same episodes.")] = 0,
-    within_group: Annotated[bool | None, Option(help="Draw an episode's classes from one group.")] = None,
-    label_noise: Annotated[float | None, Option(help="The share of support labels to corrupt.")] = None,
+    within_group: Annotated[
+        bool | None, Option(help="Draw each small task's classes from one group, such as an alphabet.")
+    ] = None,
+    label_noise: Annotated[
+        float | None, Option(help="Make this share of the given labels wrong, to see what that costs.")
+    ] = None,
     diagnose: Annotated[
-        bool, Option("--diagnose", help="Add the gap, the bounds and their ingredients.")
+        bool, Option("--diagnose", help="Also measure the generalisation gap, and the papers' bounds on it.")
     ] = False,
     retrain: Annotated[
         bool, Option("--retrain", help="With --diagnose, retrain however long it takes.")
@@ -88,7 +115,7 @@ def evaluate(
     set: flags.Set = None,
     allow_import: flags.AllowImport = False,
 ) -> None:
-    """Score a run on tasks that it never saw, or a model on labelled examples, beside baselines."""
+    """Score a run on tasks that it never saw, or a model on new labels, beside simple methods."""
     options = {name: value for name, value in locals().items() if name != "json"}
     result = taskwise.evaluate(**options)
     print(jsonlib.dumps(result.to_dict()) if json else result)

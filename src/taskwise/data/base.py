@@ -192,6 +192,11 @@ class Format(BaseModel, ABC, frozen=True):
         return f"row {row}"
 
     @classmethod
+    def name_each(cls, inputs: Any) -> list[str]:
+        """What messages call each of the inputs."""
+        return [cls.name(inputs, row) for row in range(len(inputs))]
+
+    @classmethod
     def tamed(cls, data: Collection, config: DataConfig) -> Any:
         """The examples' inputs without their wild values, which a warning names."""
         return data.inputs

@@ -49,15 +49,19 @@ class ImageDefaults(Defaults):
         return survey(self.data.inputs)
 
     def inputs(self) -> Settings:
-        on_maps = self.given.get("learner.name") == "reconstruction"
-        grid = 2 if self._is_coarse else 4
-        return image_settings(self._survey, self.given) | ({"encoder.grid": grid} if on_maps else {})
+        return image_settings(self._survey, self.given) | self._grid
 
     @property
-    def _is_coarse(self) -> bool:
-        """Whether the encoder's last feature map is likely to have fewer than four positions on each side."""
+    def _grid(self) -> Settings:
+        """The size of the feature map for the reconstruction learner. Some networks end with a small one."""
+        if self.given.get("learner.name") != "reconstruction":
+            return {}
         halves_four_times = self.given.get("encoder.name") in ("conv4", "resnet6", "resnet12")
-        return self._survey.drawings or (halves_four_times and self._survey.side < 64)
+        return {
+            "encoder.grid": 2
+            if self._survey.drawings or (halves_four_times and self._survey.side < 64)
+            else 4
+        }
 
     @property
     def _precision(self) -> Settings:
@@ -71,7 +75,7 @@ class ImageDefaults(Defaults):
             settings = task_settings(Decisions.of(data, given), given, "conv4") | sparing_pretrained(given)
         else:
             settings = for_classes(given, "conv4", _MUON | _from_scratch(self._survey, given))
-        return {"only": settings | self._precision}
+        return {"only": settings | self._grid | self._precision}
 
     def advise(self, has_recipe: bool) -> None:
         data, given = self.data, self.given

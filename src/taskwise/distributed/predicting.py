@@ -81,7 +81,7 @@ class Job:
             return self.model.update(support, set=self.set)
         ids = queries[list(map(Headers(queries).require, config.task_columns))].drop_duplicates()
         names = (" / ".join(map(str, parts)) for parts in ids.itertuples(index=False))
-        warn(f"These tasks had no support rows, and get the prior's predictions: {listing(names)}.")
+        warn(f"These tasks had no examples, so they are predicted as a typical task: {listing(names)}.")
         return self.model
 
 

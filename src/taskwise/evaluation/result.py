@@ -200,7 +200,7 @@ class Evaluation:
         lines = [f"{self.metric} {shown(self.metric, self.mean, self.ci95)} on {self.setting}"]
         if self.ci95 > 1.1 * self.ci95_episodes:
             narrow = shown(self.metric, self.ci95_episodes)
-            lines.append(f"  The interval is for new ones like them; for these alone it is ± {narrow}.")
+            lines.append(f"  That ± allows for other tasks or classes. For these very ones it is ± {narrow}.")
         lines += [f"\n{self.backtest}\n"] if self.backtest else self._baseline_lines()
         if self.log_loss:
             lines.append(f"log-loss {shown('', self.log_loss.mean, self.log_loss.ci95)}")

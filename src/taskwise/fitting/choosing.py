@@ -38,30 +38,35 @@ class Choice:
 
 def choose(trainer: Trainer, candidates: dict[str, Config], preparation: Preparation) -> Choice:
     """Train every candidate, and compare them on tasks that they did not see."""
-    if len(candidates) > 1:
-        note(f"Choosing on held-out tasks among: {'; '.join(candidates)}.")
+    note(_what_is_tried(candidates))
     if are_forecasters := any(candidate_of(config).gives_quantiles for config in candidates.values()):
         choice = _by_backtests(trainer, candidates, preparation.folds)
     elif preparation.folds:
         choice = _out_of_fold(trainer, candidates, preparation.folds)
     else:
         choice = _on_validation(trainer, candidates, preparation.final)
-    if len(ranked := sorted(choice.losses.items(), key=lambda item: item[1])) > 1:
-        note("Held-out loss, best first: " + "; ".join(f"{name} {loss:.4g}" for name, loss in ranked) + ".")
-    if len(choice.weights) > 1:
-        adapted, prior, small = (
-            "; ".join(
-                f"{name} {share:.0%}" for name, share in zip(choice.weights, kind, strict=True) if share
-            )
-            for kind in zip(*choice.weights.values(), strict=True)
-        )
-        others = {
-            "a task without support": prior,
-            "a short series" if are_forecasters else "a small task": small,
-        }
-        exceptions = [f" For {kind}: {shares}." for kind, shares in others.items() if shares != adapted]
-        note(f"Blending {adapted}.{''.join(exceptions)}")
+    if len(candidates) > 1:
+        note(_what_was_chosen(choice.weights, "a short series" if are_forecasters else "a very small task"))
     return choice
+
+
+def _what_is_tried(candidates: dict[str, Config]) -> str:
+    (name, config), *others = candidates.items()
+    if others:
+        return f"Trying {len(candidates)} methods: {', '.join(candidates)}."
+    if config.candidate is not None:
+        return f"Training the method {name}."
+    return f"Training the {config.learner.name} learner on the {config.encoder.name} encoder."
+
+
+def _what_was_chosen(weights: Weights, small_task: str) -> str:
+    usual, prior, small = (
+        " + ".join(f"{share:.0%} {name}" for name, share in zip(weights, kind, strict=True) if share)
+        for kind in zip(*weights.values(), strict=True)
+    )
+    others = {"a task with no examples": prior, small_task: small}
+    exceptions = [f"For {kind}, it is {shares}." for kind, shares in others.items() if shares != usual]
+    return "\n".join([f"The best mix is {usual}.", *exceptions])
 
 
 def train_chosen(trainer: Trainer, choice: Choice, preparation: Preparation) -> Training:
@@ -157,7 +162,12 @@ def _weights(models: dict[str, Trained], answers: list[HeldOutAnswers]) -> Weigh
         losses = _losses(models, answers[0])
         return {min(losses, key=losses.__getitem__): WHOLE}
     has_spread = [model.method.has_spread for model in models.values()]
-    shares = [blend_weights(kind, has_spread).tolist() for kind in by_kind_of_task(answers)]
+    shares = []
+    for kind in by_kind_of_task(answers):
+        standings = [
+            candidate_of(m.config).standing(m.scenario, kind[0].has_support) for m in models.values()
+        ]
+        shares.append(blend_weights(kind, has_spread, standings).tolist())
     weights = zip(models, map(Weight, *shares), strict=True)
     ranked = sorted(weights, key=lambda item: -item[1].adapted)
     return {name: weight for name, weight in ranked if any(weight)}

@@ -65,8 +65,8 @@ class DomainTrainer:
             setup = replace(setup, phase=replace(setup.phase, config=config))
         length = f"{self.minutes:g} minutes" if budget else f"{config.training.steps:,} steps"
         note(
-            f"Holding out {', '.join(targets)}: {config.method.name} for {length}, on "
-            f"{config.encoder.name} with tune={config.encoder.tune}{' and a neck' * config.encoder.neck}."
+            f"Training {config.encoder.name} with {config.method.name} for {length}, "
+            f"without {', '.join(targets)}."
         )
         scorer = TargetScorer(domains, sources, setup, copy.deepcopy(setup.phase.classifier.extractor))
         allowance = Allowance(budget, 1, scorer.cost(targets)) if budget else None

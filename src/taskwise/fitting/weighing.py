@@ -1,5 +1,6 @@
 """How much each candidate should count, judged from its answers on held-out tasks."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from taskwise.candidates.base import Standing
 from taskwise.episodes import Examples
 from taskwise.evaluation.episodes import Scorer
 from taskwise.fitting.preparing import Prepared
@@ -19,6 +21,7 @@ from taskwise.models.trained import Trained
 from taskwise.training.meta_training import thin
 
 _VOTES = 8
+_FAR_BEHIND = math.log(2)  # a favoured candidate with twice the best one's loss starts without a vote
 _FEWEST_EPISODES = 20  # that small tasks, and the others, need for weights of their own
 _SIZES = (1, 0.2, 4, 0)  # the supports that are tried, as multiples of the validated one
 
@@ -174,22 +177,29 @@ def by_kind_of_task(answers: Sequence[HeldOutAnswers]) -> list[Sequence[HeldOutA
     return [usual, [size for size in answers if not size.has_support] or usual, small]
 
 
-def blend_weights(answers: Sequence[HeldOutAnswers], has_spread: Sequence[bool]) -> np.ndarray:
+def blend_weights(
+    answers: Sequence[HeldOutAnswers], has_spread: Sequence[bool], standings: Sequence[Standing]
+) -> np.ndarray:
     """Return (C,) weights, by giving votes in turn to whichever candidate then helps most (Caruana, 2004).
 
-    So few votes leave out a candidate that adds little, and cannot follow the noise of a few tasks far.
+    So few votes leave out a candidate that adds little. A few tasks cannot tell which of several good methods
+    is best, and their average is seldom much worse, so each `favoured` one starts with a vote.
 
     Args:
         answers: The answers for each size of support. A like relative gain counts the same in each.
         has_spread: Which candidates give a spread. The first vote goes to one of those, if there is any.
+        standings: How each candidate starts.
     """
+
+    def loss(votes: np.ndarray) -> float:
+        return float(np.mean([np.log(size.typical_loss(votes) + 1e-30) for size in answers]))
+
     one_vote = np.eye(len(has_spread))
-    votes, eligible = np.zeros(len(has_spread)), np.flatnonzero(has_spread).tolist()
-    for _ in range(_VOTES):
-        losses = {
-            which: sum(np.log(size.typical_loss(votes + one_vote[which]) + 1e-30) for size in answers)
-            for which in eligible or range(len(votes))
-        }
-        votes[min(losses, key=losses.__getitem__)] += 1
-        eligible = []
+    allowed = [which for which, standing in enumerate(standings) if standing != "barred"]
+    alone = {which: loss(one_vote[which]) for which in allowed if has_spread[which] or not any(has_spread)}
+    best = min(alone, key=alone.__getitem__)
+    favoured = [n for n in alone if standings[n] == "favoured" and alone[n] < alone[best] + _FAR_BEHIND]
+    votes = one_vote[list({best, *favoured})].sum(0)
+    while votes.sum() < _VOTES:
+        votes += min((one_vote[which] for which in allowed), key=lambda vote: loss(votes + vote))
     return votes / _VOTES

@@ -78,7 +78,9 @@ class Answerer:
         places = self._keys.positions(ids)
         if (places < 0).any():
             strangers = TaskKeys.of(ids)[places < 0].fillna("(empty)").unique()
-            warn(f"These tasks had no support rows, and get the prior's predictions: {listing(strangers)}.")
+            warn(
+                f"These tasks had no examples, so they are predicted as a typical task: {listing(strangers)}."
+            )
         return np.where(places < 0, len(known), places)
 
     def answer(self, rows: Rows) -> Answers:

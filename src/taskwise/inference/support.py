@@ -113,8 +113,7 @@ class Support:
         support = cls.of_rows(
             trained, replace(rows, tasks=tasks, targets=likelihood.encode(data.labels)), len(names)
         )
-        kind, names = format_of(data), [str(name) for name in names]
-        sources = [kind.name(data.inputs, row) for row in range(len(data))]
+        sources, names = format_of(data).name_each(data.inputs), [str(name) for name in names]
         support = replace(
             support, sources=sources, names=names, likelihood=likelihood, caseless=data.caseless
         )

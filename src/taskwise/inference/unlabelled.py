@@ -1,8 +1,8 @@
 """Using unlabelled examples to estimate where each class's mean lies, and how common the class is.
 
 The method is soft k-means with a vote among neighbours, as in LaplacianShot, and with an extra cluster for
-examples of no class. A first pass counts the classes. A second keeps them near those counts, less their noise,
-which stops one class from taking over its neighbour's examples. The constants were tuned on validation
+examples of no class. A first pass counts the classes. A second keeps them near those counts, less their
+noise, which stops one class from taking over its neighbour's examples. The constants were tuned on validation
 classes and training rows, of images and of text, with 5 to 150 classes, even and uneven, and with examples of
 no class.
 """

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from taskwise.episodes import Examples
+from taskwise.errors import TaskwiseError
 from taskwise.learners.base import Learner, Predictor, Problem
 from taskwise.learners.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi, fixed
 from taskwise.likelihoods.losses import ABSENT
@@ -44,6 +45,11 @@ class Reconstruction(Learner):
         temperature: PositiveFloat = 10.0,
     ) -> None:
         problem.require_classes("reconstruction")
+        if problem.shared_outputs:
+            raise TaskwiseError(
+                "The reconstruction learner cannot predict a class that a task has no example of, and these "
+                "tasks share their classes. Use --learner prototype."
+            )
         self._descriptors = problem.descriptors
         self.hyperparameters = {
             "weights": EXAMPLE_WEIGHTS,

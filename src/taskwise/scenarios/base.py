@@ -75,13 +75,16 @@ class Scenario(BaseModel, ABC, frozen=True):
         scenario = cls.model_validate({})
         if config.data.folds:
             splits = cross_validation(data, config.data.folds, config.seed)
-            note(f"{len(data.units)} tasks: cross-validating over them, then training on all.")
+            note(f"{_found(data)} Each task is held out once for testing, and the final training uses all.")
             return Splitting(Fold(scenario, Split.whole(data)), [Fold(scenario, split) for split in splits])
         split = hold_out(data, config.data.held_out, config.seed)
         if config.data.train_on_validation:
             split = Split(sorted(split.train + split.val), [], split.test)
         train, val, test = len(split.train), len(split.val), len(split.test)
-        note(f"{train} {data.noun} to train, {val} to validate, {test} to test.")
+        note(
+            f"{_found(data)} Of the {data.noun}, {train:,} are for training, {val:,} for validation and "
+            f"{test:,} for testing."
+        )
         return Splitting(Fold(scenario, split))
 
     def preprocessing(self, data: Collection, split: Split, config: DataConfig) -> Preprocessing:
@@ -212,3 +215,7 @@ def shots_of(shape: EpisodeConfig) -> tuple[int, int]:
 def fillable_shots(pool: Pool) -> list[int]:
     """List the calibrated numbers of shots that leave the pool's median member a query."""
     return [shots for shots in CALIBRATED_SHOTS if shots < max(np.median(pool.sizes), 2)]
+
+
+def _found(data: Collection) -> str:
+    return f"Found {len(data):,} examples in {len(data.units):,} {data.noun}."

@@ -62,8 +62,8 @@ class Forecast(NamedTasks, frozen=True):
         origins, horizon = rolling_origins(times, len(splits), config.data.horizon)
         now = cls(order=order, origin=times[-1], horizon=horizon, step=float(np.median(np.diff(times))))
         note(
-            f"{len(data.units)} tasks: forecasting held-out ones up to {horizon:g} ahead in "
-            f"{order!r} from {len(origins)} origins, then training on everything."
+            f"Found {len(data.units):,} tasks. Forecasts up to {horizon:g} ahead in {order!r} are tested "
+            f"from {len(origins)} past times, and the final training uses all rows."
         )
         folds = [
             Fold(now.model_copy(update={"origin": origin}), split)

@@ -85,8 +85,11 @@ class Series(Forecast, frozen=True):
             for split, block in zip(splits, blocks, strict=True)
             if len(block) and can_test(data, split, block[0])
         ]
-        origins = counted(sum(map(len, blocks)), "past origin")
-        note(f"{len(data.units):,} series: testing forecasts from {origins}, then training on everything.")
+        origins = counted(sum(map(len, blocks)), "past date")
+        note(
+            f"Found {len(data.units):,} series. Forecasts are tested from {origins}, and the final training "
+            "uses all rows."
+        )
         return Splitting(Fold(now, whole), folds)
 
     def _origins(self, times: np.ndarray, count: int) -> np.ndarray:

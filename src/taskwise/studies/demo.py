@@ -10,11 +10,11 @@ import pandas as pd
 
 from taskwise.api.fitting import fit
 from taskwise.compute.randomness import generator
-from taskwise.errors import quietly
 from taskwise.report.figures import fitted_curves, rendered
 from taskwise.report.page import write_page
 from taskwise.report.panels import ReportedRun
 from taskwise.report.runs import sections_of
+from taskwise.samples.tables import fertility
 from taskwise.storage import atomic_file, require_free
 
 
@@ -32,10 +32,15 @@ def run_demo(out: Path | None = None) -> Iterator[str]:
         yield 'The fertility table needs the demo extra, pip install ".[demo]", so it is left out.'
     else:
         path, settings = _saved(table, out / "fertility.csv"), {"data.folds": 0, "data.target_kind": "number"}
-        with quietly():  # `fit` would note that the year looks like time, but the aim here is to fill gaps
-            run = fit(
-                path, out=out / "fertility", task="country", target="births", learner="gp", set=settings
-            )
+        run = fit(
+            path,
+            out=out / "fertility",
+            task="country",
+            target="births",
+            forecast=False,
+            learner="gp",
+            set=settings,
+        )
         subjects = {"Fertility": (births := ReportedRun(run))} | subjects
         yield f"Births per woman in unseen countries, from 5 years each\n{_without_diagnosis(births)}"
         countries = list(births.evaluation.by_unit)
@@ -50,18 +55,6 @@ def run_demo(out: Path | None = None) -> Iterator[str]:
         partial.write_bytes(rendered(fitted_curves(curves, columns=3), "png"))
     page = write_page(out / "report.html", "taskwise demo", sections_of(subjects))
     yield f"The fitted curves are in {out / 'curves.png'}, and the report in {page}."
-
-
-def fertility() -> pd.DataFrame | None:
-    """Return statsmodels' fertility data as one row per country and year, or None without statsmodels."""
-    try:
-        from statsmodels.datasets import fertility as dataset
-    except ImportError:
-        return None
-    wide = dataset.load_pandas().data.rename(columns={"Country Name": "country"})
-    years = [name for name in wide.columns if name.isdigit()]
-    table = wide.melt("country", years, "year", "births").dropna().astype({"year": int})
-    return table[table.groupby("country")["year"].transform("size") >= 20].sort_values(["country", "year"])
 
 
 def past_searches(problems: int = 12, trials: int = 80) -> pd.DataFrame:

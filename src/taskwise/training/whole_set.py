@@ -24,6 +24,7 @@ class WholeSet(nn.Module):
     """The pretraining loss: ordinary cross-entropy over all training classes, on batches of images.
 
     Each image is compared with a learned centre of every class, where an episode has only a few classes.
+    A feature map is averaged first.
     """
 
     def __init__(self, pool: AnyPool, meta: MetaLearner, config: Config) -> None:
@@ -33,12 +34,14 @@ class WholeSet(nn.Module):
                 "Pretraining needs data that is split by classes and a shared encoder with weights. "
                 "Turn it off with --set training.pretrain=0."
             )
-        self._pool, self._config = pool, config
+        self._pool, self._config, self._descriptors = pool, config, meta.problem.descriptors
         self._rows = np.concatenate(list(pool.members.values()))
         self._classes = np.repeat(np.arange(len(pool.members)), [len(rows) for rows in pool.members.values()])
         self._orders: dict[int, np.ndarray] = {}
         with seeded(config.seed, "whole set"):
-            self.centres = nn.Linear(meta.problem.features, len(pool.members), bias=False).weight
+            self.centres = nn.Linear(
+                meta.problem.features // self._descriptors, len(pool.members), bias=False
+            ).weight
 
     def forward(self, encoder: nn.Module, index: int, ranks: Ranks) -> Tensor:
         """Return this rank's part of the loss of step `index`. The parts sum to the batch's mean loss."""
@@ -49,7 +52,7 @@ class WholeSet(nn.Module):
         kinds = set(training.augment) - {"rotations", "mirrors"}  # these make new classes, with no centre
         images = augmented(self._pool, torch.from_numpy(self._rows[picks]), kinds, keys, keys, device)
         with in_precision(training.mixed_precision, images.shape[1:], device):
-            features = encoder(images)
+            features = encoder(images).unflatten(1, (-1, self._descriptors)).mean(2)
         logits = _SCALE * nn.functional.normalize(features) @ nn.functional.normalize(self.centres).T
         classes = upload(torch.from_numpy(self._classes[picks]), device)
         return nn.functional.cross_entropy(logits, classes, reduction="sum") / training.pretrain_batch

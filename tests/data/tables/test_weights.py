@@ -67,7 +67,7 @@ def test_the_blend_follows_the_rows_that_count():
 
     def shares(*counts):
         answers = HeldOutAnswers(outputs, torch.zeros(1, 2), torch.tensor([counts]), Number())
-        return blend_weights([answers], [True, True])
+        return blend_weights([answers], [True, True], ["usual"] * 2)
 
     assert shares(1.0, 1.0)[0] < 0.2 < 0.8 < shares(1000.0, 1.0)[0]
 

@@ -135,6 +135,10 @@ class TableFormat(Format, frozen=True):
         return f"row {inputs.index[row]}"
 
     @classmethod
+    def name_each(cls, inputs: pd.DataFrame) -> list[str]:
+        return [f"row {label}" for label in inputs.index]  # far quicker than looking each one up
+
+    @classmethod
     def warn_of_inputs(cls, data: Collection, config: DataConfig) -> None:
         calendar = data.inputs.attrs["dialect"].calendar(config.order)
         if calendar is not None:

@@ -17,7 +17,9 @@ _TIME = (
 
 def warn_of_unordered_time(data: Collection, config: DataConfig) -> None:
     """Say which question the run answers, if a column looks like time and no order column was named."""
-    if config.order is not None or config.holds_trials:  # a trial's time is how long it ran
+    if config.order is not None or config.forecast is False:
+        return
+    if config.holds_trials:  # a trial's time is how long it ran
         return
     rows = np.concatenate(list(data.units.values())[:200])
     assert data.tasks is not None
@@ -26,7 +28,7 @@ def warn_of_unordered_time(data: Collection, config: DataConfig) -> None:
             warn(
                 f"Column {name!r} looks like time. As there is no --order, it is an input like any other, "
                 "and the run is fitted and scored for filling gaps among a task's rows. To predict what "
-                f"comes next, pass --order {name}."
+                f"comes next, pass --order {name}. To confirm that you are filling gaps, pass --no-forecast."
             )
             return
 

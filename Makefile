@@ -2,7 +2,7 @@ PYTHON ?= python3
 SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 BIN := .venv/$(SCRIPTS)
 
-.PHONY: demo test test-lowest lint docs policy benchmarks
+.PHONY: demo test test-lowest lint docs site policy benchmarks gpu
 
 demo: .venv/demo.stamp
 	$(BIN)/taskwise demo
@@ -24,8 +24,14 @@ lint: .venv/dev.stamp
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Runs every example of the manual at its real size, and writes what it prints into its page.
 docs: .venv/dev.stamp
-	$(BIN)/python docs/write_api.py
+	$(BIN)/python docs/tools/outputs.py
+	$(MAKE) site
+
+# A broken link, or a docstring that cannot be read, fails the build.
+site: .venv/dev.stamp
+	$(BIN)/mkdocs build
 
 # The starting policy for forecasts, from simulated series. It takes about 15 CPU minutes and 8 GB.
 policy: .venv/dev.stamp
@@ -34,6 +40,10 @@ policy: .venv/dev.stamp
 benchmarks: .venv-peers/stamp
 	for name in stacking second_order leave_one_out svm protonet domain_steps profiles speed scaling; do \
 		.venv-peers/$(SCRIPTS)/python benchmarks/$$name.py || exit; done
+
+# Ten minutes of the work that needs a GPU. Repeat it to go on.
+gpu: .venv-peers/stamp
+	.venv-peers/$(SCRIPTS)/python benchmarks/gpu.py runs/gpu $(FLAGS)
 
 # The peers have a venv of their own, which borrows taskwise and PyTorch from the first.
 .venv-peers/stamp: benchmarks/peers.txt .venv/dev.stamp

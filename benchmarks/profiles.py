@@ -36,7 +36,7 @@ def image_step(encoder: str, compiled: bool = False) -> Callable[[], torch.Tenso
 
 
 def shares() -> None:
-    steps = {name: image_step(name) for name in ("conv4", "resnet12")} | {
+    steps = {name: image_step(name) for name in ("resnet5", "conv4", "resnet12")} | {
         "AGG on ResNet-18": domain_step("agg")
     }
     for name, step in steps.items():

@@ -9,7 +9,7 @@ from easyfsl.datasets import FeaturesDataset
 from easyfsl.methods import PrototypicalNetworks
 from easyfsl.samplers import TaskSampler, task_sampler
 from easyfsl.utils import evaluate
-from timing import CPU, DATA, race
+from timing import DATA, DEVICE, race
 from torch import nn
 from torch.utils.data import DataLoader
 from torch.utils.flop_counter import FlopCounterMode
@@ -36,7 +36,7 @@ given = {"training.batch": 1, "episodes.queries": 15, "training.optimizer": "ada
 ).values()
 split = hold_out(data, config.data.held_out, 0)
 prepared = Prepared.of(data, split, config.data, Classes())
-meta = assemble(config, (3, 32, 32), None)
+meta = assemble(config, (3, 32, 32), None).to(DEVICE)
 
 
 def textbook_conv4() -> nn.Module:
@@ -48,7 +48,9 @@ def textbook_conv4() -> nn.Module:
             nn.MaxPool2d(2),
         ]
 
-    return nn.Sequential(*(layer for inputs in (3, 64, 64, 64) for layer in block(inputs)), nn.Flatten())
+    return nn.Sequential(*(layer for inputs in (3, 64, 64, 64) for layer in block(inputs)), nn.Flatten()).to(
+        DEVICE
+    )
 
 
 def loader(dataset, episodes: int) -> DataLoader:
@@ -75,11 +77,11 @@ def training() -> None:
     def with_easyfsl() -> None:
         for support, labels, queries, truths, _ in tasks:
             optimiser.zero_grad()
-            peer.process_support_set(support, labels)
-            nn.functional.cross_entropy(peer(queries), truths).backward()
+            peer.process_support_set(support.to(DEVICE), labels.to(DEVICE))
+            nn.functional.cross_entropy(peer(queries.to(DEVICE)), truths.to(DEVICE)).backward()
             optimiser.step()
 
-    square = torch.randn(2048, 2048)
+    square = torch.randn(2048, 2048, device=DEVICE)
     with FlopCounterMode(display=False) as counter:
         job.step(next(steps))
     times = race(
@@ -106,7 +108,7 @@ def evaluation() -> None:
         return scorer.means(scorer.episodes(config.validation, 0, "test"), EPISODES)["accuracy"].mean()
 
     def peer_accuracy(backbone: nn.Module, dataset, episodes: int) -> float:
-        return evaluate(PrototypicalNetworks(backbone), loader(dataset, episodes), CPU, use_tqdm=False)
+        return evaluate(PrototypicalNetworks(backbone), loader(dataset, episodes), DEVICE, use_tqdm=False)
 
     images, cached, scores = folder("test"), Scorer.of(meta, test, Classes()), SimpleNamespace()
     times = race(
@@ -119,7 +121,7 @@ def evaluation() -> None:
     )
     print(f"  for each episode: {times['EasyFSL'] / SLOW_EPISODES * EPISODES / times['taskwise']:.0f}x")
     labels = [label for label, rows in enumerate(cached.pool.members.values()) for _ in rows]
-    features = FeaturesDataset(labels, torch.from_numpy(cached.pool.rows), list(cached.pool.members))
+    features = FeaturesDataset(labels, torch.from_numpy(cached.pool.rows.features), list(cached.pool.members))
     race(
         f"{EPISODES} episodes from cached features",
         {

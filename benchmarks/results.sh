@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# The commands behind docs/results.md: `results.sh NAME...` writes into the current folder.
+# The commands behind docs/results.md and the figures for images: `results.sh NAME...` writes into the current folder.
 # TASKWISE_DATA must hold omniglot, cifar-fs, mini-imagenet and pacs.
 set -euo pipefail
-here=$(dirname "$0")
+here=$(cd "$(dirname "$0")" && pwd)
 resnet=timm:resnet18.a1_in1k
 dino=hf:facebook/dinov2-small
 
@@ -14,22 +14,13 @@ sine() {
     taskwise evaluate sine --diagnose
 }
 
-regularizers() { study regularizers regularizers-sine; }
 gap_tasks() { study gap-tasks gap-vs-tasks; }
 gap_shots() { study gap-shots gap-vs-shots; }
 
 long=(--budget paper --seeds 5 --set study.checks=10 --set study.test_tasks=5000)
-one_cell=(--set 'study.tasks=[1000]' --set 'study.sizes=[[5,5]]')
-regularizers_long() {
-    study regularizers-long regularizers-sine "${long[@]}" "${one_cell[@]}" --set 'study.solvers=["five-step"]'
-}
 gap_shots_long() {
     study gap-shots-long gap-vs-shots "${long[@]}" --learner bilevel \
         --set 'study.tasks=[333]' --set 'study.shots=[3,10]' --set 'study.many_shots=[]'
-}
-heads() {
-    study heads regularizers-sine "${one_cell[@]}" \
-        --set 'study.methods=["ReLU","Norm","Tanh"]' --set 'study.solvers=["zero-start","mlp-head","twenty-step"]'
 }
 
 figure3_search() { python "$here/figure3_search.py"; }
@@ -48,17 +39,36 @@ gap_images() {
         --set 'study.tasks=[100]' --set 'study.shots=[1,5,20]' --set study.queries=1
 }
 
-scratch_choice() { python "$here/scratch_choice.py"; }
-training_tricks() { python "$here/training_tricks.py"; }
+training_tricks() { mkdir -p tricks && (cd tricks && OMP_NUM_THREADS=1 python "$here/training_tricks.py" 600); }
 
+within_alphabets() {
+    taskwise evaluate "$1" "$TASKWISE_DATA/omniglot/images_evaluation" --ways 20 --shots 1 --within-group
+}
 omniglot() {
-    time taskwise fit "$TASKWISE_DATA/omniglot/images_background" --minutes 5 --out omniglot
-    taskwise evaluate omniglot "$TASKWISE_DATA/omniglot/images_evaluation" --ways 20 --shots 1 --within-group
+    taskwise fit "$TASKWISE_DATA/omniglot/images_background" --minutes 5 --out omniglot
+    within_alphabets omniglot
+}
+omniglot_minimal() {
+    for alphabet in Balinese Early_Aramaic Greek Korean Latin; do  # Lake's first small background set
+        mkdir -p five-alphabets && cp -r "$TASKWISE_DATA/omniglot/images_background/$alphabet" five-alphabets
+    done
+    taskwise fit five-alphabets --steps 1500 --set 'data.held_out=[0,0]' --out omniglot-minimal
+    within_alphabets omniglot-minimal
 }
 
 cifar() {
-    time taskwise fit cifar-fs --minutes 20 --out cifar
+    taskwise fit cifar-fs --minutes 20 --out cifar
     both_shots cifar
+}
+cifar_seeds() {
+    for seed in ${SEEDS:-0 1 2}; do
+        taskwise fit cifar-fs --steps 3000 --seed "$seed" --out "cifar-$seed" --resume
+        both_shots "cifar-$seed"
+    done
+}
+
+local_descriptors() {
+    python "$here/local_descriptors.py" $resnet "$TASKWISE_DATA"/{cifar-fs,mini-imagenet}/{val,test}
 }
 
 resnet_choice() {
@@ -93,7 +103,6 @@ recipes() { python "$here/recipes.py"; }
 shortcut() { python "$here/shortcut.py"; }
 
 pacs_choice() { python "$here/pacs_choice.py"; }
-pacs_tanh() { python "$here/pacs_tanh.py"; }
 pacs() { study pacs-table pacs --data "$TASKWISE_DATA/pacs" --set data.image_size=112; }
 from_layer4() {
     study "$1" pacs --data "$TASKWISE_DATA/pacs" --set "study.methods=[$2]" --set encoder.tune=layer4 \
@@ -103,8 +112,6 @@ pacs_stages() {
     from_layer4 pacs-stages \
         '"agg","agg+tanh","feature-critic","feature-critic+tanh","feature-critic+l2sp","feature-critic+tanh+l2sp"'
 }
-pacs_muted() { from_layer4 pacs-muted '"feature-critic+tanh"' --set method.weight=1e-9; }
-pacs_warm_up() { from_layer4 pacs-warm-up '"agg+tanh"' --set study.steps=60; }
 held_out() { taskwise domains "$TASKWISE_DATA/pacs" --holdout all --out "$1" --resume "${@:2}"; }
 pacs_resnet() { held_out pacs-resnet --method agg; }
 pacs_dino() { held_out pacs-dino --method agg --encoder $dino --set data.max_per_class=50; }

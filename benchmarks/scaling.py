@@ -89,7 +89,16 @@ def sizes() -> None:
     measure("predict them", "predict", "model", "10000x100.csv", "--out", "predictions.csv")
     for count in (2000, 20_000):
         measure(
-            f"fit on {count:,} images", "fit", images(count), "--steps", 20, "--out", f"run{count}", *QUICK
+            f"fit on {count:,} images",
+            "fit",
+            images(count),
+            "--encoder",
+            "conv4",
+            "--steps",
+            20,
+            "--out",
+            f"run{count}",
+            *QUICK,
         )
 
 
@@ -97,7 +106,7 @@ def capped() -> None:
     """At 192 px these images decode to 2.2 GB."""
     data = "images20000" if Path("images20000").exists() else images(20_000)
     small = ["--image-size", 192, "--queries", 2, "--shots", 1, "--ways", 2, "--set", "encoder.width=4"]
-    words = "fit", data, "--steps", 20, "--out", "capped", *small, *QUICK
+    words = "fit", data, "--encoder", "conv4", "--steps", 20, "--out", "capped", *small, *QUICK
     measure("fit on 2.2 GB of pixels, capped at 1.5 GB", *words, cap=1500)
 
 

@@ -4,7 +4,7 @@ import higher
 import numpy as np
 import torch
 import torchopt
-from timing import race
+from timing import DEVICE, race
 from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 from torch.nn.functional import mse_loss
@@ -16,10 +16,13 @@ from taskwise.learners import Maml, Problem
 
 TASKS, STEPS, RATE = 25, 5, 0.01
 torch.manual_seed(0)
-episodes, problem = Stream(FamilySampler(FAMILIES["sine"], 10, 10))(np.arange(TASKS)), Problem(40, 1)
+episodes, problem = (
+    Stream(FamilySampler(FAMILIES["sine"], 10, 10))(np.arange(TASKS)).to(DEVICE),
+    Problem(40, 1),
+)
 data = [t for side in (episodes.support, episodes.query) for t in (side.inputs, side.targets[..., None])]
-meta = MetaLearner(nn.Identity(), Maml(problem, Mlp((1,)), STEPS, RATE), problem)
-network, ours = nn.Sequential(Mlp((1,)), nn.Linear(40, 1)), list(meta.parameters())
+meta = MetaLearner(nn.Identity(), Maml(problem, Mlp((1,)), STEPS, RATE), problem).to(DEVICE)
+network, ours = nn.Sequential(Mlp((1,)), nn.Linear(40, 1)).to(DEVICE), list(meta.parameters())
 start = [meta.learner.hyperparameters[name] for name in meta.learner.hyperparameters if "start." in name]
 for weight, declared in zip(network.parameters(), start, strict=True):
     weight.data.copy_(declared.default)

@@ -3,7 +3,7 @@
 from itertools import count, product
 
 import torch
-from timing import CPU, race
+from timing import DEVICE, race
 from torch import nn
 from torch.nn.functional import mse_loss
 
@@ -17,14 +17,15 @@ CELLS = list(product(range(10), (100, 1000, 3333, 10_000), ((5, 5), (5, 1), (1, 
 
 class PlainRun:
     def __init__(self, tasks: int, shots: int, queries: int) -> None:
-        self.body = nn.Sequential(nn.Linear(1, 40), nn.ReLU(), nn.Linear(40, 40), nn.ReLU())
+        self.body = nn.Sequential(nn.Linear(1, 40), nn.ReLU(), nn.Linear(40, 40), nn.ReLU()).to(DEVICE)
         self.outer, self.shots, self.steps = torch.optim.Adam(self.body.parameters(), 1e-3), shots, count()
-        self.x = 10 * torch.rand(tasks, shots + queries, 1) - 5
-        self.y = (10 * torch.rand(tasks, 1, 1) - 5) * torch.sin(self.x + torch.pi * torch.rand(tasks, 1, 1))
+        x = 10 * torch.rand(tasks, shots + queries, 1) - 5
+        y = (10 * torch.rand(tasks, 1, 1) - 5) * torch.sin(x + torch.pi * torch.rand(tasks, 1, 1))
+        self.x, self.y = x.to(DEVICE), y.to(DEVICE)
 
     def step(self) -> None:
         task, shots = next(self.steps) % len(self.x), self.shots
-        features, y, head = self.body(self.x[task]), self.y[task], nn.Linear(40, 1, bias=False)
+        features, y, head = self.body(self.x[task]), self.y[task], nn.Linear(40, 1, bias=False).to(DEVICE)
         inner, support = torch.optim.Adam(head.parameters(), 0.01), features[:shots].detach()
         for _ in range(5):
             inner.zero_grad()
@@ -43,7 +44,7 @@ def main() -> None:
         )
         for seed, tasks, (shots, queries) in CELLS
     ]
-    job, steps = Batch(configs, Prepared.of_family("sine"), CPU).job(), count()
+    job, steps = Batch(configs, Prepared.of_family("sine"), DEVICE).job(), count()
     plain = [PlainRun(tasks, *sizes) for _, tasks, sizes in CELLS]
     times = race(
         f"{len(CELLS)} runs, {STEPS} steps stacked and {PLAIN_STEPS} plain",

@@ -2,7 +2,7 @@
 
 import torch
 from qpth.qp import QPFunction
-from timing import race
+from timing import DEVICE, race
 from torch import Tensor
 
 from taskwise.solvers.svm import solve_svm
@@ -10,23 +10,27 @@ from taskwise.solvers.svm import solve_svm
 TASKS, WAYS, FEATURES, COST = 8, 5, 256, 0.1
 
 
+def identity(size: int) -> Tensor:
+    return torch.eye(size, dtype=torch.float64, device=DEVICE)
+
+
 def with_taskwise(gram: Tensor, y: Tensor) -> Tensor:
-    return solve_svm(gram, y, torch.full(y.shape[:2], COST), torch.ones(TASKS, WAYS, dtype=torch.bool))[0]
+    return solve_svm(gram, y, y.new_full(y.shape[:2], COST), y.new_ones(TASKS, WAYS, dtype=torch.bool))[0]
 
 
 def with_qpth(gram: Tensor, y: Tensor, iterations: int = 15) -> Tensor:
     """MetaOptNet's problem and its 15 iterations, in double precision so that the results can be equal."""
-    size, one = y[0].numel(), torch.eye(y.shape[1]).double()
-    hessian = torch.einsum("bij,kl->bikjl", gram + one, torch.eye(WAYS).double()).reshape(TASKS, size, size)
-    bounds, sums = torch.eye(size).double(), torch.kron(one, torch.ones(1, WAYS).double())
+    size, one = y[0].numel(), identity(y.shape[1])
+    hessian = torch.einsum("bij,kl->bikjl", gram + one, identity(WAYS)).reshape(TASKS, size, size)
+    bounds, sums = identity(size), torch.kron(one, y.new_ones(1, WAYS))
     solve = QPFunction(verbose=-1, maxIter=iterations, check_Q_spd=False)
     return solve(hessian, -y.flatten(1), bounds, COST * y.flatten(1), sums, 0 * one[0]).view(y.shape)
 
 
 def compare(shots: int) -> None:
-    y = torch.eye(WAYS).double().repeat(TASKS, shots, 1)
-    centres = torch.randn(TASKS, WAYS, FEATURES).double()
-    x = (0.5 * y @ centres + torch.randn(TASKS, WAYS * shots, FEATURES)).relu().requires_grad_()
+    y = identity(WAYS).repeat(TASKS, shots, 1)
+    centres = torch.randn(TASKS, WAYS, FEATURES).to(y)
+    x = (0.5 * y @ centres + torch.randn(TASKS, WAYS * shots, FEATURES).to(y)).relu().requires_grad_()
     probe = torch.randn_like(y)
 
     def both_ways(solve):

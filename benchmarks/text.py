@@ -1,4 +1,4 @@
-"""Few-shot text classification: `text.py [encoders] [accuracy] [strangers] [larger] [meta_training]`.
+"""Few-shot text classification: `text.py [PART]...`, where each part is one of the functions below.
 
 Supports are drawn from the training rows, with the seeds 0 to 4. Intervals are over those draws.
 """
@@ -52,6 +52,32 @@ def accuracy() -> None:
             print(f"{name}, {shots} shots: {percent(scores)}")
 
 
+def unlabelled() -> None:
+    """All classes at five shots, with other training rows as unlabelled texts.
+
+    Uneven classes have shares from a Dirichlet(0.5) distribution, which also weigh the test rows.
+    """
+    for name in ("banking77", "clinc150"):
+        train, test = split(name, "train"), split(name, "test")
+        for size, is_uneven in ((3000, False), (6000, False), (3000, True)):
+            gains = []
+            for seed in range(DRAWS):
+                support, random = draw(train, 5, seed), np.random.default_rng(seed)
+                rest, counts = train.drop(support.index), train["label"].value_counts()
+                shares = pd.Series(random.dirichlet([0.5] * len(counts)) if is_uneven else 1.0, counts.index)
+                keys = (
+                    random.exponential(size=len(rest))
+                    / (shares / counts**is_uneven)[rest["label"]].to_numpy()
+                )
+                pile = rest.iloc[np.argsort(keys)[:size]]
+                helped = opened(MINILM).adapt(support, **COLUMNS, unlabelled=pile[["text"]])
+                right = [
+                    model.predict(test) == test["label"] for model in (helped, minilm_model(name, 5, seed))
+                ]
+                gains.append(np.average(right[0] * 1.0 - right[1], weights=shares[test["label"]]))
+            print(f"{name}, {size} unlabelled texts, uneven={is_uneven}: adds {percent(gains)}", flush=True)
+
+
 def strangers() -> None:
     """Abstaining on clinc150 at five shots: by default, and at a level that validation rows choose."""
 
@@ -83,6 +109,8 @@ def meta_training() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (encoders, accuracy, strangers, larger, meta_training)}
+    parts = {
+        part.__name__: part for part in (encoders, accuracy, unlabelled, strangers, larger, meta_training)
+    }
     for part in sys.argv[1:] or parts:
         parts[part]()

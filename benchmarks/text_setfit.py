@@ -1,8 +1,9 @@
 """taskwise beside SetFit on the same encoder and supports: `text_setfit.py [CLASSES]`.
 
 SetFit has its default training arguments, which pair every two examples, so that its time grows with the
-square of the support. Each draw therefore takes a few of banking77's classes (8 unless told), five shots of
-each, and all of their test rows. A time is CPU seconds from the encoder's name to a model that can predict.
+square of the support. Each draw therefore takes a few of banking77's classes (6 unless told), five shots of
+each, and all of their test rows. Both get each class's name as one more example. A time is CPU seconds from
+the encoder's name to a model that can predict.
 """
 
 import sys
@@ -24,7 +25,9 @@ def with_taskwise(support: pd.DataFrame, seed: int) -> taskwise.Model:
 
 def with_setfit(support: pd.DataFrame, seed: int) -> setfit.SetFitModel:
     model = setfit.SetFitModel.from_pretrained(MINILM.removeprefix("hf:"))
-    examples = Dataset.from_pandas(support[["text", "label"]], preserve_index=False)
+    labels = support["label"].drop_duplicates()
+    names = pd.DataFrame({"text": labels.str.replace("_", " "), "label": labels})
+    examples = Dataset.from_pandas(pd.concat([support[["text", "label"]], names]), preserve_index=False)
     with tempfile.TemporaryDirectory() as folder:
         quiet = {"save_strategy": "no", "report_to": "none", "show_progress_bar": False}
         arguments = setfit.TrainingArguments(output_dir=folder, seed=seed, **quiet)
@@ -55,4 +58,4 @@ def main(classes: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 8)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 6)

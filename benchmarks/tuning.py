@@ -11,7 +11,7 @@ import argparse
 import json
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -134,11 +134,11 @@ def report(title: str, curves: Curves, budgets: list[tuple[int, int]]) -> None:
         print(f"\n{title}: their {trials} trials, and our {our_trials}\n{pd.DataFrame(rows).T.to_string()}")
 
 
-def against_best_peers(tables: dict[str, Curves]) -> None:
-    """Print the geometric mean of our final regret over the best peer's, with a bootstrap over tasks."""
+def against_the_best(tables: dict[str, Curves], rivals: Iterable[str], trials: int) -> None:
+    """Print the geometric mean of our regret over the best rival's, with a bootstrap over tasks."""
     random, logarithms = np.random.default_rng(0), []
     for name, curves in tables.items():
-        by_peer = {peer: paired(curves, peer, TRIALS, TRIALS) for peer in PEERS}
+        by_peer = {peer: paired(curves, peer, trials, trials) for peer in rivals}
         best = max(by_peer, key=lambda peer: by_peer[peer]["ours"].mean() / by_peer[peer]["theirs"].mean())
         both = by_peer[best].to_numpy()
         means = np.vstack([both.mean(0), both[random.integers(len(both), size=(2000, len(both)))].mean(1)])
@@ -169,12 +169,15 @@ if __name__ == "__main__":
             single[table.name] = curves
             report(table.name, curves, [(10, 10), (TRIALS, TRIALS)])
     if single:
-        print("\nAll tasks:")
-        against_best_peers(single)
-        print("\nWithout every third task, on which the search was designed:")
-        against_best_peers(
-            {
-                name: {key: c for key, c in curves.items() if key[2] not in list(TABLES[name].tasks)[::3]}
-                for name, curves in single.items()
-            }
-        )
+        blind = {
+            name: {key: curve for key, curve in curves.items() if key[2] not in list(TABLES[name].tasks)[::3]}
+            for name, curves in single.items()
+        }
+        for title, tables in {
+            "All tasks": single,
+            "Without every third, which shaped the search": blind,
+        }.items():
+            for trials in (10, TRIALS):
+                for rivals in (["no history"], PEERS):
+                    print(f"\n{title}, after {trials} trials:")
+                    against_the_best(tables, rivals, trials)

@@ -1,26 +1,24 @@
-"""Every `sh` and `python` block of the manual runs, in order within its page, on small made data."""
+"""Every example of the manual runs as written, on a small budget, and prints what its page shows."""
 
+import difflib
 import re
-import runpy
-import shlex
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
 import pytest
 import timm
-from made import QUICK, make_photos, make_table, make_visits
-from made_text import TOPICS, make_sentence_model, make_texts
-from made_trials import make_trials
+from made import QUICK
+from made_text import make_sentence_model
+from outputs import EXAMPLE, PAGES, ROOT, results
 
 import taskwise
 from taskwise.config import Config
 from taskwise.config.options import overrides
 from taskwise.domains.config import ProtocolConfig
+from taskwise.samples import tables
 from taskwise.studies import demo
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 real_fit = taskwise.fit
 
 
@@ -30,33 +28,13 @@ def small_fit(data, *, set=(), steps=None, minutes=None, **options):
 
 
 @pytest.fixture
-def desk(tmp_path, monkeypatch, photos):
-    """The files that the manual speaks of. A tiny untrained ResNet stands in for the hub's."""
+def desk(tmp_path, monkeypatch):
+    """An empty folder. Tiny untrained networks stand in for the hub's, and training takes a few steps."""
     monkeypatch.chdir(tmp_path)
-    make_table(12).to_csv("shops.csv", index=False)
-    make_table(2, 6, first=50).to_csv("new_shops.csv", index=False)
-    make_table(2, 3, first=50).drop(columns="sales").to_csv("next_week.csv", index=False)
-    make_table(2, 2, first=50, seed=1).to_csv("more_rows.csv", index=False)
-    make_visits(12).to_csv("visits.csv", index=False)
-    make_visits(2, seed=1, visits=3).drop(columns="bilirubin").to_csv("first_visits.csv", index=False)
-    make_visits(2, seed=1, visits=1).assign(bilirubin=None).to_csv("today.csv", index=False)
-    runpy.run_path(str(ROOT / "examples/monthly_sales.py"))
-    trials = make_trials().rename(columns={"job": "dataset", "loss": "accuracy"})
-    is_new = trials["dataset"] == trials["dataset"].iloc[0]
-    trials[~is_new].to_csv("trials.csv", index=False)
-    trials[is_new].drop(columns="accuracy").to_csv("candidates.csv", index=False)
-    trials[is_new][:3].to_csv("results.csv", index=False)
-    trials[is_new][3:5].to_csv("more_results.csv", index=False)
-    tickets = make_texts(TOPICS, 12).set_axis(["message", "team"], axis=1)
-    tickets.to_csv("archive.csv", index=False)
-    tickets[:36:3].to_csv("labelled.csv", index=False)
-    tickets[36:48:3].to_csv("more_labelled.csv", index=False)
-    tickets[["message"]][:48].to_csv("inbox.csv", index=False)
-    tickets[:60].assign(agent=[*"abcdef"] * 10, minutes=range(60)).to_csv("handled.csv", index=False)
-    make_sentence_model(Path("intfloat/e5-small-v2"))  # a folder of that name is found before the hub's model
-    Path("photos").symlink_to(photos)
-    for number, name in enumerate(["examples", "unlabelled", "sites/north", "sites/east", "sites/west"]):
-        make_photos(Path(name), each=5, seed=number)
+    monkeypatch.setenv("TASKWISE_QUIET", "0")
+    make_sentence_model(
+        Path("sentence-transformers/all-MiniLM-L6-v2")
+    )  # a folder is found before the hub's model
     tiny = partial(timm.models.ResNet, timm.models.resnet.BasicBlock, [1] * 4, 0, channels=[4] * 4)
     monkeypatch.setattr(timm, "create_model", lambda *_, **__: tiny())
     monkeypatch.setattr("taskwise.encoders.pretrained.Expects.size_for", lambda *_: 32)
@@ -69,29 +47,39 @@ def desk(tmp_path, monkeypatch, photos):
     )
 
 
+def has_the_form(printed, shown):
+    """Whether a CSV header is the same, and most words are. A small budget changes numbers and verdicts."""
+    headers = re.findall(r"^[a-z_]+(?:,\w+)+$", shown.partition("\n")[0])
+    words = [re.findall(r"[^\W\d]+|\d", re.sub(r"\d[\d.,e+-]*", "0", text)) for text in (printed, shown)]
+    blocks = difflib.SequenceMatcher(None, *words, autojunk=False).get_matching_blocks()
+    shared = sum(block.size for block in blocks)
+    return set(headers) <= set(printed.splitlines()) and shared >= 0.5 * max(map(len, words)) and bool(shown)
+
+
+def test_the_comparison_of_forms_ignores_numbers_and_notices_the_rest():
+    shown = "shop,prediction,lower\ns1,50.25,36\n"
+    assert has_the_form("shop,prediction,lower\ns1,7,-1e-05\n", shown)
+    assert not has_the_form("shop,mean,lower\ns1,50.25,36\n", shown)
+    assert not has_the_form("The error is 3.", "rmse 3 on 20 rows")
+    assert not has_the_form("", "")
+
+
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.stem
+    "page", [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))], ids=lambda p: p.stem
 )
-def test_the_examples_run(page, desk, cli):
-    for language, code in BLOCK.findall(page.read_text("utf-8")):
-        if language == "python":
-            exec(compile(code, str(page), "exec"), {"__name__": "example"})
-            continue
-        for line in code.splitlines():
-            words = shlex.split(line)
-            ended = cli(*words[words.index("taskwise") + 1 :])  # test_ranks.py starts real ranks
-            assert ended.code == 0, f"{line}: {ended.err}"
+def test_the_examples_run_and_print_what_is_shown(page, desk):
+    changed = [
+        result
+        for result in results(page.read_text("utf-8"))
+        if not has_the_form(result.printed, result.shows)
+    ]
+    assert not changed, "Run make docs. Now printed:\n" + "\n".join(result.printed for result in changed)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", page.read_text("utf-8")):
-        assert (page.parent / path).exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text("utf-8"), re.MULTILINE)
-            assert anchor in [
-                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
-            ]
+def test_the_pages_can_be_followed_in_one_folder():
+    code = "".join(example["code"] for page in PAGES for example in EXAMPLE.finditer(page.read_text("utf-8")))
+    written = Counter(re.findall(r'--(?:out|plot) (\S+)|out="(.*?)"', code))
+    assert len(written) > 30 and max(written.values()) == 1
 
 
 def test_the_documented_learner_is_the_tested_file():
@@ -100,9 +88,9 @@ def test_the_documented_learner_is_the_tested_file():
     assert code.count("\n") < 60
 
 
-def test_the_reference_is_what_the_docstrings_say():
-    page = runpy.run_path(str(ROOT / "docs/write_api.py"))["page"]()
-    assert page == (ROOT / "docs/api.md").read_text("utf-8"), "run make docs"
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r"^::: \S+\.(\w+)$", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE)
+    assert set(taskwise.__all__) <= set(listed)
 
 
 def test_every_setting_is_listed():
@@ -114,7 +102,7 @@ def test_every_setting_is_listed():
 @pytest.mark.parametrize("extra", [True, False])
 def test_the_demo(extra, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(demo, "fit", small_fit)
-    table, searches = demo.fertility(), demo.past_searches(8, 10)
+    table, searches = tables.fertility(), demo.past_searches(8, 10)
     monkeypatch.setattr(demo, "past_searches", lambda: searches)
     monkeypatch.setattr(demo, "fertility", lambda: table[table["country"] < "D"] if extra else None)
     printed = cli("demo", "--out", tmp_path).out

@@ -23,12 +23,12 @@ def drawings(photos, tmp_path_factory):
 @pytest.mark.parametrize(
     ("kind", "given", "name", "options"),
     [
-        ("photos", {}, "conv4", {}),
+        ("photos", {}, "resnet5", {}),
         ("photos", {"encoder.name": "conv4"}, "conv4", {}),
         ("photos", {"encoder.width": 8}, "conv4", {"width": 8}),
         ("photos", {"learner.name": "maml"}, "conv4", {}),
         ("photos", {"encoder.name": "resnet6"}, "resnet6", {}),
-        ("drawings", {}, "resnet6", {"width": 24}),
+        ("drawings", {}, "resnet5", {"width": 24, "features": 64}),
         ("drawings", {"encoder.name": "conv4"}, "conv4", {"width": 40}),
         ("drawings", {"encoder.width": 8}, "conv4", {"width": 8}),
     ],

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from taskwise.data.reading import is_family, read
 from taskwise.data.splits import usable
 from taskwise.defaults.candidates import candidates, defaults_for
 from taskwise.errors import TaskwiseError, TaskwiseWarning, quietly, warn
-from taskwise.fitting.preparing import prepare
+from taskwise.fitting.preparing import Preparation, prepare
 from taskwise.joint.table import JointTable
 from taskwise.likelihoods import Number
 
@@ -59,31 +58,30 @@ def check(
 def _checked(data: Any, given: Settings) -> list[str]:
     """Describe the data of one target, and what `fit` would do with it."""
     examples = read(data, data_config(given))
-    plan = _rehearsed(examples, given)
-    # What fit's own stages have said is not said again. If they stopped short, reading says the rest.
-    with quietly() if plan else nullcontext():
-        return [*_described(examples, _first_candidate(examples, given)), *plan]
+    try:
+        cleaned = usable(without_copies(examples, data_config(given)))
+        defaults_for(cleaned, given).advise(has_recipe=False)
+        config = _first_candidate(cleaned, given)
+        plan = _plan(prepare(cleaned, config), cleaned.noun)
+    except TaskwiseError as refusal:  # fit's own stages stopped short, so reading says the rest
+        warn(str(refusal))
+        return _described(examples, _first_candidate(examples, given))
+    with quietly():  # what those stages have said is not said again
+        return [*_described(examples, config), plan]
 
 
 def _first_candidate(data: Collection, given: Settings) -> Config:
     return next(iter(candidates(data, given).values()))
 
 
-def _rehearsed(data: Collection, given: Settings) -> list[str]:
-    """Go through the stages of `fit` that come before training, and say what it would do next."""
-    try:
-        data = usable(without_copies(data, data_config(given)))
-        defaults_for(data, given).advise(has_recipe=False)
-        preparation = prepare(data, _first_candidate(data, given))
-    except TaskwiseError as refusal:
-        warn(str(refusal))
-        return []
+def _plan(preparation: Preparation, noun: str) -> str:
+    """Say what `fit` would do next."""
     if preparation.final.pools.scenario.extrapolates:
-        return ["fit would test forecasts from rolling origins."]
+        return "fit would test forecasts from rolling origins."
     if preparation.folds:
-        return ["fit would cross-validate over the tasks."]
+        return "fit would cross-validate over the tasks."
     split = preparation.final.split
-    return [f"fit would hold out {len(split.val)} {data.noun} to validate and {len(split.test)} to test."]
+    return f"fit would hold out {len(split.val)} {noun} to validate and {len(split.test)} to test."
 
 
 def _described(data: Collection, config: Config) -> list[str]:

@@ -37,7 +37,10 @@ _DRAWINGS: Settings = {
     "validation.within_group": True,
     "validation.checks": 2,
 }
-_CONV4_ON_DRAWINGS: Settings = {"data.image_size": 48, "encoder.width": 40}  # more pixels, fewer channels
+_ON_DRAWINGS: dict[str, Settings] = {
+    "resnet5": {"encoder.width": 24, "encoder.features": 64, "encoder.grid": 4},  # a stroke's place matters
+    "conv4": {"data.image_size": 48, "encoder.width": 40},  # more pixels, fewer channels
+}
 
 
 @final
@@ -59,7 +62,7 @@ class ImageDefaults(Defaults):
         halves_four_times = self.given.get("encoder.name") in ("conv4", "resnet6", "resnet12")
         return {
             "encoder.grid": 2
-            if self._survey.drawings or (halves_four_times and self._survey.side < 64)
+            if halves_four_times and (self._survey.drawings or self._survey.side < 64)
             else 4
         }
 
@@ -117,13 +120,8 @@ def image_settings(images: Survey, given: Settings) -> Settings:
 
 def _network(images: Survey, given: Settings) -> Settings:
     """Return the encoder that learns such images best. A width without a name is for Conv-4."""
-    if not {"encoder.name", "encoder.width"} & set(given):
-        return (
-            {"encoder.name": "resnet6", "encoder.width": 24}
-            if images.drawings
-            else {"encoder.name": "resnet5"}
-        )
-    return _CONV4_ON_DRAWINGS if images.drawings and given.get("encoder.name", "conv4") == "conv4" else {}
+    name = given.get("encoder.name", "conv4" if "encoder.width" in given else "resnet5")
+    return {"encoder.name": name} | (_ON_DRAWINGS.get(name, {}) if images.drawings else {})
 
 
 def _from_scratch(images: Survey, given: Settings) -> Settings:

@@ -1,4 +1,4 @@
-"""A small residual network for photos, whose features are averaged over the image."""
+"""A small residual network, shaped to learn the most in some minutes on a CPU."""
 
 from typing import final
 
@@ -14,28 +14,34 @@ _LARGE = 64  # from this side on, one more block halves the image first
 class ResNet5(nn.Sequential):
     """Three blocks that halve the image and double the width, with a residual convolution after the last two.
 
-    A 1 x 1 convolution then triples the width, and each channel is averaged over the image. The average
+    A 1 x 1 convolution then gives the features, and each one is averaged over the image. The average
     does not depend on where the subject is, and so carries over to new classes better than Conv-4's
     flattened map. A step costs about as much as Conv-4's, since the widest layers see the fewest pixels.
 
     Args:
         shape: The shape of an image.
-        width: The channels of the first of the three blocks. There are 12 times as many features.
+        width: The channels of the first of the three blocks.
+        features: The channels of the last feature map. By default, 12 times the width.
     """
 
-    def __init__(self, shape: tuple[int, ...], width: PositiveInt = 32) -> None:
+    def __init__(
+        self, shape: tuple[int, ...], width: PositiveInt = 32, features: PositiveInt | None = None
+    ) -> None:
         super().__init__()
         require_images("resnet5", shape)
         stages, inputs = {}, shape[0]
         if min(shape[1:]) >= _LARGE:
-            stages["stem"] = _halving(inputs, inputs := (width + 1) // 2)
+            inputs = (width + 1) // 2
+            stages["stem"] = _halving(shape[0], inputs)
         stages |= {
             "block1": _halving(inputs, width),
             "block2": _halving(width, 2 * width),
             "residual2": Residual(2 * width),
             "block3": _halving(2 * width, 4 * width),
             "residual3": Residual(4 * width),
-            "widening": nn.Sequential(*normalised_convolution(4 * width, 12 * width, kernel=1), nn.ReLU()),
+            "features": nn.Sequential(
+                *normalised_convolution(4 * width, features or 12 * width, kernel=1), nn.ReLU()
+            ),
         }
         for name, stage in stages.items():
             self.add_module(name, stage)

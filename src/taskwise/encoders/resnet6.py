@@ -1,4 +1,4 @@
-"""A small residual network for drawings, shaped to learn the most in a few minutes on a CPU."""
+"""A small residual network that ends as Conv-4 does, with a flattened feature map."""
 
 from itertools import pairwise
 from typing import final

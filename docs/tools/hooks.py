@@ -16,5 +16,6 @@ def on_files(files, config):
 
 
 def on_page_markdown(markdown, **_):
-    """In the site, the pages of `docs/` lie beside those from the top."""
+    """In the site, the pages of `docs/` lie beside those from the top. The theme shows no titles of code."""
+    markdown = re.sub(r'^(```\w+) title=".*"$', r"\1", markdown, flags=re.MULTILINE)
     return re.sub(r"\]\((docs|\.\.)/", "](", markdown)

@@ -27,4 +27,4 @@ class Logarithmic(Recipe):
 
     @classmethod
     def standing(cls, scenario: Scenario, has_support: bool) -> Standing:
-        return "usual" if scenario.extrapolates else "favoured"
+        return "favoured" if has_support and not scenario.extrapolates else "usual"

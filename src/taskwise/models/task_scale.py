@@ -101,6 +101,8 @@ class TaskScale(nn.Module):
             levels = torch.tensor([_TAIL, 0.5, 1 - _TAIL])
             measured = torch.cat(statistics, 1).nanquantile(levels, 1)
             self.ranges[place] = measured.where(measured.isfinite(), _ANY)
+        level = self.ranges[0, :, 0]
+        level += level - level[1]  # a single row may be an outlier, and no other row can show that
 
     def allow_for_few(self, tasks: int) -> None:
         """Widen the usual range of levels, beyond which a usual task often lies if training had few."""

@@ -53,13 +53,13 @@ def accuracy() -> None:
 
 
 def unlabelled() -> None:
-    """All classes at five shots, with other training rows as unlabelled texts.
+    """All classes at five shots, with 3,000 other training rows as unlabelled texts.
 
     Uneven classes have shares from a Dirichlet(0.5) distribution, which also weigh the test rows.
     """
     for name in ("banking77", "clinc150"):
         train, test = split(name, "train"), split(name, "test")
-        for size, is_uneven in ((3000, False), (6000, False), (3000, True)):
+        for is_uneven in (False, True):
             gains = []
             for seed in range(DRAWS):
                 support, random = draw(train, 5, seed), np.random.default_rng(seed)
@@ -69,13 +69,13 @@ def unlabelled() -> None:
                     random.exponential(size=len(rest))
                     / (shares / counts**is_uneven)[rest["label"]].to_numpy()
                 )
-                pile = rest.iloc[np.argsort(keys)[:size]]
+                pile = rest.iloc[np.argsort(keys)[:3000]]
                 helped = opened(MINILM).adapt(support, **COLUMNS, unlabelled=pile[["text"]])
                 right = [
                     model.predict(test) == test["label"] for model in (helped, minilm_model(name, 5, seed))
                 ]
                 gains.append(np.average(right[0] * 1.0 - right[1], weights=shares[test["label"]]))
-            print(f"{name}, {size} unlabelled texts, uneven={is_uneven}: adds {percent(gains)}", flush=True)
+            print(f"{name}, uneven={is_uneven}: adds {percent(gains)}", flush=True)
 
 
 def strangers() -> None:

@@ -1,4 +1,4 @@
-"""Unlabelled examples, and abstaining: `unlabelled.py [images] [text] [strangers]`.
+"""Unlabelled images, and abstaining: `unlabelled.py [images] [strangers]`.
 
 Each episode draws its class shares from a Dirichlet distribution, and its pile and its queries by those
 shares. Strangers, of classes that the episode lacks, join the pile only. Intervals are over the episodes.
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from text_data import MINILM, draw, percent, split
+from text_data import percent
 from timing import CPU, DATA
 
 import taskwise
@@ -97,24 +97,10 @@ def cifar() -> tuple[np.ndarray, np.ndarray, taskwise.Run]:
 def images() -> None:
     """Five ways, with 75 unlabelled images."""
     features, labels, run = cifar()
-    for shots, count in ((1, 300), (5, 100)):
+    for shots, count in ((1, 100), (5, 50)):
         for condition in CONDITIONS:
             drawn = episodes(labels, count, 5, shots, 75, condition)
             gains(f"cifar-fs, {shots} shots, {condition}", run.adapt, features, labels, drawn)
-
-
-def text() -> None:
-    """Ten ways of the test rows, with 150 unlabelled texts. The classes of huffpost have no names."""
-    encoder = taskwise.load(MINILM)
-    for name, table in {
-        "banking77": split("banking77", "test"),
-        "huffpost": draw(split("huffpost", "test"), 150, 0),
-    }.items():
-        texts, labels = table["text"].to_numpy(object), table["label"].to_numpy(object)
-        for shots, count in ((1, 60), (5, 30)):
-            for condition in CONDITIONS:
-                drawn = episodes(labels, count, 10, shots, 150, condition)
-                gains(f"{name}, {shots} shots, {condition}", encoder.adapt, texts, labels, drawn)
 
 
 def strangers() -> None:
@@ -139,6 +125,6 @@ def strangers() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (images, text, strangers)}
+    parts = {part.__name__: part for part in (images, strangers)}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -18,7 +18,6 @@ from taskwise.inference.class_names import ClassNames
 from taskwise.inference.support import Support
 from taskwise.inference.unlabelled import Neighbourhood, new_rows
 from taskwise.learners import Prediction, Predictor
-from taskwise.learners.hyperparameters import Psi
 from taskwise.models.assembly import assemble
 from taskwise.models.metalearner import MetaLearner
 from taskwise.models.trained import Trained
@@ -62,17 +61,25 @@ class Variant:
         return self.examples.class_centres().to(self.trained.method.device)
 
     def fit(self, left_out: Tensor | None = None) -> Predictor:
-        """Fit the task, without the labelled examples at the positions `left_out`."""
+        """Fit the task, without the labelled examples at the positions `left_out`.
+
+        Only the whole fit favours the classes that are common among the unlabelled examples. The labelled
+        ones need not come in those shares, so left-out ones could not judge that fairly.
+        """
         examples, meta = self.examples, self.trained.method
         assert isinstance(meta, MetaLearner)
-        extra: Psi = {}
         if left_out is not None:
             examples = replace(examples, mask=examples.mask.index_fill(1, left_out, False))
-        if self.neighbourhood is not None:
-            evidence = self.neighbourhood.evidence((examples.dense_targets() * examples.mask[..., None])[0])
-            examples = replace(examples, inputs=examples.inputs + evidence.shifts[examples.targets])
-            extra["offsets"] = evidence.offsets[None].to(meta.device)
-        return meta.fit(examples.to(meta.device), extra)
+        if self.neighbourhood is None:
+            return meta.fit(examples.to(meta.device))
+        evidence = self.neighbourhood.evidence((examples.dense_targets() * examples.mask[..., None])[0])
+        examples = replace(examples, inputs=examples.inputs + evidence.shifts[examples.targets]).to(
+            meta.device
+        )
+        predictor = meta.fit(examples)
+        return (
+            evidence.favouring_common(predictor, examples.class_centres()) if left_out is None else predictor
+        )
 
     @cached_property
     def errors(self) -> Errors:
@@ -182,12 +189,16 @@ def _with_names(choice: Choice) -> Choice:
 
 
 def _with_unlabelled(choice: Choice, usual: Variant, unlabelled: Tensor) -> Choice:
-    """Switch to the `usual` head with unlabelled examples, unless they are too few or clearly do harm."""
+    """Give the chosen or the `usual` head the unlabelled examples, unless they are too few or do harm."""
     if len(unlabelled) < _FEWEST_UNLABELLED * usual.examples.outputs:
         return choice.noting(
             f"The unlabelled examples are not used, as it takes {_FEWEST_UNLABELLED} new ones for each class."
         )
-    assisted = replace(usual, neighbourhood=Neighbourhood.of(usual.examples.inputs[0], unlabelled))
+    neighbourhood = Neighbourhood.of(usual.examples.inputs[0], unlabelled)
+    assisted, *rivals = (
+        replace(v, neighbourhood=neighbourhood) for v in dict.fromkeys([usual, choice.variant])
+    )
+    assisted = next((rival for rival in rivals if rival.beats(assisted, 0)), assisted)
     if choice.variant.beats(assisted, _UNLABELLED_MARGIN):
         return choice.noting(
             "The unlabelled examples are not used: left-out ones are predicted better without."

@@ -7,12 +7,14 @@ classes and training rows, of images and of text, with 5 to 150 classes, even an
 no class.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
+
+from taskwise.learners import Predictor
 
 _NEIGHBOURS = 10
 _SMOOTHING = 0.2  # the share of the way that an example moves towards its mutual neighbours' two-step mean
@@ -24,7 +26,7 @@ _VOTE = 6.0  # what a unanimous vote of its neighbours adds to an example's logi
 # The next three are weights in a class's mean, where a labelled example weighs 1.
 _KMEANS_CAP = 1.5  # the cap on all of the class's unlabelled examples during k-means
 _FINAL_WEIGHT, _FINAL_CAP = 0.35, 8.5  # in the final mean: one unlabelled example, and the cap on all of them
-_PRIOR_WEIGHT = 0.056  # offset = this · (the class means' radius)² · log(class size / mean class size)
+_PRIOR_WEIGHT = 0.04  # the share of a head's margin that a class gains by being e times as common
 _ROWS_AT_ONCE = 2000
 
 
@@ -34,12 +36,24 @@ class Evidence:
 
     Attributes:
         shifts: (K, d) the vector to add to each class's labelled examples.
-        offsets: (K,) what to subtract from the squared distance to each class. It acts as a log prior, and is
-            larger for a common class.
+        log_sizes: (K,) the logarithm of each class's likely size among them, over the mean size.
     """
 
     shifts: Tensor
-    offsets: Tensor
+    log_sizes: Tensor
+
+    def favouring_common(self, predictor: Predictor, centres: Tensor) -> Predictor:
+        """Add a log prior to a linear head that was fitted to classes with these (1, K, d) centres.
+
+        Heads differ in the scale of their logits, so the prior is in units of the head's margin. That is how
+        far a centre's own logit lies above the mean of its logits.
+        """
+        if predictor.head is None:
+            return predictor
+        logits = predictor(centres)[0]
+        prior = _PRIOR_WEIGHT * (logits.diagonal().mean() - logits.mean()) * self.log_sizes.to(logits)
+        bias = predictor.tensors.get("bias", 0) + prior[None]
+        return replace(predictor, tensors=predictor.tensors | {"bias": bias})
 
 
 @dataclass(frozen=True)
@@ -95,7 +109,7 @@ class Neighbourhood:
         # are kept, at the mean radius that they had before.
         radius = (before - before.mean(0)).norm(dim=1).mean()
         after = after.mean(0) + radius * normalize(after - after.mean(0))
-        return Evidence(after - before, _PRIOR_WEIGHT * radius**2 * (sizes / sizes.mean()).log())
+        return Evidence(after - before, (sizes / sizes.mean()).log())
 
     def _soft_assignments(self, members: Tensor, sizes: Tensor | float = 1.0, pull: float = 0.0) -> Tensor:
         """Return each unlabelled example's (U, K) class probabilities. The rest of 1 is for "no class".

@@ -29,9 +29,6 @@ class Gaussian(ClosedFormLearner):
     Where tasks share their classes, each class also has `prior_count` pseudo-examples at a meta-learned
     point, `prior`, and the logarithm of its count is added to its logit.
 
-    If ψ holds `offsets` (B, K), `fit` subtracts them from each class's squared distance. Adapting with
-    unlabelled examples uses this to favour the classes that are common among them.
-
     Args:
         problem: The width of the features, and whether tasks share their classes.
         shrinkage: The starting weight of the identity against the summed scatter.
@@ -68,8 +65,6 @@ class Gaussian(ClosedFormLearner):
         )
         weight = directions.mT * slopes
         bias = (bias - classes.centre @ weight)[:, 0]
-        if "offsets" in psi:
-            bias = bias + psi["temperature"][:, None] * psi["offsets"]
         dtype = support.inputs.dtype
         return linear((weight * psi["gates"][..., None]).to(dtype), bias.to(dtype))
 

@@ -8,8 +8,9 @@ demo: .venv/demo.stamp
 	$(BIN)/taskwise demo
 
 # Two workers of one thread each: the tests are many small problems, which threads only slow down.
+# Each file stays on one worker, so that its fitted runs are made once.
 test: .venv/dev.stamp
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 # The same tests with each dependency at the lowest version that pyproject.toml allows.
 test-lowest: .venv/dev.stamp

@@ -23,7 +23,7 @@ real_fit = taskwise.fit
 
 
 def small_fit(data, *, set=(), steps=None, minutes=None, **options):
-    small = QUICK | {"training.pretrain_batch": 8, "data.folds": 0}
+    small = QUICK | {"training.pretrain_batch": 8, "data.folds": 0, "validation.combine": False}
     return real_fit(data, steps=2, set=small | overrides(set), **options)
 
 
@@ -35,7 +35,7 @@ def desk(tmp_path, monkeypatch):
     make_sentence_model(
         Path("sentence-transformers/all-MiniLM-L6-v2")
     )  # a folder is found before the hub's model
-    tiny = partial(timm.models.ResNet, timm.models.resnet.BasicBlock, [1] * 4, 0, channels=[4] * 4)
+    tiny = partial(timm.models.ResNet, timm.models.resnet.BasicBlock, [1] * 4, 0, channels=[16] * 4)
     monkeypatch.setattr(timm, "create_model", lambda *_, **__: tiny())
     monkeypatch.setattr("taskwise.encoders.pretrained.Expects.size_for", lambda *_: 32)
     monkeypatch.setattr(taskwise, "fit", small_fit)

@@ -169,7 +169,7 @@ def test_a_model_predicts_the_same_in_a_new_process_with_a_fresh_module(tmp_path
     expected = {}
     for name, animal in ZOO.items():
         inputs, labels, tasks = animal.inputs(48).numpy(), np.arange(48) % 2, np.arange(48) // 6
-        for learner in LEARNERS:
+        for learner in [name for name in LEARNERS if name != "reconstruction"]:  # it needs new classes
             problem = "regression" if learner in NUMBERS_ONLY else "classification"
             options = quick | settings(learner, animal) | {"data.problem": problem}
             options.pop("learner.tolerance", None)

@@ -62,7 +62,7 @@ def test_the_answers_are_one_process_s_in_its_order(run, tables, monkeypatch):
     support, queries = tables
     typed = queries.assign(shop=queries["shop"].astype(float))  # 100.0 is the task "100"
     lazy = run.predict_partitioned(split(support, 3), split(typed, 2), quantile=0.3, level=[0.5, 0.9])
-    with pytest.warns(TaskwiseWarning, match="no support rows.*119"):
+    with pytest.warns(TaskwiseWarning, match="typical task.*119"):
         answers = lazy.compute()
     assert (lazy.npartitions, list(lazy.dtypes)) == (2, list(answers.dtypes))
     assert answers["problem"].notna().sum() == 1

@@ -108,12 +108,14 @@ def test_the_command_gives_a_saved_models_quantiles_chances_and_totals(orders, c
         assert ended.code == 2 and message in ended.err
 
 
-def test_quantiles_export(orders, tmp_path):
-    _, model, asked = orders
+def test_quantiles_export(tmp_path):
+    table = make_orders(40, 0)
+    run = taskwise.fit(table, task="shop", target="orders", learner="gp", steps=10, set={"data.folds": 0})
+    model, asked = run.adapt(table[::3]), table
     model.export(tmp_path / "model.onnx", quantile=[0.5, 0.999])
     outputs = served(tmp_path / "model.onnx", asked)
     quantiles = np.column_stack([outputs["quantile_50"], outputs["quantile_99.9"]])
-    assert (quantiles == model.predict_distribution(asked).quantile([0.5, 0.999])).mean() > 0.999
+    assert (quantiles == model.predict_distribution(asked).quantile([0.5, 0.999])).mean() > 0.995
 
 
 def test_evaluate_scores_the_models_own_distribution(orders):

@@ -190,16 +190,15 @@ def fit(
         if steps_of := space.fixed_steps():
             configs, budget = {name: c.with_steps(steps_of[name]) for name, c in configs.items()}, None
         shared = next(iter(configs.values()))
-        for name, each in configs.items() if show_settings else ():
-            note(f"The settings of {name}:\n" * (len(configs) > 1) + each.summary(timed=budget is not None))
+        if show_settings:
+            _show_settings(configs, timed=budget is not None)
         trainer = Trainer(space, place, network, budget)
 
         preparation = prepare(examples, shared)
         choice = choose(trainer, configs, preparation)
         if show_settings and choice.losses:
-            note(
-                "Held-out losses: " + "; ".join(f"{name} {loss:.4g}" for name, loss in choice.losses.items())
-            )
+            losses = (f"{name} {loss:.4g}" for name, loss in choice.losses.items())
+            note(f"Held-out losses: {'; '.join(losses)}.")
         training = train_chosen(trainer, choice, preparation)
         trained = calibrate(training.trained, choice.cross_validation, preparation.final, budget)
         record = EpisodicRecord(trained, training.outcome, choice.losses, choice.cross_validation.folds)
@@ -231,6 +230,11 @@ def _resumable_candidates(
     return {
         name: Config.model_validate(stored) for name, stored in space.decided("candidates", decide).items()
     }
+
+
+def _show_settings(configs: dict[str, Config], timed: bool) -> None:
+    for name, config in configs.items():
+        note(f"The settings of {name}:\n" * (len(configs) > 1) + config.summary(timed))
 
 
 def _conclude(outcome: Outcome, is_blend: bool) -> None:

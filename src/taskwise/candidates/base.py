@@ -58,10 +58,12 @@ class Candidate(ABC):
     Attributes:
         gives_quantiles: Whether its method is a `Forecaster`. A blend with one is weighed by backtests.
         needs_support: Whether it has nothing to say of a task without examples.
+        is_favoured: Whether it is so often good that it starts with a vote, except in a forecast.
     """
 
     gives_quantiles: ClassVar[bool] = False
     needs_support: ClassVar[bool] = False
+    is_favoured: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod
@@ -88,7 +90,7 @@ class Candidate(ABC):
     @classmethod
     def standing(cls, scenario: Scenario, has_support: bool) -> Standing:
         """Say how it enters the vote for tasks with support, or for those without."""
-        return "usual"
+        return "favoured" if cls.is_favoured and has_support and not scenario.extrapolates else "usual"
 
     @classmethod
     def takes(cls, key: str, settings: Settings) -> bool:

@@ -2,18 +2,18 @@
 
 from typing import final
 
-from taskwise.candidates.base import Decisions, Standing
+from taskwise.candidates.base import Decisions
 from taskwise.candidates.neural_process import NeuralProcess
 from taskwise.candidates.recipe import Recipe
 from taskwise.config import Settings
 from taskwise.likelihoods.amount import NOUNS
-from taskwise.scenarios import Scenario
 
 
 @final
 class Logarithmic(Recipe):
     """The neural process on the target's logarithm, where effects multiply and all sizes of task count."""
 
+    is_favoured = True
     recipe = NeuralProcess.recipe | {"learner.skewed": False, "adapting.logarithm": True}
 
     @classmethod
@@ -24,7 +24,3 @@ class Logarithmic(Recipe):
     @classmethod
     def takes(cls, key: str, settings: Settings) -> bool:
         return key != "learner.skewed" and super().takes(key, settings)
-
-    @classmethod
-    def standing(cls, scenario: Scenario, has_support: bool) -> Standing:
-        return "favoured" if has_support and not scenario.extrapolates else "usual"

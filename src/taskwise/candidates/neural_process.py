@@ -2,15 +2,15 @@
 
 from typing import final
 
-from taskwise.candidates.base import Decisions, Standing
+from taskwise.candidates.base import Decisions
 from taskwise.candidates.recipe import Recipe
-from taskwise.scenarios import Scenario
 
 
 @final
 class NeuralProcess(Recipe):
     """A Student-t process on the inputs, the pooled model's prediction and a perceptron's features."""
 
+    is_favoured = True
     recipe = {
         "encoder.name": "pooled",
         "learner.name": "gp",
@@ -22,7 +22,3 @@ class NeuralProcess(Recipe):
     @classmethod
     def suits(cls, decisions: Decisions) -> bool:
         return decisions.is_numeric
-
-    @classmethod
-    def standing(cls, scenario: Scenario, has_support: bool) -> Standing:
-        return "favoured" if has_support and not scenario.extrapolates else "usual"

@@ -60,11 +60,8 @@ class ImageDefaults(Defaults):
         if self.given.get("learner.name") != "reconstruction":
             return {}
         halves_four_times = self.given.get("encoder.name") in ("conv4", "resnet6", "resnet12")
-        return {
-            "encoder.grid": 2
-            if halves_four_times and (self._survey.drawings or self._survey.side < 64)
-            else 4
-        }
+        is_small = self._survey.drawings or self._survey.side < 64
+        return {"encoder.grid": 2 if halves_four_times and is_small else 4}
 
     @property
     def _precision(self) -> Settings:

@@ -73,13 +73,11 @@ class Variant:
         if self.neighbourhood is None:
             return meta.fit(examples.to(meta.device))
         evidence = self.neighbourhood.evidence((examples.dense_targets() * examples.mask[..., None])[0])
-        examples = replace(examples, inputs=examples.inputs + evidence.shifts[examples.targets]).to(
-            meta.device
-        )
-        predictor = meta.fit(examples)
-        return (
-            evidence.favouring_common(predictor, examples.class_centres()) if left_out is None else predictor
-        )
+        shifted = replace(examples, inputs=examples.inputs + evidence.shifts[examples.targets])
+        predictor = meta.fit(shifted.to(meta.device))
+        if left_out is not None:
+            return predictor
+        return evidence.favouring_common(predictor, shifted.class_centres().to(meta.device))
 
     @cached_property
     def errors(self) -> Errors:
@@ -195,10 +193,10 @@ def _with_unlabelled(choice: Choice, usual: Variant, unlabelled: Tensor) -> Choi
             f"The unlabelled examples are not used, as it takes {_FEWEST_UNLABELLED} new ones for each class."
         )
     neighbourhood = Neighbourhood.of(usual.examples.inputs[0], unlabelled)
-    assisted, *rivals = (
-        replace(v, neighbourhood=neighbourhood) for v in dict.fromkeys([usual, choice.variant])
-    )
-    assisted = next((rival for rival in rivals if rival.beats(assisted, 0)), assisted)
+    assisted = replace(usual, neighbourhood=neighbourhood)
+    if choice.variant is not usual:
+        rival = replace(choice.variant, neighbourhood=neighbourhood)
+        assisted = rival if rival.beats(assisted, 0) else assisted
     if choice.variant.beats(assisted, _UNLABELLED_MARGIN):
         return choice.noting(
             "The unlabelled examples are not used: left-out ones are predicted better without."

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 from PIL import Image
@@ -11,7 +12,7 @@ from taskwise.errors import TaskwiseError, choose, listing
 from taskwise.samples import pictures, tables, tickets
 from taskwise.storage import atomic_file
 
-Content = pd.DataFrame | Image.Image | str
+Content: TypeAlias = pd.DataFrame | Image.Image | str
 
 SAMPLES: dict[str, Callable[[], Mapping[str, Content]]] = {
     "countries": tables.countries,

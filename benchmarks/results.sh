@@ -56,10 +56,6 @@ omniglot_minimal() {
     within_alphabets omniglot-minimal
 }
 
-cifar() {
-    taskwise fit cifar-fs --minutes 20 --out cifar
-    both_shots cifar
-}
 cifar_seeds() {
     for seed in ${SEEDS:-0 1 2}; do
         taskwise fit cifar-fs --steps 3000 --seed "$seed" --out "cifar-$seed" --resume
@@ -104,14 +100,6 @@ shortcut() { python "$here/shortcut.py"; }
 
 pacs_choice() { python "$here/pacs_choice.py"; }
 pacs() { study pacs-table pacs --data "$TASKWISE_DATA/pacs" --set data.image_size=112; }
-from_layer4() {
-    study "$1" pacs --data "$TASKWISE_DATA/pacs" --set "study.methods=[$2]" --set encoder.tune=layer4 \
-        --set data.image_size=64 --set study.steps=100 --set protocol.checks=2 "${@:3}"
-}
-pacs_stages() {
-    from_layer4 pacs-stages \
-        '"agg","agg+tanh","feature-critic","feature-critic+tanh","feature-critic+l2sp","feature-critic+tanh+l2sp"'
-}
 held_out() { taskwise domains "$TASKWISE_DATA/pacs" --holdout all --out "$1" --resume "${@:2}"; }
 pacs_resnet() { held_out pacs-resnet --method agg; }
 pacs_dino() { held_out pacs-dino --method agg --encoder $dino --set data.max_per_class=50; }

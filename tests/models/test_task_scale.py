@@ -75,10 +75,10 @@ def test_one_far_row_gives_an_interval_that_allows_for_a_factor(run):
 
 
 def test_one_row_just_beyond_the_usual_range_is_taken_for_an_outlier(run):
-    """The prior's errors have a deviation of about 1.2, so 5 is four of those."""
+    """The prior's errors have a deviation of about 1.2, so 3.6 is three of those."""
     meta, support = supports(run, lambda y: y, shots=1)
     prior = meta.fit_unscaled(support.emptied())(support.inputs)[..., 0]
-    beyond = replace(support, targets=prior + 5 / run._record.trained.likelihood.scale)
+    beyond = replace(support, targets=prior + 3.6 / run._record.trained.likelihood.scale)
     assert meta.scale.converted(meta.fit_unscaled, beyond)[1]["own_share"].max() == 0
 
 

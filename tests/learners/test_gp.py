@@ -125,3 +125,10 @@ def test_a_support_of_zeros_gives_no_negative_amount():
 def test_classes_are_refused():
     with pytest.raises(TaskwiseError, match="--learner logistic"):
         Process(Problem(2, 3))
+
+
+@pytest.mark.parametrize("options", [{}, {"skewed": True}, {"baseline": True, "local": 1}])
+def test_the_prior_is_what_a_fit_to_no_examples_predicts(options):
+    learner, support, psi, queries = make_tasks(3, 3, **options)
+    empty, psi = support.emptied(), psi | {"weights": psi["weights"][:, :1]}
+    torch.testing.assert_close(learner.prior(empty, psi, queries), learner.fit(empty, psi)(queries))

@@ -14,7 +14,7 @@ from served import served
 import taskwise
 from taskwise import Examples
 from taskwise.errors import TaskwiseError
-from taskwise.learners import Prediction, Predictor
+from taskwise.learners import Prediction
 from taskwise.likelihoods.log_scale import LogScale
 from taskwise.models.task_scale import TaskScale
 from taskwise.theory import measures
@@ -77,15 +77,15 @@ def test_one_far_row_gives_an_interval_that_allows_for_a_factor(run):
 def test_one_row_just_beyond_the_usual_range_is_taken_for_an_outlier(run):
     """The prior's errors have a deviation of about 1.2, so 3.6 is three of those."""
     meta, support = supports(run, lambda y: y, shots=1)
-    prior = meta.fit_unscaled(support.emptied())(support.inputs)[..., 0]
+    prior = meta.prior(support.inputs[:, 0])[:, None]
     beyond = replace(support, targets=prior + 3.6 / run._record.trained.likelihood.scale)
-    assert meta.scale.converted(meta.fit_unscaled, beyond)[1]["own_share"].max() == 0
+    assert meta.scale.converted(meta.prior, beyond)[1]["own_share"].max() == 0
 
 
 @pytest.mark.parametrize("typo", [1, 1000])
 def test_usual_tasks_keep_their_units_even_with_a_typo(run, typo):
     meta, support = supports(run, lambda y: y * np.where(np.arange(len(y)) % 6, 1, typo))
-    _, units = meta.scale.converted(meta.fit_unscaled, support)
+    _, units = meta.scale.converted(meta.prior, support)
     assert ((units["own_factor"] == 1) & (units["own_shift"] == 0)).float().mean() >= 0.85
     assert units["own_factor"].log().abs().max() < 1.5
 
@@ -93,7 +93,7 @@ def test_usual_tasks_keep_their_units_even_with_a_typo(run, typo):
 def test_a_few_rows_that_are_alike_by_chance_do_not_shrink_their_task(run):
     meta, support = supports(run, lambda y: y, shots=4)
     centred = support.targets - support.targets.mean(1, keepdim=True)
-    _, units = meta.scale.converted(meta.fit_unscaled, replace(support, targets=centred / 20))
+    _, units = meta.scale.converted(meta.prior, replace(support, targets=centred / 20))
     assert (units["own_factor"] >= 1).float().mean() > 0.9
 
 
@@ -138,8 +138,8 @@ def test_among_few_tasks_one_just_beyond_them_all_keeps_its_units():
         scale.allow_for_few(count)
         return scale
 
-    def flat(support):
-        return Predictor(lambda _, features: 0 * features, {})
+    def flat(features):
+        return torch.zeros(len(features))
 
     support = Examples.of(torch.zeros(2, 4, 1), torch.tensor([[1.9], [9.0]]) + torch.tensor([-0.1, 0.1] * 2))
     few, many = (measured(count).converted(flat, support)[1]["own_share"] for count in (25, 400))
@@ -169,7 +169,7 @@ def test_only_an_unsure_mean_above_the_ceiling_is_pulled_back(logarithmic):
 def test_a_noisy_support_does_not_raise_its_amounts_to_a_power(logarithmic):
     meta = logarithmic[0].metalearner
     support = Examples.of(meta.encoder(torch.zeros(6, 1)).detach()[None], torch.tensor([[0.01, 3.0] * 3]))
-    assert meta.scale.converted(meta.fit_unscaled, support)[1]["own_factor"] == 1
+    assert meta.scale.converted(meta.prior, support)[1]["own_factor"] == 1
 
 
 def test_an_example_that_is_left_out_does_not_raise_its_own_ceiling(logarithmic):

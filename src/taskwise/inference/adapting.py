@@ -75,7 +75,7 @@ def _task_tensors(method: Method, batch: Batch, support: Support) -> dict[str, T
 
 
 def _require_sound(predictor: Predictor, names: list[str], tasks: np.ndarray) -> None:
-    if not all(bool(tensor.isfinite().all()) for tensor in predictor.tensors.values()):
+    if not all(bool(tensor.sum().isfinite()) for tensor in predictor.tensors.values()):
         raise TaskwiseError("Fitting the support gave numbers that are not finite. Check it for huge values.")
     if predictor.converged is not None and not predictor.converged.all():
         failed = [names[task] or "this task" for task in tasks[~predictor.converged.cpu().numpy()]]

@@ -143,6 +143,10 @@ class Learner(ABC):
     def fit(self, support: Examples, psi: Psi) -> Predictor:
         """Fit every task of the batch. Padding must have no effect, and a task may be all padding."""
 
+    def prior(self, empty: Examples, psi: Psi, features: Tensor) -> Tensor:
+        """Return the (B, Q, outputs) means for (B, Q, ...) features, in tasks that are all padding."""
+        return self.fit(empty, psi)(features)
+
 
 class ClosedFormLearner(Learner):
     """A learner that gets all of its leave-one-out predictions for the price of one fit."""

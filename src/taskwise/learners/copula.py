@@ -16,7 +16,7 @@ from taskwise.learners.hyperparameters import Hyperparameter, Psi
 from taskwise.learners.score_curve import along_profile, along_straight_tails, profile_tails, score_curve
 from taskwise.likelihoods.prediction import Prediction
 from taskwise.likelihoods.ranks import normal_ranks
-from taskwise.solvers.conditioning import condition
+from taskwise.solvers.conditioning import Exact
 from taskwise.solvers.kernels import matern
 
 PAST_TASKS = 64
@@ -125,7 +125,7 @@ def conditioned(anchors: Tensor, ranks: Tensor, mask: Tensor, prior: Psi) -> tup
     """The posterior's tensors, and the (B,) log-likelihood of the ranks up to a constant."""
     rows, count = precise(anchors), mask.sum(1)
     noise = prior["noise"][:, None].square().expand_as(ranks)
-    whitening = condition(_covariance(rows, rows, prior), noise, ranks, mask).reduction
+    whitening = Exact(_covariance(rows, rows, prior), noise, ranks, mask).reduction
     white_ranks, white_mean = (whitening.mT @ torch.stack([ranks, _mean(rows, prior)], 2)).unbind(2)
     stretch = _likeliest_stretch(white_ranks, white_mean, count)
     residuals = stretch[:, None] * white_ranks - white_mean

@@ -11,17 +11,17 @@ from taskwise.compute.devices import precise
 from taskwise.episodes import Examples
 from taskwise.errors import TaskwiseError
 from taskwise.learners.base import Predictor, Problem
-from taskwise.learners.gp_prior import Points, prior_hyperparameters
+from taskwise.learners.gp_prior import Points, prior_hyperparameters, shared_mean
 from taskwise.learners.hyperparameters import EXAMPLE_WEIGHTS, Hyperparameter, Psi, fixed
 from taskwise.learners.nested import NestedLearner
 from taskwise.likelihoods.prediction import Prediction
 from taskwise.likelihoods.root_scale import from_root_scale, to_root_scale
 from taskwise.solvers.conditioning import (
+    Exact,
     Posterior,
-    condition,
     condition_in_turn,
     condition_through_anchors,
-    narrowed,
+    leading_directions,
 )
 
 _ROOT_SCALE = {"bend": Hyperparameter(1.0, reach=0.0), "ceiling": Hyperparameter(0.05, reach=0.0)}
@@ -93,14 +93,15 @@ class Process(NestedLearner):
 
     def footprint(self, examples: int, width: int) -> int:
         """A query is compared with every anchor, and a fit holds several kernels in double precision."""
-        return examples * (width + 2 * self._anchors + 6 * min(examples, self._anchors))
+        return examples * (width + max(2 * self._anchors, 6 * min(examples, self._anchors)))
 
     def fit(self, support: Examples, psi: Psi) -> Predictor:
         """Condition each task's process on its support."""
         task = self._conditioned(support, psi)
-        reduction = task.posterior.reduction
-        if reduction.shape[2] > self._rank:
-            reduction = narrowed(reduction, task.covariance, task.present, self._rank)
+        if task.present.shape[1] > self._rank:
+            reduction = task.posterior.narrowed(leading_directions(task.covariance, task.present, self._rank))
+        else:
+            reduction = task.posterior.reduction
         fitted = {
             "anchors": task.anchors,
             "coefficients": task.posterior.coefficients,
@@ -111,6 +112,12 @@ class Process(NestedLearner):
         return Predictor.of(
             _predict, prior | {name: t.to(support.inputs.dtype) for name, t in fitted.items()}
         )
+
+    def prior(self, empty: Examples, psi: Psi, features: Tensor) -> Tensor:
+        """Only on the root scale does the mean depend on the kernel."""
+        if "bend" in psi:
+            return super().prior(empty, psi, features)
+        return shared_mean(features, psi).to(features.dtype)
 
     def leave_one_out(self, support: Examples, psi: Psi) -> Tensor:
         return self.left_out(support, psi).mean
@@ -150,7 +157,7 @@ class Process(NestedLearner):
         residuals, noise = targets - points.mean, points.noise / psi["weights"]
         if mask.shape[1] <= self._anchors:
             covariance = points.covariance(points)
-            posterior = condition(covariance, noise, residuals, mask)
+            posterior: Posterior = Exact(covariance, noise, residuals, mask)
         else:
             rows = _evenly_spaced(mask, self._anchors)
             blocks = anchors.split(4096, 1)  # the kernel holds ten times its result on the way

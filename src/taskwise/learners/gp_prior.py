@@ -44,6 +44,20 @@ def prior_hyperparameters(features: int, factors: int, local: int) -> dict[str, 
     }
 
 
+def shared_mean(features: Tensor, psi: Psi) -> Tensor:
+    """(B, N, 1): the mean that all tasks share, at (B, N, d) features."""
+    return _with_constant(precise(features), psi) @ (_SLOPE_SCALE * precise(_mean_slopes(psi)))
+
+
+def _with_constant(features: Tensor, psi: Psi) -> Tensor:
+    """The features that have slopes, and then a 1."""
+    return torch.nn.functional.pad(features, (0, 1), value=1.0)[..., -psi["gates"].shape[1] :]
+
+
+def _mean_slopes(psi: Psi) -> Tensor:
+    return psi["mean"] + psi["baseline"] / _SLOPE_SCALE if "baseline" in psi else psi["mean"]
+
+
 @dataclass(frozen=True)
 class Points:
     """The prior at N rows of each of B tasks.
@@ -73,13 +87,11 @@ class Points:
     def of(cls, features: Tensor, psi: Psi) -> Self:
         """The prior with these hyperparameters, at (B, N, d) features."""
         features = precise(features)
-        inputs = torch.nn.functional.pad(features, (0, 1), value=1.0)[..., -psi["gates"].shape[1] :]
-        slopes = psi["mean"] + psi["baseline"] / _SLOPE_SCALE if "baseline" in psi else psi["mean"]
-        heads = inputs @ (_SLOPE_SCALE * precise(torch.cat([slopes, psi["scaling"], psi["factors"]], 2)))
+        inputs, slopes = _with_constant(features, psi), [_mean_slopes(psi), psi["scaling"], psi["factors"]]
+        heads = inputs @ (_SLOPE_SCALE * precise(torch.cat(slopes, 2)))
         mean, scaling, factors = heads.split([1, 2, heads.shape[2] - 3], 2)
-        log_signal_factor, log_noise_factor = (_MOST_LOG_FACTOR * (scaling / _MOST_LOG_FACTOR).tanh()).unbind(
-            2
-        )
+        scaling = _MOST_LOG_FACTOR * (scaling / _MOST_LOG_FACTOR).tanh()
+        log_signal_factor, log_noise_factor = scaling.unbind(2)
         basis = torch.cat([inputs * psi["gates"][:, None], factors, mean * psi["gain"][:, None, None]], 2)
         log_amplitudes = psi["amplitudes"].log()[..., None] + log_signal_factor[:, None]
         smooth, rough = (2 * log_amplitudes - _BLUR).exp().unbind(1)

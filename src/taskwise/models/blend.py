@@ -146,10 +146,13 @@ class Blend(Method):
     ) -> Prediction:
         said, kinds = [], tensors["kinds"] if self._varies else features.new_zeros(1, 3)
         for (name, fit), own in zip(fits.items(), features.split(self._widths, -1), strict=True):
+            weight = self._weight(name, kinds)
+            if not (torch.compiler.is_exporting() or self._reads_support(name) or weight.any()):
+                continue  # it only answers for tasks without support
             prediction = replace(fit, tensors=under(name, tensors)).distribution(own, times)
             is_learned = self._members[name].has_spread  # any other spread only follows the task's scale
             prediction = prediction if is_learned else Prediction(prediction.mean)
-            said.append((self._weight(name, kinds), prediction))
+            said.append((weight, prediction))
         mean = torch.stack([weight[..., None] * prediction.mean for weight, prediction in said]).sum(0)
         if self.has_shape:
             pairs = zip(said, offsets_of([prediction for _, prediction in said]), strict=True)

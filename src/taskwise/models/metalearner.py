@@ -3,6 +3,7 @@
 from functools import partial
 from typing import final
 
+import torch
 from torch import Tensor, nn
 
 from taskwise.episodes import Examples
@@ -69,10 +70,16 @@ class MetaLearner(Method):
                 f"This learner takes at most {self.learner.largest_support:,} support examples for a task, "
                 f"and got {support.mask.shape[1]:,}. Use fewer, or another learner."
             )
-        fit = partial(self.fit_unscaled, extra=extra)
-        return fit(support) if self.scale is None else self.scale.fit(fit, support)
+        fit = partial(self._fit_unscaled, extra=extra)
+        return fit(support) if self.scale is None else self.scale.fit(fit, self.prior, support)
 
-    def fit_unscaled(self, support: Examples, extra: Psi | None = None) -> Predictor:
+    def prior(self, features: Tensor) -> Tensor:
+        """Return the (n,) means for (n, ...) features in a task without support, on the learner's scale."""
+        nothing = features.new_zeros(1, 1)
+        empty = Examples.of(torch.zeros_like(features[None, :1]), nothing, nothing > 0)
+        return self.learner.prior(empty, self.psi(empty), features[None]).view(len(features))
+
+    def _fit_unscaled(self, support: Examples, extra: Psi | None = None) -> Predictor:
         """As `fit`, on targets that are already on the learner's scale."""
         return self.learner.fit(support, self.psi(support) | (extra or {}))
 
@@ -83,7 +90,7 @@ class MetaLearner(Method):
         assert isinstance(self.learner, ClosedFormLearner)
         if self.scale is None:
             return masked(self.learner.leave_one_out(support, self.psi(support)), support.classes)
-        converted, units = self.scale.converted(self.fit_unscaled, support)
+        converted, units = self.scale.converted(self.prior, support)
         outputs = self.scale.left_out(self.learner.left_out(converted, self.psi(converted)), support, units)
         leaks = (units["own_share"] > 0) & (support.mask.sum(1) <= _MOST_REFITTED)
         refitted = asked & leaks[:, None]
@@ -99,7 +106,7 @@ class MetaLearner(Method):
         return psi | {"weights": psi["weights"] * support.weights.where(support.mask, 1)}
 
     def hyperparameters(self, support: Examples) -> Psi:
-        support = support if self.scale is None else self.scale.converted(self.fit_unscaled, support)[0]
+        support = support if self.scale is None else self.scale.converted(self.prior, support)[0]
         psi, declared = self.policy(support), self.learner.hyperparameters
         shown = [name for name, each in declared.items() if each.reach and not each.per_example]
         return {name: psi[name] for name in (*shown, "weights") if name in psi}

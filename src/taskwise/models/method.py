@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from itertools import chain
 from typing import Literal
 
 import torch
@@ -140,4 +141,4 @@ class Method(nn.Module, ABC):
     @property
     def device(self) -> torch.device:
         """Where the weights are."""
-        return next(iter(self.state_dict().values()), torch.empty(0)).device
+        return next(chain(self.parameters(), self.buffers()), torch.empty(0)).device

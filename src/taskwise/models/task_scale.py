@@ -33,7 +33,8 @@ from taskwise.episodes.tasks import TaskSampler
 from taskwise.learners import Prediction, Predictor
 from taskwise.likelihoods.log_scale import LogScale
 
-Fit = Callable[[Examples], Predictor]
+Prior = Callable[[Tensor], Tensor]
+"""From (n, ...) features to the (n,) means that a task without support predicts for them."""
 
 _SIZES = (1, 2, 3, 4, 5, 7, 10, 20, 50)  # the sizes of support whose usual range is measured
 _DRAWS = 500  # supports of each size, of random rows and again of consecutive ones
@@ -77,26 +78,26 @@ class TaskScale(nn.Module):
         self.register_load_state_dict_pre_hook(_default_ceiling)
 
     @torch.no_grad()
-    def measure(self, fit: Fit, features: Tensor, targets: Tensor, members: list[np.ndarray]) -> None:
+    def measure(self, prior: Prior, features: Tensor, targets: Tensor, members: list[np.ndarray]) -> None:
         """Measure the usual ranges on the training tasks.
 
         Args:
-            fit: Fits the trained learner to supports as they are.
+            prior: The trained learner's.
             features: (n, ...) the rows' features, which may be on another device.
             targets: (n,) their targets on the learner's scale.
             members: Each task's rows, in the order of time if they have one.
         """
-        prior = torch.cat([_prior(fit, part[None].to(self.noise.device))[0] for part in features.split(4096)])
-        prior, places = prior.cpu(), np.empty(len(targets))
+        means = torch.cat([prior(part.to(self.noise.device)) for part in features.split(4096)]).cpu()
+        places = np.empty(len(targets))
         places[np.concatenate(members)] = np.arange(sum(map(len, members)))
-        residuals = (targets - prior).numpy()
+        residuals = (targets - means).numpy()
         self.noise.fill_(float(np.mean([residuals[rows].std() for rows in members])) + 1e-6)
         for place, size in enumerate(_SIZES):
             statistics = []
             for times in (None, places):
                 sampler = TaskSampler(members, targets.numpy(), size, 1, times=times, opening=0.25)
                 drawn = Stream(sampler, 0, "task scale")(np.arange(_DRAWS)).support
-                summary = _Summary.of(drawn.targets, prior[drawn.inputs], drawn.mask)
+                summary = _Summary.of(drawn.targets, means[drawn.inputs], drawn.mask)
                 statistics.append(self._statistics(summary))
             levels = torch.tensor([_TAIL, 0.5, 1 - _TAIL])
             measured = torch.cat(statistics, 1).nanquantile(levels, 1)
@@ -109,9 +110,9 @@ class TaskScale(nn.Module):
         level = self.ranges[:, :, 0]
         level += (level - level[:, 1:2]) * _FEW / tasks
 
-    def fit(self, fit: Fit, support: Examples) -> Predictor:
+    def fit(self, fit: Callable[[Examples], Predictor], prior: Prior, support: Examples) -> Predictor:
         """Fit each task in its own units, and return a predictor that answers in the support's."""
-        converted, units = self.converted(fit, support)
+        converted, units = self.converted(prior, support)
         predictor = fit(converted)
         if (head := predictor.head) is not None:  # a linear head stays one, with the units folded into it
             factor, shift = units["own_factor"][:, None], units["own_shift"][:, None]
@@ -122,7 +123,7 @@ class TaskScale(nn.Module):
         return replace(restored, converged=predictor.converged)
 
     @torch.no_grad()
-    def converted(self, fit: Fit, support: Examples) -> tuple[Examples, dict[str, Tensor]]:
+    def converted(self, prior: Prior, support: Examples) -> tuple[Examples, dict[str, Tensor]]:
         """Return the support with targets z in each task's own units, and those units as (B,) tensors.
 
         A target is `own_shift + own_factor · z`. `own_widening` multiplies a spread, for what so few rows
@@ -130,7 +131,7 @@ class TaskScale(nn.Module):
         shift from a factor at all. `own_share` rises from 0 for a usual task to 1 for a far one.
         """
         targets = support.targets if self.log is None else self.log(support.targets)
-        summary = _Summary.of(targets, _prior(fit, support.inputs), support.mask)
+        summary = _Summary.of(targets, prior(support.inputs.flatten(0, 1)).view(targets.shape), support.mask)
         rows = support.mask.sum(1, keepdim=True)
         size = (rows >= rows.new_tensor(_SIZES[1:])).sum(1)
         low, typical, high = self.ranges[size].permute(1, 2, 0)
@@ -238,13 +239,6 @@ def _moments(values: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
     mean = offsets.sum(1) / count
     deviation = ((offsets - mean[:, None]).where(mask, 0).square().sum(1) / count).sqrt()
     return values.where(mask, 0).sum(1) / count, deviation
-
-
-def _prior(fit: Fit, features: Tensor) -> Tensor:
-    """Return what a task without support predicts for (B, N, ...) features."""
-    nothing = torch.zeros(1, 1, dtype=features.dtype, device=features.device)
-    predictor = fit(Examples.of(torch.zeros_like(features[:1, :1]), nothing, nothing > 0))
-    return predictor(features.flatten(0, 1)[None]).view(features.shape[:2])
 
 
 def _pulled_back(mean: Tensor, spread: Tensor, ceiling: Tensor) -> Prediction:

@@ -5,12 +5,13 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import final
 
 import torch
 from torch import Tensor
 
 
-@dataclass(frozen=True)
 class Posterior:
     """B processes, each conditioned on N residuals r whose covariance is C, and held at M anchors.
 
@@ -29,9 +30,17 @@ class Posterior:
     solved: Tensor
     precisions: Tensor
 
+    def narrowed(self, vectors: Tensor) -> Tensor:
+        """(B, M, R): a low-rank `reduction`, which is exact for any k in the span of (B, M, R) vectors.
 
-def condition(covariance: Tensor, noise: Tensor, residuals: Tensor, mask: Tensor) -> Posterior:
-    """The exact posterior, in which every observation is an anchor.
+        For any other k it leaves the variance too large, and never too small.
+        """
+        return self.reduction @ _orthonormal(self.reduction.mT @ vectors)
+
+
+@final
+class Exact(Posterior):
+    """The posterior in which every observation is an anchor. It inverts C only if that is asked for.
 
     Args:
         covariance: (B, N, N) the process's covariance between the observations.
@@ -39,10 +48,35 @@ def condition(covariance: Tensor, noise: Tensor, residuals: Tensor, mask: Tensor
         residuals: (B, N) the observations less the process's mean.
         mask: (B, N) true where there is an observation.
     """
-    whitening = _inverse_factor(_system(covariance, noise, mask))
-    reduction = whitening.mT * mask[:, :, None]
-    solved = (reduction @ (whitening @ residuals.where(mask, 0)[..., None]))[..., 0]
-    return Posterior(solved, reduction, solved, torch.linalg.vector_norm(whitening, dim=1).square())
+
+    def __init__(self, covariance: Tensor, noise: Tensor, residuals: Tensor, mask: Tensor) -> None:
+        self._factor, self._mask = _factor(_system(covariance, noise, mask)), mask[..., None]
+        self.solved = self.coefficients = self._unwhitened(self._whitened(residuals[..., None]))[..., 0]
+
+    @cached_property
+    def reduction(self) -> Tensor:  # type: ignore[override]
+        return _inverse(self._factor).mT * self._mask
+
+    @cached_property
+    def precisions(self) -> Tensor:  # type: ignore[override]
+        return _squared_lengths(self.reduction).where(self._mask[..., 0], 1)
+
+    def narrowed(self, vectors: Tensor) -> Tensor:
+        return self._unwhitened(_orthonormal(self._whitened(vectors)))
+
+    def _whitened(self, vectors: Tensor) -> Tensor:
+        return torch.linalg.solve_triangular(self._factor, vectors.where(self._mask, 0), upper=False)
+
+    def _unwhitened(self, vectors: Tensor) -> Tensor:
+        return torch.linalg.solve_triangular(self._factor.mT, vectors, upper=True) * self._mask
+
+
+@dataclass
+class _Sparse(Posterior):
+    coefficients: Tensor
+    reduction: Tensor
+    solved: Tensor
+    precisions: Tensor
 
 
 def condition_in_turn(
@@ -53,13 +87,13 @@ def condition_in_turn(
     The residuals are L z for independent standard normal z, and the first k residuals fix the first k of z.
 
     Args:
-        covariance: As for `condition`, as are `noise`, `residuals` and `mask`.
+        covariance: As for `Exact`, as are `noise`, `residuals` and `mask`.
         given: (N, S) 1 for the observations that are conditioned on, and 0 for the rest.
 
     Returns:
         The (B, N, S) means and variances of the residuals, and the (B, 1, S) sums of the given z².
     """
-    factor = torch.linalg.cholesky_ex(_system(covariance, noise, mask)).L
+    factor = _factor(_system(covariance, noise, mask))
     shocks = torch.linalg.solve_triangular(factor, residuals.where(mask, 0)[..., None], upper=False)
     return factor @ (shocks * given), (factor * factor) @ (1 - given), shocks.square().mT @ given
 
@@ -76,27 +110,24 @@ def condition_through_anchors(
         cross: (B, N, M) the covariance between the observations and the anchors.
         anchors: (B, M) which observations are the anchors. Any that the mask rules out are padding.
         variances: (B, N) the process's variance at each observation.
-        noise: As for `condition`, as are `residuals` and `mask`.
+        noise: As for `Exact`, as are `residuals` and `mask`.
     """
     count, present = anchors.shape[1], mask.gather(1, anchors)
     among = cross.gather(1, anchors[..., None].expand(-1, -1, count)) * (
         present[..., None] & present[:, None]
     )
     jitter = _jitter(among)
-    whitening = _inverse_factor(
-        among + (jitter * variances.gather(1, anchors)).where(present, 1).diag_embed()
-    )
-    back = whitening.mT * present[..., None]
+    nugget = (jitter * variances.gather(1, anchors)).where(present, 1).diag_embed()
+    back = _inverse(_factor(among + nugget)).mT * present[..., None]
     basis = cross @ back  # the process is now basis @ w, with w standard normal
     precision = mask / (noise + (variances - _squared_lengths(basis)).clamp_min(0))
     identity = torch.eye(count, dtype=basis.dtype, device=basis.device)
-    root = _inverse_factor(
-        identity + basis.mT @ (basis * precision[..., None])
-    )  # w's covariance is rootᵀ root
+    information = identity + basis.mT @ (basis * precision[..., None])
+    root = _inverse(_factor(information))  # w's covariance is rootᵀ root
     residuals = residuals.where(mask, 0)
     weights = root.mT @ (root @ (basis.mT @ (precision * residuals)[..., None]))
     learned = torch.linalg.cholesky((1 + jitter) * identity - root.mT @ root)
-    return Posterior(
+    return _Sparse(
         coefficients=(back @ weights)[..., 0],
         reduction=back @ learned,
         solved=precision * (residuals - (basis @ weights)[..., 0]),
@@ -117,25 +148,26 @@ def _squared_lengths(rows: Tensor) -> Tensor:
     return torch.einsum("bnm,bnm->bn", rows, rows)
 
 
-def narrowed(reduction: Tensor, covariance: Tensor, present: Tensor, rank: int) -> Tensor:
-    """(B, M, rank): a low-rank `reduction`, in the directions that reduce the anchors' variance the most.
+@torch.no_grad()
+def leading_directions(covariance: Tensor, present: Tensor, rank: int) -> Tensor:
+    """(B, M, rank): roughly the directions in which the anchors vary the most.
 
-    Dropping directions can only leave a variance too large. With at most `rank` anchors none is dropped.
-    The directions come from one step of subspace iteration, which starts from cosines.
+    They come from one step of subspace iteration, which starts from cosines. With at most `rank` anchors
+    they span every direction.
 
     Args:
-        reduction: As in `Posterior`.
         covariance: (B, M, M) the process's covariance between the anchors.
         present: (B, M) true for the anchors that are not padding.
-        rank: How many directions to keep.
+        rank: How many directions to give.
     """
-    with torch.no_grad():
-        angles = math.pi * (present.cumsum(1) - 0.5) / present.sum(1, keepdim=True).clamp_min(1)
-        cosines = (angles[..., None] * torch.arange(rank, device=angles.device)).cos().to(reduction.dtype)
-        start = covariance @ (cosines * present[..., None])
-        start = (covariance @ (start * present[..., None])) + _jitter(covariance) * cosines
-        directions = torch.linalg.qr(reduction.mT @ start).Q
-    return reduction @ directions
+    angles = math.pi * (present.cumsum(1) - 0.5) / present.sum(1, keepdim=True).clamp_min(1)
+    cosines = (angles[..., None] * torch.arange(rank, device=angles.device)).cos().to(covariance.dtype)
+    start = covariance @ (cosines * present[..., None])
+    return covariance @ (start * present[..., None]) + _jitter(covariance) * cosines
+
+
+def _orthonormal(vectors: Tensor) -> Tensor:
+    return torch.linalg.qr(vectors.detach()).Q
 
 
 def _system(covariance: Tensor, noise: Tensor, mask: Tensor) -> Tensor:
@@ -145,7 +177,11 @@ def _system(covariance: Tensor, noise: Tensor, mask: Tensor) -> Tensor:
     return system
 
 
-def _inverse_factor(matrix: Tensor) -> Tensor:
-    """L⁻¹, where L Lᵀ is the matrix. A matrix that is not finite gives NaN, which callers report."""
-    identity = torch.eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device)
-    return torch.linalg.solve_triangular(torch.linalg.cholesky_ex(matrix).L, identity, upper=False)
+def _factor(matrix: Tensor) -> Tensor:
+    """The Cholesky factor. A matrix that is not finite gives NaN, which callers report."""
+    return torch.linalg.cholesky_ex(matrix, upper=True).L.mT  # LAPACK finds the upper triangle sooner
+
+
+def _inverse(factor: Tensor) -> Tensor:
+    identity = torch.eye(factor.shape[-1], dtype=factor.dtype, device=factor.device)
+    return torch.linalg.solve_triangular(factor, identity, upper=False, left=False)

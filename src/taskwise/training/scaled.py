@@ -59,7 +59,7 @@ def train_with_scale(
     if rows.times is not None:
         members = [task[np.argsort(rows.times[task], kind="stable")] for task in members]
     features, targets = torch.from_numpy(rows.features), torch.from_numpy(rows.targets)
-    scale.to(meta.device).measure(meta.fit_unscaled, features, targets, members)
+    scale.to(meta.device).measure(meta.prior, features, targets, members)
     if isinstance(pools.scenario, OwnClock):  # first rows may be a false start, and no sign of a task's size
         scale.allow_for_few(len(members))
     if config.data.target_kind in NOUNS and meta.has_spread and not pools.scenario.extrapolates:

@@ -101,9 +101,10 @@ class DataConfig(Section):
         keep_wild: Take numbers such as -999 as they stand, however far they lie from the others.
         keep_copies: Count equal examples as separate observations, as a paper's protocol may ask.
         centre_crop: The share of each side of an image to keep.
-        framing: Whether an image is made square by `stretch`ing it or by `crop`ping its longer side.
+        framing: Whether an image is made square by `stretch`ing it, by `crop`ping its longer side, or by
+            stretching the part that holds a drawing's `strokes`.
         interpolation: The filter that resizes images. By default a pretrained encoder's own.
-        trim: Centre each drawing and scale it to fill the image.
+        trim: Centre each drawing by the box around its strokes, and scale it to fill the image.
         mean: Per channel on the 0-1 scale, as is `std`. By default the encoder's, or the training images'.
         max_per_class: Use only the first so many images of each class.
         held_out: The shares of tasks, groups or classes held out for validation and for test.
@@ -145,7 +146,7 @@ class DataConfig(Section):
     image_size: Annotated[int, Field(ge=8, le=2048)] | None = None
     channels: Literal[1, 3] | None = None
     centre_crop: Annotated[float, Field(gt=0, le=1)] = 1.0
-    framing: Literal["stretch", "crop"] = "stretch"
+    framing: Literal["stretch", "crop", "strokes"] = "stretch"
     interpolation: Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"] = "bicubic"
     trim: bool = False
     mean: list[float] | None = None

@@ -111,7 +111,7 @@ def image_settings(images: Survey, given: Settings) -> Settings:
         "data.channels": channels,
         "data.mean": images.mean[:channels],
         "data.std": images.std[:channels],
-        "data.trim": images.drawings,
+        "data.framing": "strokes" if images.drawings and "data.trim" not in given else "stretch",
     }
 
 

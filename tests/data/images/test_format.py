@@ -29,3 +29,25 @@ def test_a_wide_photo_is_stretched_or_cropped_with_the_filter_asked_for(framing,
     photo = Image.fromarray(np.random.default_rng(0).integers(256, size=(16, 48, 3), dtype=np.uint8))
     rows = ImageFormat(**PLAIN, framing=framing, interpolation="bilinear").encode(ImageList.of([photo])).rows
     np.testing.assert_array_equal(rows[0], photo.resize((8, 8), Image.Resampling.BILINEAR, box))
+
+
+def framed(page):
+    plain = PLAIN | {"size": 32, "channels": 1, "mean": [0], "std": [1]}
+    return 1 - ImageFormat(**plain, framing="strokes").encode(ImageList.of([page])).rows[0, ..., 0] / 255
+
+
+def test_a_drawing_is_framed_alike_wherever_it_lies_and_however_large():
+    corner, large = np.full((2, 200, 200), 255, np.uint8)
+    corner[0:40, 0:5] = corner[35:40, 0:30] = 0
+    large[50:170, 80:95] = large[155:170, 80:170] = 0
+    assert np.abs(framed(corner) - framed(large)).mean() < 0.03
+    assert np.average(np.arange(32), weights=framed(large).sum(1)) == pytest.approx(15.5, abs=0.3)
+
+
+def test_a_frame_holds_a_far_dot_and_keeps_a_thin_stroke_thin():
+    page = np.full((200, 200), 255, np.uint8)
+    assert framed(page).max() == 0
+    page[120:160, 98:103] = 0
+    assert (framed(page).max(0) > 0.5).sum() < 0.5 * (framed(page).max(1) > 0.5).sum()
+    page[40:44, 98:103] = 0
+    assert framed(page)[:3].max() > 0.3

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageChops, ImageOps, ImageStat
+from PIL import ExifTags, Image, ImageOps
 
 from taskwise.data.images.depth import ValueRange, to_8_bits
-from taskwise.data.images.framing import Framing, Interpolation, squared
+from taskwise.data.images.framing import Framing, Interpolation, squared, trimmed
 
 MOST_PIXELS = 120_000_000
 
@@ -109,19 +109,8 @@ def pixels(
     image = open_image(source, round(size / centre_crop), value_range).convert(
         "L" if channels == 1 else "RGB"
     )
-    image = _trimmed(image) if trim else image
+    image = trimmed(image) if trim else image
     return np.asarray(squared(image, size, centre_crop, framing, interpolation)).reshape(size, size, channels)
-
-
-def _trimmed(image: Image.Image) -> Image.Image:
-    """Centre a drawing on a square of its background colour, 1.2 times the extent of its strokes."""
-    ground = tuple(ImageStat.Stat(image).median)
-    strokes = ImageChops.difference(image, Image.new(image.mode, image.size, ground)).convert("L")
-    drawing = image.crop(strokes.point([0] * 64 + [255] * 192).getbbox())
-    side = round(1.2 * max(drawing.size))
-    square = Image.new(image.mode, (side, side), ground)
-    square.paste(drawing, ((side - drawing.width) // 2, (side - drawing.height) // 2))
-    return square
 
 
 def description(source: ImageLike) -> str:

@@ -199,6 +199,7 @@ class ImageFormat(Format, frozen=True):
     def graph_inputs(self) -> list[GraphInput]:
         about = f"RGB or grey pixels: the central {self.centre_crop:.0%} of the image"
         about += ", cropped to a square" * (self.framing == "crop")
+        about += ", framed by its strokes as the manual's page on formats says" * (self.framing == "strokes")
         about += f", resized with the {self.interpolation} filter"
         about += "; first centre the strokes in a square 1.2 times their extent" * self.trim
         example = torch.zeros(3, self.size, self.size, self.channels, dtype=torch.uint8)

@@ -13,7 +13,7 @@ from taskwise.data.tables.cells import MISSING
 from taskwise.data.tables.files import is_parquet_folder, read_table
 from taskwise.data.tables.frames import is_frame, plain_frame
 from taskwise.data.tables.headers import Headers
-from taskwise.data.tables.parquet import require_one_table
+from taskwise.data.tables.parquet import folder_columns, require_one_table
 from taskwise.data.task_keys import TaskKeys
 from taskwise.errors import TaskwiseError, listing
 
@@ -36,7 +36,9 @@ def as_dask(given: Any, expected: Sequence[str] = ()) -> dd.DataFrame:
         if not (is_parquet_folder(path) or (path.suffix == ".parquet" and path.is_file())):
             return as_dask(read_table(path, expected), expected)
         require_one_table(path)
-        given = dd.read_parquet(path)
+        given = dd.read_parquet(
+            path, dataset={"partitioning": {"flavor": "hive", "schema": folder_columns(path)}}
+        )
     if isinstance(given, dd.DataFrame):
         is_indexed = len(plain_frame(given._meta, expected).columns) > len(given.columns)
         return given.reset_index() if is_indexed else given

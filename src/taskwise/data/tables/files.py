@@ -22,7 +22,7 @@ from taskwise.data.tables.cells import TEXT, as_strings
 from taskwise.data.tables.delimited import split_rows
 from taskwise.data.tables.frames import plain_frame
 from taskwise.data.tables.layout import below_header, find_header, packed
-from taskwise.data.tables.parquet import require_one_table
+from taskwise.data.tables.parquet import folder_columns, require_one_table
 from taskwise.errors import TaskwiseError, listing, warn
 
 MOST_UNPACKED_BYTES = 2**31
@@ -173,8 +173,11 @@ def _read_workbook(path: Path, content: bytes, expected: Collection[str]) -> pd.
 
 
 def _read_parquet(path: Path, source: Path | IO[bytes]) -> pd.DataFrame:
+    import pyarrow.dataset  # which most commands do not need
+
     try:
-        frame = pd.read_parquet(source)
+        folders = folder_columns(source) if isinstance(source, Path) else pa.schema([])
+        frame = pd.read_parquet(source, partitioning=pyarrow.dataset.partitioning(folders, flavor="hive"))
         return frame.reset_index(drop=not any(frame.index.names) or frame.index.name in frame.columns)
     except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
         raise TaskwiseError(f"Cannot read {path} as Parquet ({error}). Save it again.") from None

@@ -1,6 +1,7 @@
-"""Checking that Parquet files are one table, before any of them is read."""
+"""Finding out how Parquet files make up one table, before any of them is read."""
 
 from pathlib import Path
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -24,3 +25,14 @@ def require_one_table(path: Path) -> None:
             )
     if not any(file.metadata.num_rows for file in files):
         raise TaskwiseError(f"{path} has no rows. Check the files.")
+
+
+def folder_columns(path: Path) -> pa.Schema:
+    """The columns that subfolders such as `shop=007` hold. They are text, or Arrow would make that shop 7."""
+    import pyarrow.dataset
+
+    files = pyarrow.dataset.dataset(path, format="parquet").files
+    folders = dict.fromkeys(part for file in files for part in Path(file).relative_to(path).parent.parts)
+    names = dict.fromkeys(unquote(folder.partition("=")[0]) for folder in folders if "=" in folder)
+    stored = pyarrow.dataset.dataset(files[0], format="parquet").schema.names
+    return pa.schema([(name, pa.string()) for name in names if name not in stored])

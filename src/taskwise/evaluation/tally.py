@@ -12,8 +12,7 @@ from taskwise.compute.console import progress
 from taskwise.data.pool import Pool
 from taskwise.episodes import Episodes, Examples, Source
 from taskwise.evaluation.episodes import Scorer
-from taskwise.learners import Prediction
-from taskwise.likelihoods.distribution import LEVEL, ClassDistribution, NumberDistribution
+from taskwise.likelihoods.distribution import LEVEL, ClassDistribution, Distribution, NumberDistribution
 from taskwise.likelihoods.losses import scores
 from taskwise.models.trained import Trained
 from taskwise.scenarios.baselines import Baseline
@@ -72,9 +71,8 @@ class Tally:
         """Record a batch, and return each query's accuracy or squared error."""
         features, query, decode = scorer.features(episodes), episodes.query, trained.likelihood.decode
         prediction = scorer.prediction(features)
-        outputs = prediction.mean
+        outputs, answer = prediction.mean, scorer.calibrated(trained, episodes, prediction)
         if trained.calibration is not None:
-            answer = scorer.calibrated(trained, episodes, prediction)
             if isinstance(answer, NumberDistribution):
                 columns = self._score_intervals(answer, decode(query.targets), query)
             else:
@@ -87,7 +85,7 @@ class Tally:
         numbered = scorer.among_used(episodes) if baselines else episodes
         predictions = {name: baseline(numbered) for name, baseline in baselines.items()}
         if len(self._scales):
-            self._keep_forecasts(trained, scorer, episodes, prediction, predictions)
+            self._keep_forecasts(trained, scorer, episodes, answer, predictions)
         for method, predicted in (predictions | {OURS: outputs}).items():
             values = scores(predicted, query)
             values["loss"] = trained.likelihood.losses(decode(predicted), decode(query.targets))
@@ -144,15 +142,15 @@ class Tally:
         trained: Trained,
         scorer: Scorer,
         episodes: Episodes,
-        ours: Prediction,
+        answer: Distribution,
         theirs: Mapping[str, Tensor],
     ) -> None:
-        answer, decode = scorer.calibrated(trained, episodes, ours), trained.likelihood.decode
         assert isinstance(answer, NumberDistribution)
-        rows, truths = (
+        rows, decode = (
             scorer.forecast_rows(episodes, self._scales, answer.likelihood),
-            decode(episodes.query.targets),
+            trained.likelihood.decode,
         )
+        truths = decode(episodes.query.targets)
         median = answer.mean if trained.calibration is None else answer.quantile(0.5)
         columns = dict(zip(("lower", "upper"), answer.interval(), strict=True))
         columns |= {OURS: median, "mean": answer.mean, "crps": answer.crps(truths)}

@@ -28,14 +28,14 @@ def made_table(tasks: int, rows: int, seed: int = 0) -> pd.DataFrame:
 
 def million() -> None:
     run = taskwise.fit(made_table(300, 100), task="task", target="y")
-    rows, started = made_table(10_000, 100, seed=1), time.process_time()
+    rows, started = made_table(10_000, 100, seed=1), time.perf_counter()
     model = run.adapt(rows)
-    adapted = time.process_time()
+    adapted = time.perf_counter()
     model.predict_distribution(rows).quantile([0.05, 0.5, 0.95])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(
         f"A million rows in 10,000 tasks, with {' + '.join(run.config.blend) or run.config.learner.name}: "
-        f"{adapted - started:.0f} CPU seconds to adapt, {time.process_time() - adapted:.0f} for three "
+        f"{adapted - started:.0f} seconds to adapt, {time.perf_counter() - adapted:.0f} for three "
         f"quantiles, {peak:.2f} GB at the peak"
     )
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from taskwise.data.splits import Split
 from taskwise.errors import TaskwiseError, listing
 from taskwise.inference.adapted import Adapted
-from taskwise.inference.batches import joined
+from taskwise.inference.batches import gathered
 from taskwise.inference.heads import choose, has_choices
 from taskwise.inference.left_out import left_out_errors
 from taskwise.inference.support import Batch, Support
@@ -26,14 +26,11 @@ def adapt_support(trained: Trained, support: Support) -> tuple[Trained, Adapted]
     if len(classes := support.likelihood.classes or []) < 2 and not support.likelihood.is_shared:
         only = listing(classes or ["none"])
         raise TaskwiseError(f"The support needs examples of two classes or more, and has one class: {only}.")
-    method, order, fits = trained.method.eval(), [], []
+    method = trained.method.eval()
     if has_choices(trained, support):
         return _adapt_by_choice(trained, support)
-    for batch in support.batches(trained):
-        order.append(batch.tasks)
-        fits.append(_task_tensors(method, batch, support))
-    back = np.argsort(np.concatenate(order))
-    tensors = {name: joined([fit.pop(name) for fit in fits])[back] for name in list(fits[0])}
+    fits = ((batch.tasks, _task_tensors(method, batch, support)) for batch in support.batches(trained))
+    tensors = gathered(fits, len(support.members))
 
     calibration = trained.calibration
     if (calibration is None or calibration.rough) and len(errors := left_out_errors(trained, support)) > 1:

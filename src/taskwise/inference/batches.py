@@ -1,8 +1,9 @@
-"""Packing many tasks of uneven sizes into a few padded batches, and joining the batches' results."""
+"""Packing many tasks of uneven sizes into a few padded batches, and gathering the batches' results."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from taskwise.episodes.members import Members
@@ -25,14 +26,20 @@ def padded(
         yield tasks, lists.rows(tasks, np.where(mask, np.arange(length), -1)), mask
 
 
-def joined(batches: Sequence[Tensor]) -> Tensor:
-    """Concatenate tensors along the task dimension, padding every other dimension with zeros.
+def gathered(batches: Iterable[tuple[np.ndarray, dict[str, Tensor]]], count: int) -> dict[str, Tensor]:
+    """Gather the tensors that each batch gives for its tasks into tensors for all `count` tasks.
 
-    Their shapes differ where a learner keeps a row for each support example.
+    Shapes differ where a learner keeps a row for each support example, so they are padded with zeros. Each
+    batch is copied as it comes, since holding them all would double the memory that is needed.
     """
-    shape = np.max([batch.shape[1:] for batch in batches], 0).astype(int)
-    whole, start = batches[0].new_zeros(sum(map(len, batches)), *shape), 0
-    for batch in batches:
-        whole[(slice(start, start + len(batch)), *map(slice, batch.shape[1:]))] = batch
-        start += len(batch)
-    return whole
+    wholes: dict[str, Tensor] = {}
+    for tasks, tensors in batches:
+        for name, part in tensors.items():
+            whole = wholes.get(name, part[:0])
+            shape = (count, *map(max, whole.shape[1:], part.shape[1:]))
+            if whole.shape != shape:
+                wholes[name] = part.new_zeros(shape)
+                wholes[name][tuple(map(slice, whole.shape))] = whole
+            filled = wholes[name][(slice(count), *map(slice, part.shape[1:]))]
+            filled[torch.from_numpy(tasks)] = part
+    return wholes

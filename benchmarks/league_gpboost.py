@@ -1,6 +1,7 @@
 """GPBoost, with its random effects, its trees and its rounds chosen on validation tasks."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -162,7 +163,9 @@ class Search:
         self.table, self.train, self.likelihood = table, train, likelihood
         self.losses: dict[str, dict[Setting, float]] = {support: {} for support in table.supports}
         self._refitted: dict[Setting, Model] = {}
-        model = self._try(Setting())
+        self._inner, self._validation = table.hold_out(train, 0.25)
+        model = Model(table, self._inner, Setting(likelihood=likelihood))
+        self._try(Setting())
         if model.leading:
             self._try(Setting("slopes"))
         if model.leading and not model.crossed:  # a process for each task cannot join a crossed effect
@@ -183,29 +186,28 @@ class Search:
     def _choice(self, support: str) -> Setting:
         return min(self.losses[support], key=self.losses[support].__getitem__)
 
-    def _try(self, setting: Setting) -> Model:
+    def _try(self, setting: Setting) -> None:
         setting = replace(setting, likelihood=self.likelihood)
         try:
-            return self._score_while_growing(setting)
+            self._score_while_growing(setting)
         except gpboost.basic.GPBoostError:  # its conjugate gradients can fail
             for support, losses in self.losses.items():
                 self.losses[support] = {
                     s: loss for s, loss in losses.items() if replace(s, rounds=0) != setting
                 }
-            return self._score_while_growing(replace(setting, solver="cholesky"))
+            with suppress(gpboost.basic.GPBoostError):  # the rounds before a second failure still count
+                self._score_while_growing(replace(setting, solver="cholesky"))
 
-    def _score_while_growing(self, setting: Setting) -> Model:
-        inner, validation = self.table.hold_out(self.train, 0.25)
-        model, lowest, idle = Model(self.table, inner, setting), dict.fromkeys(self.losses, np.inf), 0
+    def _score_while_growing(self, setting: Setting) -> None:
+        model, lowest, idle = Model(self.table, self._inner, setting), dict.fromkeys(self.losses, np.inf), 0
         deadline, predict = time.process_time() + SECONDS, partial(model.predict, quantiles=False)
         for rounds in CHECKS:
             model.grow(rounds)
             idle += 1
             for support, losses in self.losses.items():
-                loss = answers(self.table, predict, validation, support, 5, 2)["loss"].mean()
+                loss = answers(self.table, predict, self._validation, support, 5, 2)["loss"].mean()
                 losses[replace(setting, rounds=rounds)] = loss
                 if loss < 0.998 * lowest[support]:
                     lowest[support], idle = loss, 0
             if idle == 2 or time.process_time() > deadline:
                 break
-        return model

@@ -97,6 +97,22 @@ def test_a_few_rows_that_are_alike_by_chance_do_not_shrink_their_task(run):
     assert (units["own_factor"] >= 1).float().mean() > 0.9
 
 
+def test_a_few_rows_that_are_somewhat_far_apart_widen_their_task_but_do_not_stretch_it():
+    def flat(features):
+        return torch.zeros(len(features))
+
+    scale, waves = TaskScale(amounts=False), torch.linspace(-1, 1, 50).repeat(40)
+    levels = torch.linspace(-5, 5, 40).repeat_interleave(50)
+    scale.measure(flat, torch.zeros(2000, 1), levels + waves, list(np.arange(2000).reshape(40, 50)))
+
+    def units(rows, size):
+        support = Examples.of(torch.zeros(1, rows, 1), size * torch.linspace(-1, 1, rows)[None])
+        return scale.converted(flat, support)[1]
+
+    assert units(5, 2.2)["own_factor"] == 1 and units(5, 2.2)["own_widening"] > 1.3
+    assert units(50, 2.2)["own_factor"] > 1.5 and units(5, 10)["own_factor"] > 7
+
+
 @pytest.mark.parametrize("factor", [1, 100])
 def test_leaving_one_out_is_a_refit(run, factor):
     meta, support = supports(run, lambda y: y * factor)

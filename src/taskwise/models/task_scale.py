@@ -43,11 +43,19 @@ _FEW = 30  # with so many training tasks, `allow_for_few` doubles the range
 _ANY = torch.tensor([[-1e30], [0.0], [1e30]])  # the range of a statistic that could not be measured
 _RAMP = math.log(2)  # a deviation that is this far beyond the usual range is rescaled in full
 
-_CHANCE = 6.0
+_CHANCE_ALIKE = 6.0
 """A few rows are often nearly equal by chance, and shrinking their task would leave it sure of a flat line.
 
 With k degrees of freedom, a deviation r times lower is rᵏ times rarer. So unless the level is far too, the
-response must lie `_CHANCE / k` below the usual range, which makes such a mistake e⁶ = 400 times rarer.
+response must lie `_CHANCE_ALIKE / k` below the usual range. That makes a mistake e⁶ = 400 times rarer.
+"""
+
+_CHANCE_APART = 2.0
+"""Unless the level is far too, the excess must likewise lie `_CHANCE_APART / k` above the usual range.
+
+The prior fits the training tasks more closely than new ones, so a few rows of a usual task can lie further
+apart than any in training did. Stretching their task would exaggerate its whole curve, so within that margin
+only its spreads are widened.
 """
 
 
@@ -139,24 +147,27 @@ class TaskScale(nn.Module):
         level, excess, response = (statistics - typical).nan_to_num()
         far = _ramp((statistics - high).maximum(low - statistics)[0] / (high - low)[0] * 2)
         freedom = (summary.count - 1).clamp_min(1)
-        margin = (far < 1) * _CHANCE / freedom
-        stretches = self.log is None  # to stretch a logarithm is to take a power, and no change of units
-        excess, larger = stretches * excess, stretches * _ramp((statistics - high)[1] / _RAMP)
-        smaller = _ramp(((low - statistics)[2] - margin) / _RAMP)
+        margin = (far < 1) / freedom
+        smaller = _ramp(((low - statistics)[2] - _CHANCE_ALIKE * margin) / _RAMP)
         share = far.maximum(smaller)
         if self._by_factor:
-            log_factor, unsure = share * level + smaller * response, smaller
+            log_factor, widening = share * level + smaller * response, _student(smaller, freedom)
             centre = summary.mean * (-share * level).exp()
         else:
-            log_factor = far.maximum(larger) * excess.clamp_min(0) * (1 - smaller) + smaller * response
-            share = unsure = share.maximum(larger)
+            stretches = self.log is None  # to stretch a logarithm is to take a power, and no change of units
+            beyond = stretches * (statistics - high)[1]
+            excess = stretches * excess.clamp_min(0) * (1 - smaller)
+            perhaps = far.maximum(_ramp(beyond / _RAMP))
+            larger = far.maximum(_ramp((beyond - _CHANCE_APART * margin) / _RAMP))
+            log_factor, share = larger * excess + smaller * response, share.maximum(larger)
+            widening = _student(share.maximum(perhaps), freedom) * ((perhaps - larger) * excess).exp()
             centre = summary.mean - share * level
         factor = log_factor.exp()
         shift = summary.mean - factor * centre
         units = {
             "own_shift": shift,
             "own_factor": factor,
-            "own_widening": 1 + unsure * (1.2 / freedom + 1.6 / freedom**2),  # as Student's t to the normal
+            "own_widening": widening,
             "own_doubt": share * (summary.count == 1) * support.mean(support.targets).abs() / 2,
             "own_share": share,
         }
@@ -249,6 +260,11 @@ def _pulled_back(mean: Tensor, spread: Tensor, ceiling: Tensor) -> Prediction:
 
 def _default_ceiling(scale: TaskScale, state: dict[str, Tensor], prefix: str, *_: object) -> None:
     state.setdefault(f"{prefix}ceiling", scale.ceiling)
+
+
+def _student(share: Tensor, freedom: Tensor) -> Tensor:
+    """Return the factor that widens a normal interval by that share of the way to Student's t."""
+    return 1 + share * (1.2 / freedom + 1.6 / freedom**2)
 
 
 def _ramp(beyond: Tensor) -> Tensor:

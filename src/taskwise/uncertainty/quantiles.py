@@ -163,15 +163,16 @@ def _groupings(outcomes: Outcomes) -> list[Tensor]:
 
 
 def _sureness_of_asymmetry(scores: np.ndarray, groups: np.ndarray) -> float:
-    """Return 1 − 2 / t², or 0, where t tests over the groups whether one sign of score is the commoner.
+    """Return 1 − 4 / t², or 0, where t tests over the groups whether one sign of score is the commoner.
 
-    It is the largest t among all scores, the larger half, and the largest tenth.
+    It is the largest t among all scores, the larger half, and the largest tenth. So an asymmetry counts
+    only beyond two standard errors.
     """
     sizes = np.abs(scores)
     signs = np.sign(scores)[:, None] * (sizes[:, None] >= np.quantile(sizes, [0, 0.5, 0.9]))
     balance = pd.DataFrame(signs).groupby(groups).mean()
     squared = (balance.mean() ** 2 / (balance.sem() ** 2 + 1e-12)).max()
-    return 1 - 2 / squared if squared > 2 else 0.0
+    return 1 - 4 / squared if squared > 4 else 0.0
 
 
 def _mean_excess(scores: np.ndarray) -> float:

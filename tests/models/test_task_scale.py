@@ -109,8 +109,8 @@ def test_a_few_rows_that_are_somewhat_far_apart_widen_their_task_but_do_not_stre
         support = Examples.of(torch.zeros(1, rows, 1), size * torch.linspace(-1, 1, rows)[None])
         return scale.converted(flat, support)[1]
 
-    assert units(5, 2.2)["own_factor"] == 1 and units(5, 2.2)["own_widening"] > 1.3
-    assert units(50, 2.2)["own_factor"] > 1.5 and units(5, 10)["own_factor"] > 7
+    assert units(5, 1.8)["own_factor"] == 1 and units(5, 1.8)["own_widening"] > 1.3
+    assert units(50, 1.8)["own_factor"] > 1.5 and units(5, 10)["own_factor"] > 7
 
 
 @pytest.mark.parametrize("factor", [1, 100])

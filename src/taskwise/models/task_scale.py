@@ -50,7 +50,7 @@ With k degrees of freedom, a deviation r times lower is rᵏ times rarer. So unl
 response must lie `_CHANCE_ALIKE / k` below the usual range. That makes a mistake e⁶ = 400 times rarer.
 """
 
-_CHANCE_APART = 2.0
+_CHANCE_APART = 1.5
 """Unless the level is far too, the excess must likewise lie `_CHANCE_APART / k` above the usual range.
 
 The prior fits the training tasks more closely than new ones, so a few rows of a usual task can lie further
@@ -151,7 +151,7 @@ class TaskScale(nn.Module):
         smaller = _ramp(((low - statistics)[2] - _CHANCE_ALIKE * margin) / _RAMP)
         share = far.maximum(smaller)
         if self._by_factor:
-            log_factor, widening = share * level + smaller * response, _student(smaller, freedom)
+            log_factor, unsure, withheld = share * level + smaller * response, smaller, torch.zeros_like(far)
             centre = summary.mean * (-share * level).exp()
         else:
             stretches = self.log is None  # to stretch a logarithm is to take a power, and no change of units
@@ -159,15 +159,16 @@ class TaskScale(nn.Module):
             excess = stretches * excess.clamp_min(0) * (1 - smaller)
             perhaps = far.maximum(_ramp(beyond / _RAMP))
             larger = far.maximum(_ramp((beyond - _CHANCE_APART * margin) / _RAMP))
-            log_factor, share = larger * excess + smaller * response, share.maximum(larger)
-            widening = _student(share.maximum(perhaps), freedom) * ((perhaps - larger) * excess).exp()
+            log_factor, withheld = larger * excess + smaller * response, (perhaps - larger) * excess
+            share = unsure = share.maximum(larger)
             centre = summary.mean - share * level
         factor = log_factor.exp()
         shift = summary.mean - factor * centre
+        student = 1 + unsure * (1.2 / freedom + 1.6 / freedom**2)  # as Student's t to the normal
         units = {
             "own_shift": shift,
             "own_factor": factor,
-            "own_widening": widening,
+            "own_widening": student * withheld.exp(),
             "own_doubt": share * (summary.count == 1) * support.mean(support.targets).abs() / 2,
             "own_share": share,
         }
@@ -260,11 +261,6 @@ def _pulled_back(mean: Tensor, spread: Tensor, ceiling: Tensor) -> Prediction:
 
 def _default_ceiling(scale: TaskScale, state: dict[str, Tensor], prefix: str, *_: object) -> None:
     state.setdefault(f"{prefix}ceiling", scale.ceiling)
-
-
-def _student(share: Tensor, freedom: Tensor) -> Tensor:
-    """Return the factor that widens a normal interval by that share of the way to Student's t."""
-    return 1 + share * (1.2 / freedom + 1.6 / freedom**2)
 
 
 def _ramp(beyond: Tensor) -> Tensor:

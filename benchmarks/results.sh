@@ -56,12 +56,14 @@ omniglot_minimal() {
     within_alphabets omniglot-minimal
 }
 
-cifar_seeds() {
+cifar_from_scratch() {
     for seed in ${SEEDS:-0 1 2}; do
-        taskwise fit cifar-fs --steps 3000 --seed "$seed" --out "cifar-$seed" --resume
-        both_shots "cifar-$seed"
+        taskwise fit cifar-fs "${@:2}" --seed "$seed" --out "$1-$seed" --resume
+        both_shots "$1-$seed"
     done
 }
+cifar_seeds() { cifar_from_scratch cifar --steps 3000; }
+cifar_minutes() { cifar_from_scratch cifar-minutes --minutes 20; }
 
 local_descriptors() {
     python "$here/local_descriptors.py" $resnet "$TASKWISE_DATA"/{cifar-fs,mini-imagenet}/{val,test}

@@ -1,11 +1,32 @@
 import os
+import random
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
+import torch
 from made import make_photos, make_table
 
 import taskwise
 from taskwise.cli import main
+
+
+def seed_everything():
+    random.seed(0)
+    np.random.seed(0)
+    torch.manual_seed(0)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_fixture_setup():
+    """A fixture draws the same numbers whichever test first asks for it."""
+    seed_everything()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call():
+    """A test draws the same numbers whichever tests its worker ran before it."""
+    seed_everything()
 
 
 @pytest.fixture(scope="session", autouse=True)

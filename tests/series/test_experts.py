@@ -85,10 +85,11 @@ def test_the_starting_policy_is_small_calibrated_and_better_than_a_briefly_train
     assert 0.86 < covered[known].float().mean() < 0.94
     teach(novice, novice.parameters(), lessons[torch.arange(200)], 15, 3e-3, 64)
     with torch.no_grad():
-        losses = [
-            lessons.losses(q, widths)[200:].mean() for q in (quantiles, lessons.quantiles(novice), untrained)
-        ]
-    assert losses[0] < losses[1] < losses[2]
+        starting, taught, before = (
+            lessons.losses(q, widths) for q in (quantiles, lessons.quantiles(novice), untrained)
+        )
+    assert taught[:200].mean() < before[:200].mean()  # so few steps need not help on other series
+    assert starting[200:].mean() < 0.85 * min(taught[200:].mean(), before[200:].mean())
 
 
 def test_tuning_is_kept_only_where_the_later_origins_confirm_it():

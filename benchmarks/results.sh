@@ -39,7 +39,7 @@ gap_images() {
         --set 'study.tasks=[100]' --set 'study.shots=[1,5,20]' --set study.queries=1
 }
 
-training_tricks() { mkdir -p tricks && (cd tricks && OMP_NUM_THREADS=1 python "$here/training_tricks.py" 600); }
+training_tricks() { mkdir -p tricks && (cd tricks && OMP_NUM_THREADS=1 python "$here/training_tricks.py" 720); }
 
 within_alphabets() {
     taskwise evaluate "$1" "$TASKWISE_DATA/omniglot/images_evaluation" --ways 20 --shots 1 --within-group
@@ -56,14 +56,12 @@ omniglot_minimal() {
     within_alphabets omniglot-minimal
 }
 
-cifar_from_scratch() {
+cifar_minutes() {
     for seed in ${SEEDS:-0 1 2}; do
-        taskwise fit cifar-fs "${@:2}" --seed "$seed" --out "$1-$seed" --resume
-        both_shots "$1-$seed"
+        taskwise fit cifar-fs --minutes 20 --seed "$seed" --out "cifar-minutes-$seed" --resume
+        both_shots "cifar-minutes-$seed"
     done
 }
-cifar_seeds() { cifar_from_scratch cifar --steps 3000; }
-cifar_minutes() { cifar_from_scratch cifar-minutes --minutes 20; }
 
 local_descriptors() {
     python "$here/local_descriptors.py" $resnet "$TASKWISE_DATA"/{cifar-fs,mini-imagenet}/{val,test}

@@ -16,6 +16,7 @@ from torch import nn
 from torch.nn import functional as F
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
+from taskwise.compute.precision import in_precision
 from taskwise.compute.randomness import derive
 from taskwise.config import DataConfig
 from taskwise.data.reading import read
@@ -28,9 +29,16 @@ from taskwise.models.assembly import assemble
 from taskwise.scenarios import Classes
 from taskwise.training import Optimiser
 from taskwise.training.meta_training import thin
-from taskwise.training.views import augmented
+from taskwise.training.views import augmented, turned
 
-TRICKS = ("none", "crops and flips only", "growing sizes", "self-distillation")
+TRICKS = {  # each with the settings that it changes
+    "none": {},
+    "upright only": {"encoder.turns": False},
+    "crops and flips only": {"training.augment": ["crop", "flip"]},
+    "width 32": {"encoder.name": "resnet5", "encoder.width": 32},
+    "growing sizes": {},
+    "self-distillation": {},
+}
 BATCH, EPISODES, SOFTENING = 128, 2000, 2
 SIDES = (24, 24, 32, 32, 32)  # each for a fifth of the time
 
@@ -45,28 +53,35 @@ classes = torch.cat([torch.full((len(members),), n) for n, members in enumerate(
 def trained(trick, seconds):
     """The metalearner after its time, and the same with a moving average of its weights."""
     torch.manual_seed(0)
-    meta = assemble(default, pool.format.shape, None).train()
-    centres = nn.Linear(meta.problem.features, len(pool.members), bias=False).weight
-    optimiser = Optimiser(meta.encoder.parameters(), [centres], default.training)
+    (config,) = candidates(data, TRICKS[trick], None).values()
+    meta, count = assemble(config, pool.format.shape, None).train(), 4 if config.encoder.turns else 1
+    centres = nn.Linear(meta.problem.features // count, count * len(pool.members), bias=False).weight
+    optimiser = Optimiser(meta.encoder.parameters(), [centres], config.training)
     average = AveragedModel(meta.encoder, multi_avg_fn=get_ema_multi_avg_fn(0.995), use_buffers=True)
-    beliefs = F.one_hot(classes).float()  # what the network said of each image on its last visit
-    kinds = ("crop", "flip") if trick == "crops and flips only" else default.training.augment
+    labels = count * classes[:, None] + torch.arange(count)
+    beliefs = F.one_hot(labels).float()  # what the network said of each turn of each image on its last visit
     started, batches = time.process_time(), []
     while (done := (time.process_time() - started) / seconds) < 1:
         batches = batches or list(torch.randperm(len(rows)).split(BATCH))
         picks = batches.pop()
-        keys = derive(torch.randint(2**31, picks.shape).numpy())
-        images = augmented(pool, rows[picks], kinds, keys, keys, CPU)
+        keys, turns = derive(torch.randint(2**31, picks.shape).numpy()), torch.randint(count, picks.shape)
+        images = turned(augmented(pool, rows[picks], config.training.augment, keys, keys, CPU), turns.numpy())
         if trick == "growing sizes":
             images = F.interpolate(images, SIDES[int(len(SIDES) * done)], mode="bilinear", antialias=True)
-        logits = 10 * meta.encoder(images) @ F.normalize(centres).T
-        loss = F.cross_entropy(logits, classes[picks])
+        with in_precision(config.training.mixed_precision, images.shape[1:], CPU):
+            features = meta.encoder.network(images)
+        logits = 10 * F.normalize(features.float()) @ F.normalize(centres).T
+        loss = F.cross_entropy(logits, labels[picks, turns])
         if trick == "self-distillation":
-            taught = SOFTENING**2 * F.cross_entropy(logits / SOFTENING, beliefs[picks])
-            loss, beliefs[picks] = loss.lerp(taught, done / 2), (logits.detach() / SOFTENING).softmax(1)
+            taught = SOFTENING**2 * F.cross_entropy(logits / SOFTENING, beliefs[picks, turns])
+            loss, beliefs[picks, turns] = (
+                loss.lerp(taught, done / 2),
+                (logits.detach() / SOFTENING).softmax(1),
+            )
         loss.backward()
-        optimiser.step(done * default.training.steps)
-        average.update_parameters(meta.encoder)
+        optimiser.step(done * config.training.steps)
+        if trick == "none":
+            average.update_parameters(meta.encoder)
     return meta, meta.with_encoder(average.module)
 
 

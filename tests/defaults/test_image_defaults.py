@@ -23,7 +23,7 @@ def drawings(photos, tmp_path_factory):
 @pytest.mark.parametrize(
     ("kind", "given", "name", "options"),
     [
-        ("photos", {}, "resnet5", {}),
+        ("photos", {}, "resnet5", {"width": 48}),
         ("photos", {"encoder.name": "conv4"}, "conv4", {}),
         ("photos", {"encoder.width": 8}, "conv4", {"width": 8}),
         ("photos", {"learner.name": "maml"}, "conv4", {}),
@@ -37,3 +37,19 @@ def test_the_pixels_choose_the_network_unless_the_user_does(request, kind, given
     data = read_data(request.getfixturevalue(kind), data_config(given))
     (config,) = candidates(data, given).values()
     assert (config.encoder.name, config.encoder.options) == (name, options)
+
+
+@pytest.mark.parametrize(
+    ("given", "turns"),
+    [
+        ({}, True),
+        ({"learner.name": "ridge"}, True),
+        ({"training.pretrain": 0}, False),
+        ({"episodes.ways": 5}, False),
+        ({"encoder.name": "conv4"}, False),
+        ({"learner.name": "reconstruction"}, False),
+    ],
+)
+def test_a_photos_turns_are_joined_only_where_training_shows_them(photos, given, turns):
+    (config,) = candidates(read_data(photos, data_config(given)), given).values()
+    assert config.encoder.turns is turns

@@ -57,7 +57,8 @@ class EncoderConfig(Part):
         tune: What training changes: `all`, `none`, or the named stage and those after it.
         unit_length: Scale the features to length 1.
         mirror: Outside training, average an image's features with its mirror image's.
-        turns: Outside training, join the features of an image's four quarter turns.
+        turns: Outside training, join the features of an image's four quarter turns. Pretraining then takes
+            each turn of a class as a class of its own.
         neck: Add a trained linear layer, which starts as the identity.
         grid: Above 1, keep an image network's last feature map, averaged to so many positions on each side.
     """

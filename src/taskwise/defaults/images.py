@@ -37,6 +37,7 @@ _DRAWINGS: Settings = {
     "validation.within_group": True,
     "validation.checks": 2,
 }
+_ON_PHOTOS: dict[str, Settings] = {"resnet5": {"encoder.width": 48}}
 _ON_DRAWINGS: dict[str, Settings] = {
     "resnet5": {"encoder.width": 24, "encoder.features": 64, "encoder.grid": 4},  # a stroke's place matters
     "conv4": {"data.image_size": 48, "encoder.width": 40},  # more pixels, fewer channels
@@ -118,7 +119,7 @@ def image_settings(images: Survey, given: Settings) -> Settings:
 def _network(images: Survey, given: Settings) -> Settings:
     """Return the encoder that learns such images best. A width without a name is for Conv-4."""
     name = given.get("encoder.name", "conv4" if "encoder.width" in given else "resnet5")
-    return {"encoder.name": name} | (_ON_DRAWINGS.get(name, {}) if images.drawings else {})
+    return {"encoder.name": name} | (_ON_DRAWINGS if images.drawings else _ON_PHOTOS).get(name, {})
 
 
 def _from_scratch(images: Survey, given: Settings) -> Settings:
@@ -126,7 +127,7 @@ def _from_scratch(images: Survey, given: Settings) -> Settings:
 
     Unless the user set the episodes' shape, they have many ways and are scored by leave-one-out, so that
     every image serves as both support and query. On photos, most steps first train a plain classifier of all
-    classes.
+    classes. For `resnet5` with pooled features, each quarter turn of a photo is a class of its own there.
     """
     learner = given.get("learner.name", "prototype")
     settings: Settings = {"validation.checks": 5}
@@ -138,4 +139,8 @@ def _from_scratch(images: Survey, given: Settings) -> Settings:
     if learner in ("prototype", "ridge") and given.get("policy.name", "constant") == "constant":
         ways, shots = (40, 2) if images.drawings else (32, 4)
         settings |= {"strategy": "loo", "episodes.ways": ways, "episodes.shots": shots, "episodes.queries": 0}
-    return settings | ({} if images.drawings else {"training.pretrain": 0.95, "training.pretrain_batch": 128})
+    if images.drawings:
+        return settings
+    is_pooled = settings["encoder.name"] == "resnet5" and learner != "reconstruction"
+    turns = is_pooled and given.get("training.pretrain") != 0
+    return settings | {"training.pretrain": 0.95, "training.pretrain_batch": 128, "encoder.turns": turns}

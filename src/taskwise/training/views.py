@@ -2,9 +2,11 @@
 
 from collections.abc import Collection
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from taskwise.compute.devices import upload
 from taskwise.compute.randomness import Keys
 from taskwise.data.pool import Pool
 
@@ -20,3 +22,11 @@ def augmented(
     if not kinds:
         return pool.load(rows, device)
     return pool.format.augmented(pool.raw(rows, device), kinds, keys, class_keys)
+
+
+def turned(images: Tensor, turns: np.ndarray) -> Tensor:
+    """Turn each of the (n, C, H, W) square images by its number of quarter turns, in place."""
+    for turn in np.unique(turns[turns > 0]).tolist():
+        chosen = upload(torch.from_numpy(np.flatnonzero(turns == turn)), images.device)
+        images[chosen] = images[chosen].rot90(turn, (2, 3))
+    return images

@@ -8,13 +8,13 @@ from torch import Tensor, nn
 
 from taskwise.compute.devices import upload
 from taskwise.compute.precision import in_precision
-from taskwise.compute.randomness import derive, generator, seeded
+from taskwise.compute.randomness import derive, generator, integers, seeded
 from taskwise.config import Config
 from taskwise.data.pool import AnyPool, Pool
 from taskwise.errors import TaskwiseError
 from taskwise.models.metalearner import MetaLearner
 from taskwise.training.ranks import Ranks
-from taskwise.training.views import augmented
+from taskwise.training.views import augmented, turned
 
 _SCALE = 10.0  # the factor that turns cosine similarities into logits
 
@@ -25,6 +25,10 @@ class WholeSet(nn.Module):
 
     Each image is compared with a learned centre of every class, where an episode has only a few classes.
     A feature map is averaged first.
+
+    If the encoder joins the features of an image's four quarter turns, each turn of a class is a class of its
+    own, with its own centre (Lee, Hwang and Shin, 2020). Telling which way up an image is needs features that
+    the classes alone do not, and those carry over to new classes.
     """
 
     def __init__(self, pool: AnyPool, meta: MetaLearner, config: Config) -> None:
@@ -35,6 +39,7 @@ class WholeSet(nn.Module):
                 "Turn it off with --set training.pretrain=0."
             )
         self._pool, self._config, self._descriptors = pool, config, meta.problem.descriptors
+        self._turns = 4 if config.encoder.turns else 1
         self._rows = np.concatenate(list(pool.members.values()))
         self._classes = np.repeat(np.arange(len(pool.members)), [len(rows) for rows in pool.members.values()])
         self._orders: dict[int, np.ndarray] = {}
@@ -49,12 +54,17 @@ class WholeSet(nn.Module):
         positions = ranks.share(np.arange(training.pretrain_batch)) + index * training.pretrain_batch
         picks = self._shuffled(positions)
         keys = derive(self._config.seed, "augment whole set", positions)
-        kinds = set(training.augment) - {"rotations", "mirrors"}  # these make new classes, with no centre
+        kinds = set(training.augment) - {"rotations", "mirrors"}  # these are for episodes
         images = augmented(self._pool, torch.from_numpy(self._rows[picks]), kinds, keys, keys, device)
+        is_square = len(set(images.shape[2:])) == 1  # other shapes cannot share a batch with their turns
+        turns = integers(keys, "turn", 0, self._turns - 1) * is_square
         with in_precision(training.mixed_precision, images.shape[1:], device):
-            features = encoder(images).unflatten(1, (-1, self._descriptors)).mean(2)
-        logits = _SCALE * nn.functional.normalize(features) @ nn.functional.normalize(self.centres).T
-        classes = upload(torch.from_numpy(self._classes[picks]), device)
+            features = encoder(turned(images, turns))
+        # In training, the encoder repeats an image's features once for each turn.
+        features = features.unflatten(1, (self._turns, -1, self._descriptors)).mean((1, 3))
+        centres = self.centres.view(-1, features.shape[1])
+        logits = _SCALE * nn.functional.normalize(features) @ nn.functional.normalize(centres).T
+        classes = upload(torch.from_numpy(self._classes[picks] * self._turns + turns), device)
         return nn.functional.cross_entropy(logits, classes, reduction="sum") / training.pretrain_batch
 
     def _shuffled(self, positions: np.ndarray) -> np.ndarray:

@@ -255,3 +255,11 @@ def test_the_domain_studies(name, sites, decathlon, tmp_path):
     )
     assert len(found.results) == (6 if name == "pacs" else 4)
     assert "feature-critic+tanh against agg" in str(found)
+
+
+def test_one_seed_gives_no_interval_and_no_verdict(sites, tmp_path):
+    settings = SMALL["set"] | {"study.methods": ["agg", "agg+tanh"], "protocol.shots": [1]}
+    found = taskwise.study(
+        "pacs", out=tmp_path / "out", budget="smoke", data=sites, encoder="conv4", seeds=1, set=settings
+    )
+    assert "one seed cannot tell" in str(found) and "± nan" not in str(found)

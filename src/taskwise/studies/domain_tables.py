@@ -124,6 +124,8 @@ class _DomainTable(Study[DomainOptions]):
             gain = estimate(100 * (by_seed[method] - by_seed[first]).to_numpy())
             verdict = {1: "better", -1: "worse", 0: "within the noise"}[gain.sign]
             points = f"{gain.mean:+.1f} ± {gain.ci95:.1f} points"
+            if len(by_seed) == 1:
+                points, verdict = f"{gain.mean:+.1f} points", "and one seed cannot tell that from noise"
             conclusions.append(f"{method} against {first}, paired by seed: {points}, {verdict}.")
         stage = self.request.settings.get("encoder.tune", "none")
         trained = "of a neck if the encoder is pretrained" if stage == "none" else f"with tune={stage}"

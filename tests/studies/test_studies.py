@@ -62,3 +62,9 @@ def test_policies(tmp_path):
     assert (
         written(tmp_path)["method"].tolist() == ["constant", "per-task cross-validation", "conditional"] * 2
     )
+
+
+def test_gains_from_one_seed_are_shown_without_an_interval(tmp_path):
+    small = {"study.methods": ["ReLU", "Tanh"], "study.solvers": ["exact"]}
+    said = str(taskwise.study("regularizers-sine", out=tmp_path, budget="smoke", seeds=1, set=small))
+    assert "MSE gained over ReLU" in said and "± nan" not in said

@@ -222,7 +222,8 @@ class Evaluation:
 
 
 def shown(metric: str, mean: float, ci95: float | None = None) -> str:
-    """Format a score, and its half-width if one is given. Accuracy is shown as a percentage."""
+    """Format a score, and its half-width if one is known. Accuracy is shown as a percentage."""
+    ci95 = None if ci95 is None or np.isnan(ci95) else ci95
     if metric == "accuracy":
         return f"{mean:.1%}" + ("" if ci95 is None else f" ± {100 * ci95:.1f}")
     if ci95 is None:
